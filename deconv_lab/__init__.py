@@ -1,0 +1,1 @@
+"""The distribution of X from noisy readings Y = X + ε."""

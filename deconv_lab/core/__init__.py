@@ -1,0 +1,1 @@
+"""Numerics on arrays: sample → spectrum → selection → projection → distribution."""

@@ -1,0 +1,1 @@
+"""Noise laws, stated or learned."""

@@ -1,0 +1,66 @@
+"""What every noise law offers."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from deconv_lab._types import Array, Seed
+
+
+class Noise(ABC):
+    """The law of the error ε in Y = X + ε, for one column or several."""
+
+    @property
+    def dimension(self) -> int:
+        return 1
+
+    @abstractmethod
+    def characteristic(self, *t: Array) -> Array:
+        """φ(t) = E exp(i⟨t, ε⟩), at one array of frequencies for each column. The arrays broadcast together."""
+
+    @property
+    def mean(self) -> Array:
+        """The mean of each column, or its centre of symmetry where there is no mean. Shape (d,)."""
+        return np.zeros(self.dimension)
+
+    @property
+    @abstractmethod
+    def cov(self) -> Array:
+        """The (d, d) covariance. A law with none gives that of a normal law of the same width."""
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(np.diag(self.cov))
+
+    @property
+    def beta(self) -> float | Array:
+        """β in |φ(t)| ~ |t|^(−β), one for each column if there are several: inf if supersmooth, NaN if unknown."""
+        return math.nan
+
+    @property
+    def supersmooth(self) -> bool:
+        """Whether φ falls faster than any power."""
+        return bool(np.isinf(self.beta).any())
+
+    @property
+    def learned(self) -> bool:
+        """Whether the law was estimated from data."""
+        return False
+
+    @property
+    def sample_size(self) -> float:
+        """The number of errors whose empirical characteristic function this is; inf for a formula."""
+        return math.inf
+
+    def redrawn(self, seed: int) -> "Noise":
+        """A bootstrap copy of a learned law, the same for the same seed."""
+        return self
+
+    def rvs(self, size: int = 1, rng: Seed = None) -> Array:
+        """Random errors: shape (size,) for one column, else (size, d)."""
+        draws = self._draw(size, np.random.default_rng(rng))
+        return draws.reshape(size) if self.dimension == 1 else draws
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Array:
+        raise ValueError(f"{self!r} cannot be sampled: only its characteristic function is known.")
