@@ -1,0 +1,14 @@
+"""The papers' rates of convergence, and simulation studies to set beside them."""
+
+from typing import Any
+
+from deconv_lab.theory.rates import CdfRate, DensityRate, cdf_rate, density_rate
+
+__all__ = ["CdfRate", "DensityRate", "cdf_rate", "density_rate", "explorer"]
+
+
+def explorer() -> Any:
+    """A live panel: sliders for smoothness, noise and dimension redraw the rates and the map of zones."""
+    from deconv_lab.notebook.explorer import RateExplorer
+
+    return RateExplorer()
