@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+from tests.browser import harness
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if harness.find_chromium() is None:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("The browser tests need Chromium or Chrome on PATH (on Debian: apt install chromium).")
+    with harness.chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def server(browser):
+    with harness.serve() as server:
+        yield server
+
+
+@pytest.fixture
+def lab(server, browser):
+    """A fresh JupyterLab tab. A console error fails the test."""
+    with harness.Lab(server, browser) as lab:
+        yield lab
+        assert lab.errors == []
