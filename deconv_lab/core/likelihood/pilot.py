@@ -1,0 +1,104 @@
+"""A first, rough look at each column, which decides where the fit needs resolution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.core.grid import Axis, rebin
+from deconv_lab.core.sample import Sample
+
+LEVELS = 400  # Quantiles that describe a column.
+_GROWTH = 0.3  # The most by which a spacing grows per unit of distance: tails cost knots logarithmically.
+_ADAPTATION = 0.4
+_SPREAD_Z = 2.5  # Standard errors by which the data must be wider than the noise, at the best of a few frequencies.
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """What one column suggests about X before any fit."""
+
+    readings: Array  # LEVELS + 1 quantiles of Y, from the least to the greatest.
+    values: Array  # The same for X: the readings, drawn in by the noise's share of their spread.
+    scale: float  # A robust sd of X, and no less than the least that the data could reveal.
+    noise: float  # The sd of the noise in the more precise rows.
+    spread: bool  # Whether the readings are wider than the noise alone would make them.
+
+    @classmethod
+    def of(cls, sample: Sample, column: int) -> "Pilot":
+        axis = sample.axes[column]
+        layers = sample.masses.sum(axis=tuple(j + 1 for j in range(sample.dimension) if j != column))
+        running = np.cumsum(layers.sum(axis=0))
+        readings = axis.nodes[np.searchsorted(running[:-1] / running[-1], np.linspace(1e-12, 1 - 1e-12, LEVELS + 1))]
+        sds = np.array([noise.sd[column] for noise in sample.noises])
+        order = np.argsort(sds)
+        noise = float(sds[order][np.searchsorted(np.cumsum(sample.shares[order]), 0.25)])
+        kept, scale, spread = _beyond_noise(sample, column, layers)
+        centre = readings[LEVELS // 2]
+        values = readings - np.clip((1 - kept) * (readings - centre), -3 * noise, 3 * noise)
+        return cls(readings, values, scale, noise, spread)
+
+    @property
+    def centre(self) -> float:
+        return float(self.values[LEVELS // 2])
+
+
+def _beyond_noise(sample: Sample, column: int, layers: Array) -> tuple[float, float, bool]:
+    """The ratio of X's width to Y's, X's width, and whether it is surely above 0.
+
+    All come from |φ_Y(t)| / |φ_ε(t)|, which is 1 if X is constant, and needs no moment of either law.
+    """
+    axis, t = sample.axes[column], np.array([0.35, 0.7, 1.0, 1.4, 2.8])
+    coarse = Axis(axis.low, axis.high, int(min(axis.size, 2 + 50 * (axis.high - axis.low))))
+    waves = np.exp(1j * np.outer(coarse.nodes, t))
+    seen = rebin(layers, 1, axis.nodes, coarse) @ waves / np.sinc(t * coarse.step / (2 * np.pi)) ** 2
+    at = [t * (j == column) for j in range(sample.dimension)]
+    single, double = (np.array([noise.characteristic(*(k * u for u in at)) for noise in sample.noises]) for k in (1, 2))
+    if sample.rounded[column]:
+        single = single * np.sinc(t * sample.steps[column] / (2 * np.pi))
+    shares, power = sample.shares, np.abs(single) ** 2
+    expected = np.maximum(shares @ power, 1e-12)
+    ratio = np.abs(np.sum(single.conj() * seen, axis=0)) / expected
+    variance = shares @ ((power + (single.conj() ** 2 * double).real) / 2 - power**2)
+    error = np.sqrt(np.maximum(variance, 1e-12) / sample.n) / expected
+    spread = bool(np.max((1 - ratio) / error) > _SPREAD_Z)
+    best = np.argmin(error[1:4] / t[1:4] ** 2) + 1
+    loss = np.clip(max(-np.log(max(ratio[best], 1e-3)), 2 * error[best]), 1e-4, t[best] ** 2 / 2)
+    whole = loss - np.log(expected[best]) / 2
+    return float(np.sqrt(loss / whole)), float(np.sqrt(2 * loss) / t[best]), spread
+
+
+def graded(
+    quantiles: Array, low: float, high: float, *, scale: float, n: float, step: float, least: float, most: int
+) -> Array:
+    """Points from `low` to `high`, close together where the `quantiles` are and ever further apart in the tails.
+
+    In the middle of a normal law of sd `scale` they lie about `step` apart. No gap is much under `least`, and
+    there are at most `most` gaps.
+    """
+    centre = quantiles[LEVELS // 2]
+    reach = np.arcsinh((np.array([low, high]) - centre) / scale)
+    x = np.unique(
+        np.clip(np.r_[centre + scale * np.sinh(np.linspace(*reach, 200)), quantiles[::4], low, high], low, high)
+    )
+    count = int(LEVELS * np.clip(2 / np.sqrt(n), 0.01, 0.3))
+    # The radius round each point that holds `count` levels, from the window of levels that is centred on it.
+    middles, radii = (quantiles[count:] + quantiles[:-count]) / 2, (quantiles[count:] - quantiles[:-count]) / 2
+    radius = np.interp(x, middles, radii) + np.maximum(middles[0] - x, 0) + np.maximum(x - middles[-1], 0)
+    sparsity = radius * LEVELS / (1.25 * count * scale)
+    gap = np.maximum(step * np.hypot(1, (x - centre) / (4 * scale)) * sparsity**_ADAPTATION, least)
+    gap = np.minimum.accumulate(gap - _GROWTH * x) + _GROWTH * x
+    gap = np.minimum.accumulate((gap + _GROWTH * x)[::-1])[::-1] - _GROWTH * x
+    rank = np.r_[0, np.cumsum(np.diff(x) * 2 / (gap[1:] + gap[:-1]))]
+    gaps = np.diff(np.interp(np.linspace(0, rank[-1], int(np.clip(np.ceil(rank[-1]), 6, most)) + 1), rank, x))
+    gaps = np.convolve(np.pad(gaps, 2, mode="edge"), np.array([1, 4, 6, 4, 1]) / 16, "valid")
+    return np.r_[low, low + np.cumsum(gaps[:-1]) * ((high - low) / gaps.sum()), high]
+
+
+def subdivide(edges: Array, parts: int) -> Array:
+    """The edges with each gap cut into equal parts."""
+    return np.interp(np.arange((len(edges) - 1) * parts + 1) / parts, np.arange(len(edges)), edges)
+
+
+def midpoints(edges: Array) -> Array:
+    return (edges[1:] + edges[:-1]) / 2

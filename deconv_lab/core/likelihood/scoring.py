@@ -1,0 +1,122 @@
+"""Penalised maximum likelihood by Fisher scoring, and the Laplace approximation to the marginal likelihood."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from deconv_lab._types import Array
+
+
+class Family(Protocol):
+    """Masses on the cells of X, as a function of coefficients."""
+
+    def log_masses(self, coefficients: Array) -> Array:
+        """The log of each cell's mass, up to a constant."""
+
+    def sums(self, rows: Array, weights: Array, coefficients: Array) -> Array:
+        """rows · diag(weights) · G, where G is the (cells, coefficients) derivative of `log_masses`."""
+
+    def changes(self, steps: Array, coefficients: Array) -> Array:
+        """steps · Gᵀ: the first-order change in `log_masses` for each of several steps."""
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Readings counted in cells. Counts need not be whole."""
+
+    counts: Array
+    chances: Array  # (cells, cells of X); each column adds to 1.
+
+    @cached_property
+    def n(self) -> float:
+        return float(self.counts.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A normal law for the coefficients."""
+
+    mean: Array
+    precision: Array
+
+    @cached_property
+    def root(self) -> Array:
+        return cholesky(self.precision)
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """The coefficients of greatest posterior density, and the normal approximation round them."""
+
+    family: Family
+    prior: Prior
+    coefficients: Array
+    masses: Array
+    expected: Array  # Each cell's share of the readings.
+    scores: Array  # (cells, coefficients): the derivative of log `expected`.
+    information: Array
+    root: Array  # The lower Cholesky factor of the posterior precision.
+    objective: float
+
+    @cached_property
+    def log_evidence(self) -> float:
+        return self.objective + float(np.log(self.prior.root.diagonal() / self.root.diagonal()).sum())
+
+    def solve(self, vectors: Array) -> Array:
+        """The posterior covariance times each column of `vectors`."""
+        return lapack.dpotrs(self.root, vectors, lower=True)[0]
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of a matrix that is positive definite, if perhaps not to rounding error."""
+    root, failed = lapack.dpotrf(matrix, lower=True)
+    jitter = 1e-14
+    while failed and jitter < 1e3:
+        root, failed = lapack.dpotrf(matrix + jitter * np.diag(matrix.diagonal()), lower=True)
+        jitter *= 100
+    return root
+
+
+def climb(data: Counts, family: Family, prior: Prior, start: Array, steps: int = 30, tolerance: float = 0.02) -> Mode:
+    """Raise the log posterior from `start`, for `steps` at most, until a step promises less than `tolerance`."""
+    counts, chances, n = data.counts, data.chances, data.n
+
+    def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array]:
+        logs = family.log_masses(coefficients)
+        masses = np.exp(np.maximum(logs - logs.max(), -200))
+        masses /= masses.sum()
+        expected = chances @ masses
+        offset = coefficients - prior.mean
+        pull = prior.precision @ offset
+        return float(counts @ np.log(expected) - offset @ pull / 2), masses, expected, pull
+
+    coefficients, length = start, 1.0
+    objective, masses, expected, pull = evaluate(start)
+    while True:
+        scores = family.sums(chances, masses, coefficients)
+        scores = scores / expected[:, None] - scores.sum(axis=0)
+        # Fisher's weights, raised in cells that hold more than expected, where they would overshoot.
+        fitted = n * expected
+        weighted = scores * np.sqrt(np.maximum(fitted, (fitted + counts) / 2))[:, None]
+        information = weighted.T @ weighted
+        root = cholesky(information + prior.precision)
+        gradient = counts @ scores - pull
+        step = lapack.dpotrs(root, gradient, lower=True)[0]
+        promise = float(gradient @ step) / 2
+        steps -= 1
+        if steps < 0 or promise < tolerance:
+            break
+        length = min(1.0, 4 * length)
+        while length > 1e-6:
+            trial = evaluate(coefficients + length * step)
+            if trial[0] > objective + 0.2 * length * promise:
+                break
+            length /= 3
+        else:
+            break
+        coefficients = coefficients + length * step
+        objective, masses, expected, pull = trial
+    return Mode(family, prior, coefficients, masses, expected, scores, information, root, objective)
