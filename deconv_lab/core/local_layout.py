@@ -1,0 +1,99 @@
+"""Sizing the pointwise estimator for a sample: its lattices, its knots and its candidate bandwidths."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft
+
+from deconv_lab.core.local_axis import LocalAxis, Span, lay_lattice, pick_knots
+from deconv_lab.core.local_family import GAIN_LIMIT, DeconvolutionFamily, Family, filters, gain
+from deconv_lab.core.local_kernels import BandLimitedKernel, Ladder, LocalKernel
+from deconv_lab.core.local_rule import KNOTS_ACROSS
+from deconv_lab.core.sample import Sample
+from deconv_lab.limits import require_memory
+
+# By dimension.
+KNOTS = {1: 2048, 2: 128, 3: 32}
+LEAST_KNOTS = {1: 512, 2: 128, 3: 32}
+RUNGS = {1: 24, 2: 9, 3: 6}
+FINENESS = {1: 0.25, 2: 0.4, 3: 0.6}  # The lattice's step is about this times n^(−1/2d).
+NOISY_NODES = {1: 8192, 2: 192, 3: 44}  # With noise every candidate costs transforms of the whole lattice.
+
+WIDEST = 9.0  # The widest kernel's least full width, in standard units.
+CELLS_ACROSS = 3.0  # A kernel spans at least this many steps of rounded values, or it would draw a comb.
+
+
+def is_noisy(sample: Sample) -> bool:
+    return any(noise.cov.any() for noise in sample.noises)
+
+
+def lay_out(sample: Sample, kernels: Sequence[LocalKernel], grid: Sequence[int] | None, dyadic: bool) -> Family:
+    """The family of estimators for a sample. `dyadic` asks for the paper's bandwidths, each half the one before."""
+    d, noisy = sample.dimension, is_noisy(sample)
+    if grid is not None:
+        _require_memory(sample, grid, grid)
+    ladders = tuple(_ladder(sample, j, kernels[j], None if grid is None else grid[j], dyadic) for j in range(d))
+    _require_memory(sample, [len(ladder.axis.picks) for ladder in ladders], [ladder.axis.period for ladder in ladders])
+    if not noisy:
+        sample = replace(
+            sample,
+            masses=sample.masses.sum(axis=0, keepdims=True),
+            squares=sample.squares.sum(axis=0, keepdims=True),
+            noises=sample.noises[:1],
+        )
+    binned = replace(sample, design=None).rebinned([ladder.axis.lattice for ladder in ladders])
+    return (DeconvolutionFamily if noisy else Family)(binned, ladders)
+
+
+def _ladder(sample: Sample, j: int, kernel: LocalKernel, knots: int | None, dyadic: bool) -> Ladder:
+    d, bins, noisy, rounding = sample.dimension, sample.axes[j], is_noisy(sample), sample.steps[j]
+    span = Span.around(bins, sample.support[j], margin=max(3.5 * sample.n**-0.2, 2 * rounding))
+    narrowest = rounding * (CELLS_ACROSS + isinstance(kernel, BandLimitedKernel)) * kernel.detail
+    widest = max(WIDEST, bins.high - bins.low, 2 * narrowest)
+    step = FINENESS[d] * sample.n ** (-0.5 / d)
+    if noisy:
+        narrowest = max(narrowest, _noise_floor(sample, j, kernel, widest))
+        step = max(step, narrowest / 8, (span.length + bins.high - bins.low) / 2 / NOISY_NODES[d])
+    # A narrow support under wide noise gets fewer knots, since the lattice must also cover all the readings.
+    least = knots or max(math.ceil(LEAST_KNOTS[d] * min(span.length / (bins.high - bins.low), 1)), 8)
+    lattice, first, last = lay_lattice(bins, span, step, least)
+    # Padding keeps a kernel from wrapping round onto the knots or their mirror images.
+    padding = widest * (2 if any(span.closed) else 1) * (0.35 if noisy and d > 1 else 1)
+    period = fft.next_fast_len(lattice.size + math.ceil(padding / lattice.step), real=True)
+    _require_memory(sample, [1], [period])
+
+    marginal = sample.masses.sum(axis=tuple(k for k in range(d + 1) if k != j + 1))
+    inside = lattice.low + lattice.step * np.arange(first, last + 1)
+    below = np.interp(np.append(inside - lattice.step / 2, inside[-1]), bins.nodes, marginal.cumsum() - marginal / 2)
+    axis = LocalAxis(lattice, period, first + pick_knots(np.diff(below), knots or KNOTS[d]), span.closed)
+
+    finest = KNOTS_ACROSS * max(max(lattice.step, bins.step) * kernel.detail, axis.spacing.min())
+    narrowest = min(max(narrowest, finest), widest)
+    if dyadic:
+        widths = widest / 2.0 ** np.arange(math.floor(math.log2(widest / narrowest)), -1, -1)
+    else:  # Rungs less than a few percent apart would tell nothing new.
+        widths = np.geomspace(narrowest, widest, min(RUNGS[d], 1 + math.ceil(math.log(widest / narrowest) / 0.06)))
+    spread = 0 if isinstance(kernel, BandLimitedKernel) else rounding
+    return Ladder(axis, kernel, widths / kernel.width, spread)
+
+
+def _noise_floor(sample: Sample, j: int, kernel: LocalKernel, widest: float) -> float:
+    """The least width on one axis at which the noise leaves something to see."""
+    assert isinstance(kernel, BandLimitedKernel)
+    widths = np.geomspace(widest, sample.axes[j].step, 128)
+    u = (np.arange(64) + 0.5) / 64
+    t = u * kernel.width / widths[:, None]
+    gains = gain(sample, filters(sample, [t * (k == j) for k in range(sample.dimension)]))
+    failing = np.flatnonzero(np.average(gains, axis=1, weights=kernel.transform(u) ** 2) > GAIN_LIMIT)
+    return float(widths[max(failing[0] - 1, 0)] if len(failing) else widths[-1])
+
+
+def _require_memory(sample: Sample, knots: Sequence[int], periods: Sequence[int]) -> None:
+    d = sample.dimension
+    pairs = RUNGS[d] * (RUNGS[d] + 1) // 2
+    tables = 36 * RUNGS[d] ** d * math.prod(knots)
+    banks = pairs * sum(period * (24 if d == 1 else 8 * count) for count, period in zip(knots, periods))
+    layers = 40 * (len(sample.noises) if is_noisy(sample) else 0) * math.prod(periods)
+    require_memory(tables + banks + layers, "This pointwise fit", "Ask for a smaller grid, or a wider support.")

@@ -1,0 +1,135 @@
+"""A density with its own bandwidth vector at every point, after Goldenshluger and Lepski."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.core import local_rule
+from deconv_lab.core.distribution import Distribution, Tents
+from deconv_lab.core.grid import corners
+from deconv_lab.core.local_family import Family
+from deconv_lab.core.local_kernels import BandLimitedKernel, CompactKernel, LocalKernel
+from deconv_lab.core.local_layout import is_noisy, lay_out
+from deconv_lab.core.sample import Sample
+from deconv_lab.estimators.base import Estimate, Settings
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The constants of the default rule. A majorant is a standard error plus `row` times one row's largest term."""
+
+    threshold: float  # Majorants are multiplied by this in the bias proxy,
+    penalty: float  # and by this in the penalty.
+    row: float
+    window: float  # R̂ is averaged over this many kernel widths,
+    softness: float  # a candidate's weight falls by e for each such share that its R̂ exceeds the least,
+    spread: float  # and the weights are averaged over this many kernel widths.
+
+
+# By dimension, and whether there is noise.
+TUNING = {(d, noisy): Tuning(1.0, 1.0, 0.7, 0.7, 0.07, 1.0) for d in (1, 2, 3) for noisy in (False, True)}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PointwiseEstimate(Estimate):
+    """The pointwise estimate. `bandwidth` is the geometric mean of the local bandwidths over the distribution."""
+
+    method = "pointwise"
+    takes = frozenset({"target", "kernel", "penalty", "grid", "blend"})
+    max_dimension = 3
+
+    ladders: tuple[Array, ...]  # Each axis' increasing bandwidths.
+    criterion: Array  # R̂: (candidates, *knots)
+    log_bandwidths: Array  # (d, *knots)
+    signed: Array  # The estimate at the knots, before it is made a density.
+
+    @classmethod
+    def fit(cls, sample: Sample, settings: Settings, previous: Estimate | None = None) -> "PointwiseEstimate":
+        if settings.target == "cdf":
+            raise ValueError('method="pointwise" is tuned for the density: for target="cdf", use method="kernel".')
+        d, noisy, paper = sample.dimension, is_noisy(sample), settings.penalty == "paper"
+        kernels = [_kernel(name, noisy, paper) for name in settings.kernel or (None,) * d]
+        family = lay_out(sample, kernels, settings.grid, dyadic=paper)
+        scores, weights = select(family, TUNING[d, noisy], settings)
+
+        signed = (weights * family.estimates).sum(axis=tuple(range(d)), dtype=float)
+        distribution = as_density(family, signed)
+        ladders = tuple(ladder.bandwidths for ladder in family.ladders)
+        logs = np.log(_product(ladders)).T @ weights.reshape(-1, signed.size)
+        return cls(
+            sample=sample,
+            settings=settings,
+            distribution=distribution,
+            bandwidth=np.exp(logs @ distribution.masses.ravel()),
+            ladders=ladders,
+            criterion=scores.reshape(-1, *signed.shape),
+            log_bandwidths=logs.reshape(d, *signed.shape),
+            signed=signed,
+        )
+
+    @property
+    def candidates(self) -> Array:
+        """The (m, d) bandwidth vectors: the product of `ladders`, with the last axis changing fastest."""
+        return _product(self.ladders)
+
+    def criterion_at(self, points: Array) -> Array:
+        """R̂ at (k, d) points, as (k, candidates). It is infinite where a candidate is ruled out."""
+        return self._interpolate(self.criterion, points)
+
+    def local_bandwidth(self, points: Array) -> Array:
+        return np.exp(self._interpolate(self.log_bandwidths, points))
+
+    def _interpolate(self, tables: Array, points: Array) -> Array:
+        """Tables over the knots, at points; beyond the knots, at the nearest end. Without blending they are steps."""
+        cells = [tents.locate(x) for tents, x in zip(self.distribution.tents, points.T)]
+        if not _blends(self.settings):
+            cells = [(index, fraction.round()) for index, fraction in cells]
+        flat = tables.reshape(len(tables), -1)
+        terms = (np.where(share > 0, flat[:, index], 0) * share for index, share in corners(cells, tables.shape[1:]))
+        return np.asarray(sum(terms)).T
+
+
+def select(family: Family, tuning: Tuning, settings: Settings) -> tuple[Array, Array]:
+    """The criterion, and each candidate's weight, at every knot."""
+    if settings.penalty == "paper":
+        scores = local_rule.criterion(family, *family.proof_majorants())
+    else:
+        errors, rows = family.deviations()
+        majorants = float(settings.penalty or 1) * (errors + tuning.row * rows)
+        bound = tuning.threshold * majorants
+        scores = local_rule.bias_proxy(family, bound, bound) + tuning.penalty * majorants
+        scores[~family.allowed] = np.inf
+    if not _blends(settings):
+        return scores, local_rule.choose(scores)
+    scores = local_rule.averaged(family, scores, tuning.window, fill=np.inf)
+    return scores, local_rule.blend(family, scores, tuning.softness, tuning.spread)
+
+
+def as_density(family: Family, signed: Array) -> Distribution:
+    """The estimate made non-negative, of mass 1, and zero at the open ends of its knots."""
+    density = np.maximum(signed, 0)
+    for j, ladder in enumerate(family.ladders):
+        np.moveaxis(density, j, 0)[[end for end, closed in zip((0, -1), ladder.axis.closed) if not closed]] = 0
+    return Distribution.from_density([ladder.axis.knots for ladder in family.ladders], density)
+
+
+def _blends(settings: Settings) -> bool:
+    return settings.penalty != "paper" if settings.blend is None else settings.blend
+
+
+def _kernel(name: Any, noisy: bool, paper: bool) -> LocalKernel:
+    if noisy or isinstance(name, str):
+        from deconv_lab.core.kernels import resolve
+
+        return BandLimitedKernel(resolve(name or "flat-top").transform)
+    if name is None:
+        return CompactKernel(terms=1 if paper else None)
+    # w is even, so (3.3) with an odd ℓ also cancels the moment ℓ.
+    return CompactKernel(terms=name.order - 1 + name.order % 2)
+
+
+def _product(ladders: tuple[Array, ...]) -> Array:
+    return np.array(list(itertools.product(*ladders)))
