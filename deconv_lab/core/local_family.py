@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft
 
 from deconv_lab._types import Array
 from deconv_lab.core.grid import contract, mesh
 from deconv_lab.core.local_kernels import CompactKernel, Ladder
 from deconv_lab.core.sample import Sample
+from deconv_lab.core.spectrum import FAINTEST, Spectrum
 
 Rungs = tuple[int, ...]
 
@@ -106,8 +108,8 @@ class Family:
     def _cell(self) -> float:
         return math.prod(ladder.axis.lattice.step for ladder in self.ladders)
 
-    def _per_rung(self, values: Array) -> Array:
-        return values.reshape(self.rungs + (1,) * len(self.rungs)).astype(np.float32)
+    def _per_rung(self, values: ArrayLike) -> Array:
+        return np.reshape(values, self.rungs + (1,) * len(self.rungs)).astype(np.float32)
 
     def _sums(self, layers: Array, taps: Sequence[Array]) -> Array:
         return self._table(layers.sum(axis=0), [fft.fft(rows).real for rows in taps])
@@ -148,7 +150,7 @@ class DeconvolutionFamily(Family):
     def allowed(self) -> Array:
         powers = [ladder.transforms[:, index] ** 2 for ladder, index in zip(self.ladders, self._band)]
         powers[-1] = powers[-1] * np.where(self._band[-1] > 0, 2, 1)
-        gains = contract(gain(self.sample, self._filters), [rows / rows.sum(axis=1, keepdims=True) for rows in powers])
+        gains = contract(gain(self._spectrum), [rows / rows.sum(axis=1, keepdims=True) for rows in powers])
         allowed = gains <= GAIN_LIMIT
         for j in range(allowed.ndim):
             allowed = np.flip(np.logical_and.accumulate(np.flip(allowed, j), axis=j), j)
@@ -161,7 +163,7 @@ class DeconvolutionFamily(Family):
         passed = [(ladder.transforms[:, index] != 0).T.astype(float) for ladder, index in zip(self.ladders, self._band)]
         needed = contract(self.allowed.astype(float), passed) > 0
         band = np.ix_(*self._band)
-        spectrum = sum(fft.rfftn(layer, self._periods)[band] * m for layer, m in zip(self.sample.masses, self._filters))
+        spectrum = self._spectrum.divided(np.stack([fft.rfftn(m, self._periods)[band] for m in self.sample.masses]))
         # Linear binning has smoothed the readings with a tent, which is divided out too.
         tent = math.prod(
             mesh([np.sinc(fft.fftfreq(size)[index]) ** 2 for size, index in zip(self._periods, self._band)])
@@ -174,7 +176,7 @@ class DeconvolutionFamily(Family):
         for index in zip(*np.nonzero(self.allowed)):
             passband = [ladder.transforms[i, band] for ladder, i, band in zip(self.ladders, index, self._band)]
             transform, total = math.prod(mesh(passband)), 0
-            for square, filter_, share in zip(squares, self._filters, self.sample.shares):
+            for square, filter_, share in zip(squares, self._spectrum.gains, self.sample.shares):
                 kernel = self._invert((transform * filter_).astype(np.complex64)) ** 2
                 total = total + square * fft.rfftn(kernel)
                 peaks[index] += share * kernel.max()
@@ -194,9 +196,9 @@ class DeconvolutionFamily(Family):
         return band
 
     @cached_property
-    def _filters(self) -> Array:
+    def _spectrum(self) -> Spectrum:
         # A forward transform holds the characteristic function at −t.
-        return filters(self.sample, mesh([-ladder.axis.frequencies[i] for ladder, i in zip(self.ladders, self._band)]))
+        return Spectrum(self.sample, [-ladder.axis.frequencies[i] for ladder, i in zip(self.ladders, self._band)])
 
     def _invert(self, spectrum: Array) -> Array:
         whole = np.zeros([*self._periods[:-1], self._periods[-1] // 2 + 1], dtype=spectrum.dtype)
@@ -204,22 +206,13 @@ class DeconvolutionFamily(Family):
         return fft.irfftn(whole, self._periods)
 
 
-def filters(sample: Sample, frequencies: Sequence[Array]) -> Array:
-    """What each layer's empirical characteristic function is multiplied by, to take out the noise."""
-    shape = np.broadcast_shapes(*(t.shape for t in frequencies))
-    laws = np.stack([np.broadcast_to(noise.characteristic(*frequencies), shape) for noise in sample.noises])
-    powers = np.abs(laws) ** 2
-    if not sample.entangled:
-        powers = np.tensordot(sample.shares, powers, 1)
-    # Where the noise leaves nothing, the filter stays huge, so that no kernel that passes it is a candidate.
-    return np.where(powers > 1e-24, laws.conj() / np.maximum(powers, 1e-24), 1e12)
-
-
-def gain(sample: Sample, filtered: Array) -> Array:
-    """The sampling variance of the deconvolved characteristic function, that of a learned law included."""
-    own = sample.squares.reshape(len(filtered), -1).sum(axis=1)
+def gain(spectrum: Spectrum) -> Array:
+    """A bound on the sampling variance of the deconvolved characteristic function, a learned law's share included."""
+    sample = spectrum.sample
+    own = sample.squares.reshape(len(sample.noises), -1).sum(axis=1)
     learned = sample.shares / np.array([noise.sample_size for noise in sample.noises])
-    return np.tensordot(own + learned, np.abs(filtered) ** 2, 1)
+    bound = np.tensordot(own + learned, np.abs(spectrum.gains) ** 2, 1)
+    return np.maximum(bound, 1 / (sample.n * np.maximum(spectrum.strength, FAINTEST)))
 
 
 def orientations(wide: Rungs, narrow: Rungs) -> Iterator[tuple[Rungs, Rungs]]:

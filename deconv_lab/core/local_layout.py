@@ -8,10 +8,11 @@ import numpy as np
 from scipy import fft
 
 from deconv_lab.core.local_axis import LocalAxis, Span, lay_lattice, pick_knots
-from deconv_lab.core.local_family import GAIN_LIMIT, DeconvolutionFamily, Family, filters, gain
+from deconv_lab.core.local_family import GAIN_LIMIT, DeconvolutionFamily, Family, gain
 from deconv_lab.core.local_kernels import BandLimitedKernel, Ladder, LocalKernel
 from deconv_lab.core.local_rule import KNOTS_ACROSS
 from deconv_lab.core.sample import Sample
+from deconv_lab.core.spectrum import Spectrum
 from deconv_lab.limits import require_memory
 
 # By dimension.
@@ -64,7 +65,7 @@ def _ladder(sample: Sample, j: int, kernel: LocalKernel, knots: int | None, dyad
     period = fft.next_fast_len(lattice.size + math.ceil(padding / lattice.step), real=True)
     _require_memory(sample, [1], [period])
 
-    marginal = sample.masses.sum(axis=tuple(k for k in range(d + 1) if k != j + 1))
+    marginal = sample.margin(j).sum(axis=0)
     inside = lattice.low + lattice.step * np.arange(first, last + 1)
     below = np.interp(np.append(inside - lattice.step / 2, inside[-1]), bins.nodes, marginal.cumsum() - marginal / 2)
     axis = LocalAxis(lattice, period, first + pick_knots(np.diff(below), knots or KNOTS[d]), span.closed)
@@ -84,8 +85,9 @@ def _noise_floor(sample: Sample, j: int, kernel: LocalKernel, widest: float) -> 
     assert isinstance(kernel, BandLimitedKernel)
     widths = np.geomspace(widest, sample.axes[j].step, 128)
     u = (np.arange(64) + 0.5) / 64
-    t = u * kernel.width / widths[:, None]
-    gains = gain(sample, filters(sample, [t * (k == j) for k in range(sample.dimension)]))
+    t = np.outer(kernel.width / widths, u)
+    frequencies = [t.ravel() if k == j else np.zeros(1) for k in range(sample.dimension)]
+    gains = gain(Spectrum(sample, frequencies)).reshape(t.shape)
     failing = np.flatnonzero(np.average(gains, axis=1, weights=kernel.transform(u) ** 2) > GAIN_LIMIT)
     return float(widths[max(failing[0] - 1, 0)] if len(failing) else widths[-1])
 

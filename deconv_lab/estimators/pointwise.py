@@ -2,35 +2,31 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.core import local_rule
-from deconv_lab.core.distribution import Distribution, Tents
+from deconv_lab.core.distribution import Distribution
 from deconv_lab.core.grid import corners
+from deconv_lab.core.kernels import HigherOrder, resolve
 from deconv_lab.core.local_family import Family
 from deconv_lab.core.local_kernels import BandLimitedKernel, CompactKernel, LocalKernel
 from deconv_lab.core.local_layout import is_noisy, lay_out
+from deconv_lab.core.local_rule import Tuning
 from deconv_lab.core.sample import Sample
+from deconv_lab.core.spectrum import refuse_zeros
 from deconv_lab.estimators.base import Estimate, Settings
 
-
-@dataclass(frozen=True)
-class Tuning:
-    """The constants of the default rule. A majorant is a standard error plus `row` times one row's largest term."""
-
-    threshold: float  # Majorants are multiplied by this in the bias proxy,
-    penalty: float  # and by this in the penalty.
-    row: float
-    window: float  # R̂ is averaged over this many kernel widths,
-    softness: float  # a candidate's weight falls by e for each such share that its R̂ exceeds the least,
-    spread: float  # and the weights are averaged over this many kernel widths.
-
-
 # By dimension, and whether there is noise.
-TUNING = {(d, noisy): Tuning(1.0, 1.0, 0.7, 0.7, 0.07, 1.0) for d in (1, 2, 3) for noisy in (False, True)}
+TUNING = {
+    (1, False): Tuning(threshold=1.2, penalty=0.35, row=0.5, growth=1.1, window=1.2, softness=0.12, spread=1.0),
+    (2, False): Tuning(threshold=1.2, penalty=0.5, row=0.5, growth=0.7, window=1.2, softness=0.15, spread=1.0),
+    (3, False): Tuning(threshold=1.2, penalty=0.5, row=0.5, growth=0.7, window=1.2, softness=0.15, spread=1.0),
+    (1, True): Tuning(threshold=1.3, penalty=0.25, row=0.3, growth=2.0, window=2.5, softness=0.25, spread=2.0),
+    (2, True): Tuning(threshold=1.3, penalty=0.25, row=0.3, growth=2.0, window=2.5, softness=0.25, spread=2.0),
+    (3, True): Tuning(threshold=1.3, penalty=0.25, row=0.3, growth=2.0, window=2.5, softness=0.25, spread=2.0),
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,11 +55,13 @@ class PointwiseEstimate(Estimate):
         distribution = as_density(family, signed)
         ladders = tuple(ladder.bandwidths for ladder in family.ladders)
         logs = np.log(_product(ladders)).T @ weights.reshape(-1, signed.size)
+        bandwidth = np.exp(logs @ distribution.masses.ravel())
+        refuse_zeros(sample, 1 / bandwidth)
         return cls(
             sample=sample,
             settings=settings,
             distribution=distribution,
-            bandwidth=np.exp(logs @ distribution.masses.ravel()),
+            bandwidth=bandwidth,
             ladders=ladders,
             criterion=scores.reshape(-1, *signed.shape),
             log_bandwidths=logs.reshape(d, *signed.shape),
@@ -95,22 +93,15 @@ class PointwiseEstimate(Estimate):
 def select(family: Family, tuning: Tuning, settings: Settings) -> tuple[Array, Array]:
     """The criterion, and each candidate's weight, at every knot."""
     if settings.penalty == "paper":
-        scores = local_rule.criterion(family, *family.proof_majorants())
+        terms = local_rule.proof_terms(family, *family.proof_majorants())
     else:
-        errors, rows = family.deviations()
-        majorants = float(settings.penalty or 1) * (errors + tuning.row * rows)
-        bound = tuning.threshold * majorants
-        scores = local_rule.bias_proxy(family, bound, bound) + tuning.penalty * majorants
-        scores[~family.allowed] = np.inf
-    if not _blends(settings):
-        return scores, local_rule.choose(scores)
-    scores = local_rule.averaged(family, scores, tuning.window, fill=np.inf)
-    return scores, local_rule.blend(family, scores, tuning.softness, tuning.spread)
+        terms = local_rule.calibrated_terms(family, tuning, float(settings.penalty or 1))
+    return local_rule.blend(family, *terms, tuning) if _blends(settings) else local_rule.choose(family, *terms)
 
 
 def as_density(family: Family, signed: Array) -> Distribution:
     """The estimate made non-negative, of mass 1, and zero at the open ends of its knots."""
-    density = np.maximum(signed, 0)
+    density = local_rule.settle(family, signed)
     for j, ladder in enumerate(family.ladders):
         np.moveaxis(density, j, 0)[[end for end, closed in zip((0, -1), ladder.axis.closed) if not closed]] = 0
     return Distribution.from_density([ladder.axis.knots for ladder in family.ladders], density)
@@ -120,11 +111,9 @@ def _blends(settings: Settings) -> bool:
     return settings.penalty != "paper" if settings.blend is None else settings.blend
 
 
-def _kernel(name: Any, noisy: bool, paper: bool) -> LocalKernel:
+def _kernel(name: str | HigherOrder | None, noisy: bool, paper: bool) -> LocalKernel:
     if noisy or isinstance(name, str):
-        from deconv_lab.core.kernels import resolve
-
-        return BandLimitedKernel(resolve(name or "flat-top").transform)
+        return BandLimitedKernel(resolve(name).transform)
     if name is None:
         return CompactKernel(terms=1 if paper else None)
     # w is even, so (3.3) with an odd ℓ also cancels the moment ℓ.
