@@ -52,6 +52,7 @@ HELD_OUT = {
     "gumbel": Signal("skewed", stats.gumbel_l()),
     "exponential": Signal("sharp", stats.expon()),
     "ramp": Signal("sharp", stats.beta(2, 1)),
+    "stairs": Signal("sharp", (0.6, stats.uniform(0, 1)), (0.4, stats.uniform(1, 2))),
     "cut_normal": Signal("sharp", stats.truncnorm(-1, 1.5)),
     "trimodal": Signal(
         "multimodal", (0.3, stats.norm(-3, 0.6)), (0.45, stats.norm(0, 0.7)), (0.25, stats.norm(3, 0.5))
@@ -65,6 +66,9 @@ CALIBRATION = {
     "t8": Signal("smooth", stats.t(8)),
     "dome": Signal("smooth", stats.beta(4, 4)),
     "peaked": Signal("smooth", stats.laplace()),
+    "flat_top": Signal("smooth", stats.gennorm(4)),
+    "wide_minority": Signal("smooth", (0.8, stats.norm(0, 1)), (0.2, stats.logistic(0.5, 1.2))),
+    "delay": Signal("skewed", stats.exponnorm(2)),
     "skew_normal": Signal("skewed", stats.skewnorm(4)),
     "inverse_gauss": Signal("skewed", stats.invgauss(0.4)),
     "beta": Signal("skewed", stats.beta(5, 2)),
@@ -72,6 +76,8 @@ CALIBRATION = {
     "cut_exponential": Signal("sharp", stats.truncexpon(1.5)),
     "plateau": Signal("sharp", stats.trapezoid(0.1, 0.8)),
     "lomax": Signal("sharp", stats.lomax(9)),
+    "bump_on_slope": Signal("multimodal", (0.7, stats.gamma(1.5)), (0.3, stats.norm(4.5, 0.6))),
+    "two_skews": Signal("multimodal", (0.5, stats.gumbel_r(0, 0.6)), (0.5, stats.skewnorm(3, 3.5, 1.3))),
     "uneven_pair": Signal("multimodal", (0.65, stats.norm(0, 1)), (0.35, stats.norm(3.5, 0.6))),
     "two_betas": Signal("multimodal", (0.45, stats.beta(3, 4)), (0.55, stats.beta(3, 3, loc=1.2))),
     "two_ts": Signal("multimodal", (0.3, stats.t(7, -2, 0.6)), (0.7, stats.t(7, 1.5, 0.8))),

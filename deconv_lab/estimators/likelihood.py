@@ -11,7 +11,7 @@ from deconv_lab._types import Array
 from deconv_lab.core.distribution import Distribution, Tents
 from deconv_lab.core.grid import difference
 from deconv_lab.core.likelihood import posterior
-from deconv_lab.core.likelihood.models import Average, Smoothness, spline_for
+from deconv_lab.core.likelihood.models import Average, Models
 from deconv_lab.core.likelihood.pilot import Pilot, midpoints
 from deconv_lab.core.likelihood.readings import Pool, blur_of, fluctuations, strata
 from deconv_lab.core.likelihood.scoring import Counts
@@ -32,12 +32,12 @@ class Stratum:
     average: Average
 
     @classmethod
-    def fit(cls, sample: Sample, pools: Sequence[Pool], smoothness: Smoothness) -> "Stratum":
+    def fit(cls, sample: Sample, pools: Sequence[Pool], models: Models) -> "Stratum":
         masses = np.concatenate([pool.count(sample.masses) for pool in pools])
         share = float(masses.sum())
-        chances = np.vstack([pool.chances(sample, smoothness.spline.edges) for pool in pools])
+        chances = np.vstack([pool.chances(sample, models.spline.edges) for pool in pools])
         chances /= share
-        return cls(pools, share, Average.of(Counts(sample.n * masses, chances), smoothness))
+        return cls(pools, share, models.average(Counts(sample.n * masses, chances)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,9 +69,9 @@ class LikelihoodEstimate(Estimate):
         if isinstance(previous, cls) and previous.sample is sample:
             edges, fitted = previous.edges, previous.strata
         else:
-            smoothness = Smoothness(spline_for(sample, pilots), pilots)
-            edges = smoothness.spline.edges
-            fitted = tuple(Stratum.fit(sample, pools, smoothness) for pools in strata(sample, pilots))
+            models = Models(sample, pilots)
+            edges = models.spline.edges
+            fitted = tuple(Stratum.fit(sample, pools, models) for pools in strata(sample, pilots))
         distribution = Distribution(*_on_knots(edges, _mixed(fitted)))
         if settings.grid is not None:
             distribution = _regridded(distribution, edges, settings.grid)
@@ -107,7 +107,7 @@ class LikelihoodEstimate(Estimate):
             + own.sum(axis=1, keepdims=True) * stratum.average.masses
             for stratum, own in zip(self.strata, np.split(errors, ends[:-1], axis=1))
         )
-        knots, centre = _on_knots(self.edges, _mixed(self.strata))
+        knots, centre = _on_knots(self.edges, np.sum([s.share * s.average.centre for s in self.strata], axis=0))
         return Draws(knots, centre, _on_knots(self.edges, np.asarray(masses))[1])
 
     def _expected(self, sample: Sample) -> Array:

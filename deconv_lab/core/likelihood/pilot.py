@@ -10,7 +10,7 @@ from deconv_lab.core.sample import Sample
 
 LEVELS = 400  # Quantiles that describe a column.
 _GROWTH = 0.3  # The most by which a spacing grows per unit of distance: tails cost knots logarithmically.
-_ADAPTATION = 0.4
+_ADAPTATION = 0.3  # The power of the data's sparsity that spacings follow.
 _SPREAD_Z = 2.5  # Standard errors by which the data must be wider than the noise, at the best of a few frequencies.
 
 

@@ -1,8 +1,9 @@
 """Penalised maximum likelihood by Fisher scoring, and the Laplace approximation to the marginal likelihood."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
@@ -10,17 +11,31 @@ from scipy.linalg import lapack
 from deconv_lab._types import Array
 
 
-class Family(Protocol):
-    """Masses on the cells of X, as a function of coefficients."""
+class Derivative(Protocol):
+    """The (cells of X, coefficients) matrix G of the derivatives of log masses, which need not be formed."""
 
-    def log_masses(self, coefficients: Array) -> Array:
-        """The log of each cell's mass, up to a constant."""
+    def sums(self, rows: Array, weights: Array) -> Array:
+        """rows · diag(weights) · G."""
 
-    def sums(self, rows: Array, weights: Array, coefficients: Array) -> Array:
-        """rows · diag(weights) · G, where G is the (cells, coefficients) derivative of `log_masses`."""
+    def changes(self, steps: Array) -> Array:
+        """steps · Gᵀ: the first-order change in the log masses for each step."""
 
-    def changes(self, steps: Array, coefficients: Array) -> Array:
-        """steps · Gᵀ: the first-order change in `log_masses` for each of several steps."""
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """A `Derivative` held as the matrix Gᵀ."""
+
+    transpose: Array
+
+    def sums(self, rows: Array, weights: Array) -> Array:
+        return rows @ (self.transpose * weights).T
+
+    def changes(self, steps: Array) -> Array:
+        return steps @ self.transpose
+
+
+# From coefficients to the log of the mass in each cell of X, up to a constant, and its derivative.
+Family: TypeAlias = Callable[[Array], tuple[Array, Derivative]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +66,11 @@ class Prior:
 class Mode:
     """The coefficients of greatest posterior density, and the normal approximation round them."""
 
-    family: Family
+    derivative: Derivative
     prior: Prior
     coefficients: Array
     masses: Array
-    expected: Array  # Each cell's share of the readings.
-    scores: Array  # (cells, coefficients): the derivative of log `expected`.
-    information: Array
+    scores: Array  # (cells, coefficients): the derivative of the log of each cell's chance.
     root: Array  # The lower Cholesky factor of the posterior precision.
     objective: float
 
@@ -68,6 +81,20 @@ class Mode:
     def solve(self, vectors: Array) -> Array:
         """The posterior covariance times each column of `vectors`."""
         return lapack.dpotrs(self.root, vectors, lower=True)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fitted model, and the log of its prior odds among the others."""
+
+    family: str
+    mode: Mode
+    log_odds: float
+
+    @property
+    def score(self) -> float:
+        """The log of its posterior probability, up to a constant."""
+        return self.mode.log_evidence + self.log_odds
 
 
 def cholesky(matrix: Array) -> Array:
@@ -84,25 +111,24 @@ def climb(data: Counts, family: Family, prior: Prior, start: Array, steps: int =
     """Raise the log posterior from `start`, for `steps` at most, until a step promises less than `tolerance`."""
     counts, chances, n = data.counts, data.chances, data.n
 
-    def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array]:
-        logs = family.log_masses(coefficients)
+    def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array, Derivative]:
+        logs, derivative = family(coefficients)
         masses = np.exp(np.maximum(logs - logs.max(), -200))
         masses /= masses.sum()
         expected = chances @ masses
         offset = coefficients - prior.mean
         pull = prior.precision @ offset
-        return float(counts @ np.log(expected) - offset @ pull / 2), masses, expected, pull
+        return float(counts @ np.log(expected) - offset @ pull / 2), masses, expected, pull, derivative
 
     coefficients, length = start, 1.0
-    objective, masses, expected, pull = evaluate(start)
+    objective, masses, expected, pull, derivative = evaluate(start)
     while True:
-        scores = family.sums(chances, masses, coefficients)
+        scores = derivative.sums(chances, masses)
         scores = scores / expected[:, None] - scores.sum(axis=0)
         # Fisher's weights, raised in cells that hold more than expected, where they would overshoot.
         fitted = n * expected
         weighted = scores * np.sqrt(np.maximum(fitted, (fitted + counts) / 2))[:, None]
-        information = weighted.T @ weighted
-        root = cholesky(information + prior.precision)
+        root = cholesky(weighted.T @ weighted + prior.precision)
         gradient = counts @ scores - pull
         step = lapack.dpotrs(root, gradient, lower=True)[0]
         promise = float(gradient @ step) / 2
@@ -118,5 +144,5 @@ def climb(data: Counts, family: Family, prior: Prior, start: Array, steps: int =
         else:
             break
         coefficients = coefficients + length * step
-        objective, masses, expected, pull = trial
-    return Mode(family, prior, coefficients, masses, expected, scores, information, root, objective)
+        objective, masses, expected, pull, derivative = trial
+    return Mode(derivative, prior, coefficients, masses, scores, root, objective)

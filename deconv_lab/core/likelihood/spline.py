@@ -48,18 +48,20 @@ class Spline:
         self.bases = [basis(k, x) for k, x in zip(knots, self.centres)]
         self.shape = tuple(len(x) for x in self.centres)
         self.sizes = tuple(len(k) + 2 for k in knots)
+        self.points = np.array([x.ravel() for x in np.meshgrid(*self.centres, indexing="ij")])  # (d, cells)
         self.log_volumes = reduce(np.add.outer, [np.log(np.diff(edges)) for edges in self.edges]).ravel()
 
-    def log_masses(self, coefficients: Array) -> Array:
-        return self.changes(coefficients, coefficients) + self.log_volumes
+    def __call__(self, coefficients: Array) -> tuple[Array, "Spline"]:
+        """A spline is linear in its coefficients, and so serves as its own derivative."""
+        return self.changes(coefficients) + self.log_volumes, self
 
-    def changes(self, steps: Array, coefficients: Array) -> Array:
+    def changes(self, steps: Array) -> Array:
         if len(self.bases) == 1:
             return steps @ self.bases[0].T
         batch = steps.shape[:-1]
         return (self.bases[0] @ steps.reshape(*batch, *self.sizes) @ self.bases[1].T).reshape(*batch, -1)
 
-    def sums(self, rows: Array, weights: Array, coefficients: Array) -> Array:
+    def sums(self, rows: Array, weights: Array) -> Array:
         if len(self.bases) == 1:
             return rows @ (weights[:, None] * self.bases[0])
         weighted = weights.reshape(*self.shape, 1) * self.bases[1]
@@ -72,13 +74,16 @@ class Spline:
         return contract(log_density.reshape(self.shape), [np.linalg.solve(b.T @ b, b.T) for b in self.bases]).ravel()
 
     def differences(self, order: int) -> tuple[Array, Array]:
-        """Every partial derivative of one order, in units of the knots' spacing, and the place of each row.
+        """Every partial derivative of one order, in units of the knots' spacing, and each row's place among them.
 
         On even knots these are the differences of the coefficients. The sum of their squares does not depend on
         direction, and vanishes for polynomials of lower degree.
         """
         by_axis = [
-            [(m * np.interp(x, midpoints(k), np.diff(k))[:, None] ** a, x) for a, (m, x) in enumerate(derivatives(k))]
+            [
+                (m * np.interp(x, midpoints(k), np.diff(k))[:, None] ** a, np.interp(x, k, np.arange(len(k))))
+                for a, (m, x) in enumerate(derivatives(k))
+            ]
             for k in self.knots
         ]
         rows, places = [], []

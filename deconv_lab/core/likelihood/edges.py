@@ -1,0 +1,67 @@
+"""Densities that end: a smooth one times (x − a)^α beyond an unknown point a, on one side or both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.core.likelihood.scoring import Candidate, Counts, Dense, Prior, climb
+from deconv_lab.core.likelihood.smooth import Penalty
+from deconv_lab.core.likelihood.spline import Spline
+
+_SMOOTHINGS = {1e3: 1.2, 100.0: -1.5}  # Of second differences, each with its log prior odds.
+_JUMP_ODDS = -1.3
+_FREE, _JUMP = (0.0, 1.0), (-8.0, 0.1)  # The mean and sd of log α, for an edge of any power and for a jump.
+_HOPELESS = 5.0  # A jump is not tried where the free edge's log evidence is this far below the rival's,
+_STEEP = 0.3  # nor where its log α is above this.
+
+
+@dataclass(frozen=True, eq=False)
+class Edged:
+    """Coefficients are the spline's, then each edge's place a and log α. Edges are softened over about one cell."""
+
+    spline: Spline
+    slopes: Array  # (edges, 1): the inverse of each edge's softness; negative if the density lies below the edge.
+
+    def __call__(self, coefficients: Array) -> tuple[Array, Dense]:
+        count, size = len(self.slopes), self.spline.sizes[0]
+        power = np.exp(np.minimum(coefficients[size + count :, None], 4))
+        depth = self.slopes * (self.spline.points - coefficients[size : size + count, None])
+        near = np.maximum(depth, -30)  # Beyond this, the logs of both the ramp and the step are the depth itself.
+        ramp = np.logaddexp(0, near)
+        step = np.exp(near - ramp)
+        shape = power * (np.log(ramp / 50) + depth - near)
+        logs = self.spline(coefficients[:size])[0] + (depth - ramp + shape).sum(axis=0)
+        return logs, Dense(
+            np.concatenate([self.spline.bases[0].T, self.slopes * (step - 1 - power * step / ramp), shape])
+        )
+
+
+def fits(data: Counts, penalty: Penalty, masses: Array, scale: float, rival: float) -> list[Candidate]:
+    """Fits with an edge at either end or both, given the `masses` and log evidence of a `rival` with none."""
+    spline, found = penalty.spline, []
+    edges, running, size = spline.edges[0], np.r_[0, np.cumsum(masses)], spline.sizes[0]
+
+    def descend(sides: Array, laws: Sequence[tuple[float, float]]) -> list[Candidate]:
+        tails = np.where([law == _JUMP for law in laws], 0.04, 0.01)
+        places = np.interp(np.where(sides > 0, tails, 1 - tails), running, edges)
+        family = Edged(spline, (2 * sides / np.interp(places, spline.centres[0], np.diff(edges)))[:, None])
+        mean = np.r_[penalty.mean, places, [law[0] for law in laws]]
+        precision = np.diag(np.r_[np.zeros(size), [4 / scale**2] * len(sides), [law[1] ** -2 for law in laws]])
+        start, candidates = mean, []
+        for smoothing, odds in _SMOOTHINGS.items():
+            precision[:size, :size] = penalty.even(smoothing).precision
+            mode = climb(data, family, Prior(mean, precision.copy()), start, steps=15, tolerance=0.05)
+            candidates.append(Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws)))
+            start = mode.coefficients
+        return candidates
+
+    for sides in map(np.array, ([1], [-1], [1, -1])):
+        free = descend(sides, [_FREE] * len(sides))
+        found += free
+        best = max((candidate.mode for candidate in free), key=lambda mode: mode.log_evidence)
+        steep = best.coefficients[-len(sides) :] < _STEEP
+        if steep.any() and best.log_evidence > rival - _HOPELESS:
+            found += descend(sides, [_JUMP if jump else _FREE for jump in steep])
+    return found
