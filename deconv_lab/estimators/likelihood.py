@@ -11,33 +11,15 @@ from deconv_lab._types import Array
 from deconv_lab.core.distribution import Distribution, Tents
 from deconv_lab.core.grid import difference
 from deconv_lab.core.likelihood import posterior
-from deconv_lab.core.likelihood.models import Average, Models
 from deconv_lab.core.likelihood.pilot import Pilot, midpoints
-from deconv_lab.core.likelihood.readings import Pool, blur_of, fluctuations, strata
-from deconv_lab.core.likelihood.scoring import Counts
+from deconv_lab.core.likelihood.readings import blur_of, fluctuations
+from deconv_lab.core.likelihood.strata import Stratum, fit_strata
 from deconv_lab.core.sample import Sample
 from deconv_lab.estimators.base import Draws, Estimate, Settings
 from deconv_lab.limits import require_memory
 
 _REDRAWS = {1: 40, 2: 16}  # Copies of a learned noise law behind the draws.
 _SLICES = 64  # Quantiles that stand for one row's posterior.
-
-
-@dataclass(frozen=True, eq=False)
-class Stratum:
-    """Rows that share one distribution of X, and its fit."""
-
-    pools: Sequence[Pool]
-    share: float
-    average: Average
-
-    @classmethod
-    def fit(cls, sample: Sample, pools: Sequence[Pool], models: Models) -> "Stratum":
-        masses = np.concatenate([pool.count(sample.masses) for pool in pools])
-        share = float(masses.sum())
-        chances = np.vstack([pool.chances(sample, models.spline.edges) for pool in pools])
-        chances /= share
-        return cls(pools, share, models.average(Counts(sample.n * masses, chances)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,13 +51,11 @@ class LikelihoodEstimate(Estimate):
         if isinstance(previous, cls) and previous.sample is sample:
             edges, fitted = previous.edges, previous.strata
         else:
-            models = Models(sample, pilots)
-            edges = models.spline.edges
-            fitted = tuple(Stratum.fit(sample, pools, models) for pools in strata(sample, pilots))
+            edges, fitted = fit_strata(sample, pilots)
         distribution = Distribution(*_on_knots(edges, _mixed(fitted)))
         if settings.grid is not None:
             distribution = _regridded(distribution, edges, settings.grid)
-        largest = max(fitted, key=lambda stratum: stratum.share).average
+        largest = fitted[0].average
         return cls(
             sample=sample,
             settings=settings,

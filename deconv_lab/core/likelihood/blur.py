@@ -13,7 +13,9 @@ from deconv_lab.core.likelihood.pilot import midpoints
 
 _NODES = {1: 2048, 2: 256}  # On each axis of a lattice.
 _PERIOD = {1: 48.0, 2: 28.0}  # Of the finest lattice, in sds.
-_WIDENING = {1: 16, 2: 8}  # From one lattice to the next.
+_WIDENING = {1: 16, 2: 4}  # From one lattice to the next.
+_RIPPLE = 1e-4  # Negative mass that is worth curing.
+_PROJECTIONS = 20
 _NEGLIGIBLE = 1e-7  # Mass that may lie beyond the last lattice.
 
 
@@ -31,15 +33,14 @@ class Blur:
         nodes, widening = _NODES[d], _WIDENING[d]
         inner = np.arange(-nodes // 4, nodes // 4) + 0.5  # The half of a period that wrapping round spares.
         outer = inner[np.abs(inner) > nodes / 4 / widening + 0.5]
+        outer = np.r_[outer[outer < 0][::d], outer[outer > 0][::-d]]
         steps = [[max(sd, 1e-7) * _PERIOD[d] / nodes] for sd in sds]
         tables = {(0,) * d: _lattice_cdf(characteristic, [step[0] for step in steps])}
         for j, step in enumerate(steps):
-            margin = tables[(0,) * d][tuple(slice(None) if k == j else -1 for k in range(d))]
-            while (
-                step[-1] * nodes / 4 < reach[j] and abs(1 - margin[3 * nodes // 4] + margin[nodes // 4]) > _NEGLIGIBLE
-            ):
+            cdf = np.moveaxis(tables[(0,) * d], j, 0)
+            while step[-1] * nodes / 4 < reach[j] and _spills(cdf):
                 step.append(step[-1] * widening)
-                margin = _lattice_cdf(lambda t, j=j: characteristic(*(t * (k == j) for k in range(d))), step[-1:])
+                cdf = _lattice_cdf(lambda t, j=j: characteristic(*(t * (k == j) for k in range(d))), step[-1:])
         places = [[inner] + [outer] * (len(step) - 1) for step in steps]
         blocks = np.empty([len(step) for step in steps], dtype=object)
         for levels in itertools.product(*(range(len(step)) for step in steps)):
@@ -77,6 +78,12 @@ class Blur:
         return chances.reshape(len(first) * len(second), -1)
 
 
+def _spills(cdf: Array) -> bool:
+    """Whether the outer half of a lattice's first axis holds more mass than its ripples account for."""
+    outer = np.delete(difference(cdf), slice(len(cdf) // 4, 3 * len(cdf) // 4), axis=0)
+    return bool(outer.sum() > _NEGLIGIBLE - 3 * outer[outer < 0].sum())
+
+
 def _lattice_cdf(characteristic: Callable[..., Array], steps: Sequence[float]) -> Array:
     """The CDF, wrapped round one period centred on 0, half a step above each node of a lattice."""
     d = len(steps)
@@ -85,4 +92,19 @@ def _lattice_cdf(characteristic: Callable[..., Array], steps: Sequence[float]) -
     spectrum = np.conj(characteristic(*(angle / step for angle, step in zip(angles, steps))))
     for angle in angles:  # A taper that is flat at 0, and so adds no variance.
         spectrum = spectrum * np.exp(-((angle / 1.7) ** 4))
-    return accumulate(fft.fftshift(fft.irfftn(spectrum, (nodes,) * d)))
+    masses = fft.irfftn(spectrum, (nodes,) * d)
+    if not spectrum.all() and masses[masses < 0].sum() < -_RIPPLE:
+        masses = _completed(masses, spectrum)
+    return accumulate(fft.fftshift(masses))
+
+
+def _completed(masses: Array, spectrum: Array) -> Array:
+    """Masses without the ripples that come of a characteristic function's being cut off, as an empirical one is.
+
+    They keep `spectrum` wherever it is not 0, and are all but non-negative: accelerated alternating projections.
+    """
+    known, ahead = spectrum != 0, masses
+    for k in range(_PROJECTIONS):
+        last, masses = masses, fft.irfftn(np.where(known, spectrum, fft.rfftn(np.maximum(ahead, 0))), masses.shape)
+        ahead = masses + k / (k + 3) * (masses - last)
+    return masses

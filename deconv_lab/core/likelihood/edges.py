@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from deconv_lab._types import Array
-from deconv_lab.core.likelihood.scoring import Candidate, Counts, Dense, Prior, climb
+from deconv_lab.core.likelihood.scoring import Candidate, Counts, Dense, Mode, Prior, climb
 from deconv_lab.core.likelihood.smooth import Penalty
 from deconv_lab.core.likelihood.spline import Spline
 
 _SMOOTHINGS = {1e3: 1.2, 100.0: -1.5}  # Of second differences, each with its log prior odds.
 _JUMP_ODDS = -1.3
+_SHIFTS = ndtri((np.arange(48) + 0.5) / 48)[:, None]
 _FREE, _JUMP = (0.0, 1.0), (-8.0, 0.1)  # The mean and sd of log α, for an edge of any power and for a jump.
 _HOPELESS = 5.0  # A jump is not tried where the free edge's log evidence is this far below the rival's,
 _STEEP = 0.3  # nor where its log α is above this.
@@ -53,7 +55,9 @@ def fits(data: Counts, penalty: Penalty, masses: Array, scale: float, rival: flo
         for smoothing, odds in _SMOOTHINGS.items():
             precision[:size, :size] = penalty.even(smoothing).precision
             mode = climb(data, family, Prior(mean, precision.copy()), start, steps=15, tolerance=0.05)
-            candidates.append(Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws)))
+            candidates.append(
+                Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), _smeared(mode, edges, size))
+            )
             start = mode.coefficients
         return candidates
 
@@ -65,3 +69,22 @@ def fits(data: Counts, penalty: Penalty, masses: Array, scale: float, rival: flo
         if steep.any() and best.log_evidence > rival - _HOPELESS:
             found += descend(sides, [_JUMP if jump else _FREE for jump in steep])
     return found
+
+
+def _smeared(mode: Mode, cells: Array, size: int) -> Array:
+    """The masses averaged over where each edge may lie, so that an edge is drawn no sharper than it is known.
+
+    A shift of an edge stretches the distribution between it and the median. Only the doubt that is left when α is
+    fixed counts, since a further edge with a higher power is much the same curve.
+    """
+    running, count = np.r_[0, np.cumsum(mode.masses)], (len(mode.coefficients) - size) // 2
+    median = np.interp(0.5, running, cells)
+    covariance = mode.solve(np.eye(len(mode.coefficients))[:, size:])[size:]
+    for k, place in enumerate(mode.coefficients[size : size + count]):
+        variance = covariance[k, k] - covariance[k, k + count] ** 2 / covariance[k + count, k + count]
+        low, high = (cells[0], median) if place < median else (median, cells[-1])
+        sd = min(np.sqrt(max(variance, 0)), (place - low) / 2.5, (high - place) / 2.5)
+        if sd > 0:
+            stretch = np.interp(cells, [low, place, high], [0, sd, 0])
+            running = np.interp(cells + _SHIFTS * stretch, cells, running).mean(axis=0)
+    return np.maximum(np.diff(running), 0)

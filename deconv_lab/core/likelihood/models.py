@@ -8,8 +8,8 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.core.likelihood import edges, peaks, smooth
 from deconv_lab.core.likelihood.pilot import Pilot
-from deconv_lab.core.likelihood.scoring import Candidate, Counts
-from deconv_lab.core.sample import Sample
+from deconv_lab.core.likelihood.scoring import Candidate, Counts, Mode
+from deconv_lab.core.likelihood.spline import Spline
 
 _RUNG_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
 _ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # and of the one with local smoothings, whose evidence is flattered by their choice.
@@ -28,12 +28,12 @@ class Average:
 
     @property
     def masses(self) -> Array:
-        return self.weights @ np.array([candidate.mode.masses for candidate in self.candidates])
+        return self.weights @ np.array([candidate.masses for candidate in self.candidates])
 
     @property
     def centre(self) -> Array:
         """The mean of the draws."""
-        return self.draw_weights @ np.array([candidate.mode.masses for candidate in self.candidates])
+        return self.draw_weights @ np.array([candidate.masses for candidate in self.candidates])
 
     def draws(self, errors: Array, rng: np.random.Generator) -> Array:
         """Masses refitted, to first order, to counts with each row of `errors` added, under a prior redrawn too.
@@ -47,20 +47,21 @@ class Average:
             mode, rows = self.candidates[k].mode, np.flatnonzero(chosen == k)
             pulls = mode.prior.root @ rng.standard_normal((len(mode.coefficients), len(rows)))
             changes = mode.derivative.changes(mode.solve(mode.scores.T @ errors[rows].T + pulls).T)
-            result[rows] = mode.masses * (1 + changes - (changes @ mode.masses)[:, None])
+            result[rows] = self.candidates[k].masses + mode.masses * (changes - (changes @ mode.masses)[:, None])
         return result
 
 
 class Models:
     """Every model that is tried on a sample. They share one set of cells for X."""
 
-    def __init__(self, sample: Sample, pilots: Sequence[Pilot]) -> None:
+    def __init__(self, spline: Spline, pilots: Sequence[Pilot]) -> None:
         self.pilots = pilots
-        self.spline = smooth.spline_for(sample, pilots)
+        self.spline = spline
         self.penalty = smooth.Penalty(self.spline, pilots, 3)
 
-    def average(self, data: Counts) -> Average:
-        d, rungs = len(self.pilots), smooth.ladder(data, self.penalty)
+    def average(self, data: Counts, rungs: dict[float, Mode]) -> Average:
+        """Fit the other families, starting from the best of the splines in `rungs`, and weigh them all."""
+        d = len(self.pilots)
         evidence = np.array([mode.log_evidence for mode in rungs.values()])
         top = int(np.argmax(evidence))
         smoothing, best = list(rungs.items())[top]

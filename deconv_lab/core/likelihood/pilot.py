@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.core.grid import Axis, rebin
+from deconv_lab.core.fourier import transform
 from deconv_lab.core.sample import Sample
+from deconv_lab.noise.algebra import marginal
 
 LEVELS = 400  # Quantiles that describe a column.
+OFFSET = 1.317e-6  # Keeps levels off whole numbers of rows, where rounding error would decide between two readings.
 _GROWTH = 0.3  # The most by which a spacing grows per unit of distance: tails cost knots logarithmically.
 _ADAPTATION = 0.3  # The power of the data's sparsity that spacings follow.
 _SPREAD_Z = 2.5  # Standard errors by which the data must be wider than the noise, at the best of a few frequencies.
@@ -27,12 +29,13 @@ class Pilot:
     @classmethod
     def of(cls, sample: Sample, column: int) -> "Pilot":
         axis = sample.axes[column]
-        layers = sample.masses.sum(axis=tuple(j + 1 for j in range(sample.dimension) if j != column))
+        layers = sample.margin(column)
         running = np.cumsum(layers.sum(axis=0))
-        readings = axis.nodes[np.searchsorted(running[:-1] / running[-1], np.linspace(1e-12, 1 - 1e-12, LEVELS + 1))]
+        levels = np.linspace(OFFSET, 1 - OFFSET / 2, LEVELS + 1)
+        readings = axis.nodes[np.searchsorted(running[:-1], levels * running[-1])] + axis.step * (levels - 0.5)
         sds = np.array([noise.sd[column] for noise in sample.noises])
         order = np.argsort(sds)
-        noise = float(sds[order][np.searchsorted(np.cumsum(sample.shares[order]), 0.25)])
+        noise = float(sds[order][np.searchsorted(np.cumsum(sample.shares[order]), 0.25 + OFFSET)])
         kept, scale, spread = _beyond_noise(sample, column, layers)
         centre = readings[LEVELS // 2]
         values = readings - np.clip((1 - kept) * (readings - centre), -3 * noise, 3 * noise)
@@ -49,11 +52,9 @@ def _beyond_noise(sample: Sample, column: int, layers: Array) -> tuple[float, fl
     All come from |φ_Y(t)| / |φ_ε(t)|, which is 1 if X is constant, and needs no moment of either law.
     """
     axis, t = sample.axes[column], np.array([0.35, 0.7, 1.0, 1.4, 2.8])
-    coarse = Axis(axis.low, axis.high, int(min(axis.size, 2 + 50 * (axis.high - axis.low))))
-    waves = np.exp(1j * np.outer(coarse.nodes, t))
-    seen = rebin(layers, 1, axis.nodes, coarse) @ waves / np.sinc(t * coarse.step / (2 * np.pi)) ** 2
-    at = [t * (j == column) for j in range(sample.dimension)]
-    single, double = (np.array([noise.characteristic(*(k * u for u in at)) for noise in sample.noises]) for k in (1, 2))
+    seen = transform(layers, [axis], [t])
+    laws = [marginal(noise, column) for noise in sample.noises]
+    single, double = (np.array([law.characteristic(k * t) for law in laws]) for k in (1, 2))
     if sample.rounded[column]:
         single = single * np.sinc(t * sample.steps[column] / (2 * np.pi))
     shares, power = sample.shares, np.abs(single) ** 2
@@ -61,7 +62,7 @@ def _beyond_noise(sample: Sample, column: int, layers: Array) -> tuple[float, fl
     ratio = np.abs(np.sum(single.conj() * seen, axis=0)) / expected
     variance = shares @ ((power + (single.conj() ** 2 * double).real) / 2 - power**2)
     error = np.sqrt(np.maximum(variance, 1e-12) / sample.n) / expected
-    spread = bool(np.max((1 - ratio) / error) > _SPREAD_Z)
+    spread = bool(np.max((1 - ratio) / error) > _SPREAD_Z) or not any(noise.sd[column] for noise in sample.noises)
     best = np.argmin(error[1:4] / t[1:4] ** 2) + 1
     loss = np.clip(max(-np.log(max(ratio[best], 1e-3)), 2 * error[best]), 1e-4, t[best] ** 2 / 2)
     whole = loss - np.log(expected[best]) / 2
@@ -81,7 +82,7 @@ def graded(
     x = np.unique(
         np.clip(np.r_[centre + scale * np.sinh(np.linspace(*reach, 200)), quantiles[::4], low, high], low, high)
     )
-    count = int(LEVELS * np.clip(2 / np.sqrt(n), 0.01, 0.3))
+    count = int(LEVELS * np.clip(2 / np.sqrt(n), 0.01, 0.3) + OFFSET)
     # The radius round each point that holds `count` levels, from the window of levels that is centred on it.
     middles, radii = (quantiles[count:] + quantiles[:-count]) / 2, (quantiles[count:] - quantiles[:-count]) / 2
     radius = np.interp(x, middles, radii) + np.maximum(middles[0] - x, 0) + np.maximum(x - middles[-1], 0)

@@ -10,15 +10,16 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.core.grid import Axis
 from deconv_lab.core.likelihood.blur import Blur
-from deconv_lab.core.likelihood.pilot import Pilot, graded
+from deconv_lab.core.likelihood.pilot import OFFSET, Pilot, graded
 from deconv_lab.core.sample import Sample
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
 
 _CELLS = {1: 160, 2: 40}  # The most on one axis.
-_STEP = {1: 0.05, 2: 0.14}
+_STEP = {1: 0.05, 2: 0.14}  # Their width in the middle, in sds of the readings.
 _POOLS = {1: 6, 2: 3}  # Layers of like noise are pooled into this many at most, under the mixture of their laws.
+_STRATA = {1: 12, 2: 4}  # The same for layers that differ in X, and so are fitted apart.
 _STRAY = 1e-12  # The density of readings that nothing explains, so that no one of them can veto a fit.
 
 
@@ -79,7 +80,7 @@ class Pool:
     gather: "sparray"  # (kept cells + 1, nodes of one layer)
 
     @classmethod
-    def of(cls, sample: Sample, pilots: Sequence[Pilot], layers: Array, coarseness: float) -> "Pool":
+    def of(cls, sample: Sample, pilots: Sequence[Pilot], layers: Array, fineness: float) -> "Pool":
         from scipy.sparse import csr_array, kron, vstack
 
         d, cells = sample.dimension, []
@@ -93,13 +94,13 @@ class Pool:
                 axis.high + margin,
                 scale=1,
                 n=sample.n,
-                step=_STEP[d] * coarseness,
+                step=_STEP[d] / fineness,
                 least=least,
-                most=int(_CELLS[d] / coarseness),
+                most=int(_CELLS[d] * min(fineness, 2)),
             )
             cells.append(Cells.of(axis, edges, step, rounded))
         gather = csr_array(reduce(lambda a, b: kron(a, b, format="csr"), [c.shares for c in cells]))
-        near = (gather @ sample.masses[layers].sum(axis=0).ravel() > 0).reshape([len(c.edges) - 1 for c in cells])
+        near = (gather @ sample.masses[layers].sum(axis=0).ravel() > 1e-14).reshape([len(c.edges) - 1 for c in cells])
         for j in range(d):
             near = near | np.roll(near, 1, axis=j) | np.roll(near, -1, axis=j)
         kept = np.flatnonzero(near | (d == 1))
@@ -125,15 +126,15 @@ class Pool:
         return chances
 
 
-def strata(sample: Sample, pilots: Sequence[Pilot]) -> list[list[Pool]]:
-    """For each set of rows that share a distribution of X, its pools."""
+def pooled(sample: Sample, pilots: Sequence[Pilot], fineness: float) -> list[list[Pool]]:
+    """The pools of each set of rows that share a distribution of X, the heaviest set first."""
     sizes = np.array([np.prod(noise.sd + 0.05) for noise in sample.noises])
     layers = np.array([k for k in np.argsort(sizes, kind="stable") if sample.shares[k] > 0])
     if sample.entangled:
-        runs = _runs(sample, layers, 2 * _POOLS[sample.dimension])
-        return [[Pool.of(sample, pilots, run, 1)] for run in runs]
+        runs = sorted(_runs(sample, layers, _STRATA[sample.dimension]), key=lambda run: -sample.shares[run].sum())
+        return [[Pool.of(sample, pilots, run, fineness)] for run in runs]
     runs = _runs(sample, layers, _POOLS[sample.dimension])
-    return [[Pool.of(sample, pilots, run, len(runs) ** 0.25) for run in runs]]
+    return [[Pool.of(sample, pilots, run, fineness / len(runs) ** 0.25) for run in runs]]
 
 
 def _runs(sample: Sample, layers: Array, most: int) -> list[Array]:
@@ -141,7 +142,7 @@ def _runs(sample: Sample, layers: Array, most: int) -> list[Array]:
     if len(layers) <= most:
         return list(layers[:, None])
     shares = sample.shares[layers]
-    labels = np.floor(most * (np.cumsum(shares) - shares / 2))
+    labels = np.floor(most * (np.cumsum(shares) - shares / 2) - OFFSET)
     return np.split(layers, np.flatnonzero(np.diff(labels)) + 1)
 
 

@@ -90,6 +90,11 @@ class Candidate:
     family: str
     mode: Mode
     log_odds: float
+    mean: Array | None = None  # Masses nearer to the posterior mean, where that looks unlike the mode.
+
+    @property
+    def masses(self) -> Array:
+        return self.mode.masses if self.mean is None else self.mean
 
     @property
     def score(self) -> float:

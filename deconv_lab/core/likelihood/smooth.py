@@ -14,22 +14,22 @@ from deconv_lab.core.likelihood.spline import Spline
 from deconv_lab.core.sample import Sample
 
 _GAPS = {1: 70, 2: 18}  # The most on one axis.
-_PARTS = {1: 4, 2: 3}
+_PARTS = {1: 4, 2: 3}  # Cells of X in each gap.
 _STEP = {1: 0.16, 2: 0.33}  # Between the central knots, in sds of X.
 _VAGUE = 2.0  # The prior sd of the polynomial that a penalty leaves free, in units of X's sd.
 _FIRST = {1: 16.0, 2: 1.0}  # The smoothing that is tried first.
-_RATIO = 4.0
+_RATIO = 4.0  # From one smoothing to the next.
 _HOPELESS = 5.0  # A ladder ends when the log evidence has fallen this far below its best.
-_ROUNDS = {1: 6, 2: 5}
+_ROUNDS = {1: 6, 2: 5}  # Updates of the local smoothings.
 _ANCHOR = 0.05  # The degrees of freedom by which each local smoothing leans to the global one.
-_REACH = 0.8
+_REACH = 0.8  # How far, in knots, a local smoothing looks to its neighbours.
 
 
-def spline_for(sample: Sample, pilots: Sequence[Pilot]) -> Spline:
+def spline_for(sample: Sample, pilots: Sequence[Pilot], fineness: float) -> Spline:
     """Knots that cover the readings within the support, as close as the data could tell apart."""
     d, knots = sample.dimension, []
     for axis, pilot, (floor, ceiling), step in zip(sample.axes, pilots, sample.support, sample.steps):
-        margin = 0.5 * pilot.scale + step / 2
+        margin = (0.5 + 4 / np.sqrt(sample.n)) * pilot.scale + step / 2
         low, high = max(floor, min(axis.low, ceiling) - margin), min(ceiling, max(axis.high, floor) + margin)
         scale = min(pilot.scale, (high - low) / 3)
         knots.append(
@@ -39,9 +39,9 @@ def spline_for(sample: Sample, pilots: Sequence[Pilot]) -> Spline:
                 high,
                 scale=scale,
                 n=sample.n,
-                step=_STEP[d] * scale * min(1, (sample.n / 1e4) ** -0.1),
+                step=_STEP[d] * scale * min(1, (sample.n / 1e4) ** -0.1) / fineness,
                 least=max(min(pilot.noise, scale) / 5, step / 4, axis.step),
-                most=_GAPS[d],
+                most=int(_GAPS[d] * fineness**0.5),
             )
         )
     return Spline(knots, _PARTS[d])

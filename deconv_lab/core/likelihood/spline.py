@@ -12,14 +12,15 @@ from deconv_lab.core.grid import contract
 from deconv_lab.core.likelihood.pilot import midpoints, subdivide
 
 
-def _extended(knots: Array) -> Array:
+def extended(knots: Array) -> Array:
+    """The knots, with the three more at each end that cubic B-splines need."""
     more = np.arange(1, 4)
     return np.r_[knots[0] - (knots[1] - knots[0]) * more[::-1], knots, knots[-1] + (knots[-1] - knots[-2]) * more]
 
 
 def basis(knots: Array, x: Array) -> Array:
     """The (points, len(knots) + 2) values of the cubic B-splines, by the Cox–de Boor recursion."""
-    t = _extended(knots)
+    t = extended(knots)
     values = np.eye(len(t) - 1)[3 + np.searchsorted(knots[1:-1], x, side="right")]
     for degree in (1, 2, 3):
         rise = (x[:, None] - t[:-degree]) / (t[degree:] - t[:-degree])
@@ -29,7 +30,7 @@ def basis(knots: Array, x: Array) -> Array:
 
 def derivatives(knots: Array) -> list[tuple[Array, Array]]:
     """For orders 0 to 3: the matrix from a spline's coefficients to its derivative's, and where each of those acts."""
-    t, matrix, result = _extended(knots), np.eye(len(knots) + 2), []
+    t, matrix, result = extended(knots), np.eye(len(knots) + 2), []
     for width in (4, 3, 2, 1):
         result.append((matrix, (t[width:] + t[:-width]) / 2))
         t = t[1:-1]

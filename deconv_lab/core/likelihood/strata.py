@@ -1,0 +1,53 @@
+"""The whole fit: every stratum of rows, on cells as fine as the data call for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.core.likelihood import smooth
+from deconv_lab.core.likelihood.models import Average, Models
+from deconv_lab.core.likelihood.pilot import Pilot
+from deconv_lab.core.likelihood.readings import Pool, pooled
+from deconv_lab.core.likelihood.scoring import Counts
+from deconv_lab.core.sample import Sample
+
+_FINENESS = {1: (1, 2, 4), 2: (1,)}
+_STRAINED = 0.2  # A best smoothing below this means that the data want more knots.
+
+
+@dataclass(frozen=True, eq=False)
+class Stratum:
+    """Rows that share one distribution of X, their share of all the rows, and their fit."""
+
+    pools: Sequence[Pool]
+    share: float
+    average: Average
+
+
+def fit_strata(sample: Sample, pilots: Sequence[Pilot]) -> tuple[tuple[Array, ...], tuple[Stratum, ...]]:
+    """The edges of the cells of X, and the fit of each stratum on them, the largest first."""
+    knots = 0
+    for fineness in _FINENESS[sample.dimension]:
+        spline = smooth.spline_for(sample, pilots, fineness)
+        if sum(spline.sizes) < 1.2 * knots:  # The noise or the rounding hides anything finer.
+            break
+        knots, models = sum(spline.sizes), Models(spline, pilots)
+        largest, *others = pooled(sample, pilots, fineness)
+        data = _counts(sample, largest, spline.edges)
+        rungs = smooth.ladder(data, models.penalty)
+        if max(rungs, key=lambda smoothing: rungs[smoothing].log_evidence) >= _STRAINED:
+            break
+    strata = [Stratum(largest, data.n / sample.n, models.average(data, rungs))]
+    for pools in others:
+        data = _counts(sample, pools, models.spline.edges)
+        strata.append(Stratum(pools, data.n / sample.n, models.average(data, smooth.ladder(data, models.penalty))))
+    return models.spline.edges, tuple(strata)
+
+
+def _counts(sample: Sample, pools: Sequence[Pool], edges: Sequence[Array]) -> Counts:
+    masses = np.concatenate([pool.count(sample.masses) for pool in pools])
+    chances = np.vstack([pool.chances(sample, edges) for pool in pools])
+    chances /= masses.sum()
+    return Counts(sample.n * masses, chances)
