@@ -1,1 +1,70 @@
-"""The distribution of X from noisy readings Y = X + ε."""
+"""The distribution of what you meant to measure, from noisy measurements. Start with `deconvolve`."""
+
+import importlib
+from typing import Any
+
+from deconv_lab import datasets
+from deconv_lab.api import deconvolve
+from deconv_lab.core.kernels import HigherOrder
+from deconv_lab.inputs.frame import BoxCox
+from deconv_lab.noise import (
+    Correlated,
+    ExpPower,
+    FromCharacteristic,
+    FromSample,
+    Gamma,
+    Laplace,
+    Noise,
+    NoNoise,
+    Normal,
+    StudentT,
+    SymmetricGamma,
+    Uniform,
+)
+from deconv_lab.results.fit import Fit
+from deconv_lab.results.transport import wasserstein
+
+__all__ = [
+    "BoxCox",
+    "Correlated",
+    "ExpPower",
+    "Fit",
+    "FromCharacteristic",
+    "FromSample",
+    "Gamma",
+    "HigherOrder",
+    "Laplace",
+    "NoNoise",
+    "Noise",
+    "Normal",
+    "StudentT",
+    "SymmetricGamma",
+    "Uniform",
+    "datasets",
+    "deconvolve",
+    "simulate",
+    "theory",
+    "wasserstein",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """What few users need is loaded on first use."""
+    if name == "theory":
+        return importlib.import_module("deconv_lab.theory")
+    if name == "simulate":
+        return importlib.import_module("deconv_lab.theory.simulation").simulate
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("deconv_lab")
+    raise AttributeError(f"module 'deconv_lab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext deconv_lab` calls."""
+    from deconv_lab.notebook.magic import load
+
+    load(shell)

@@ -2,6 +2,9 @@
 
 MEMORY_BYTES = 2**30
 JOINT_COLUMNS = 4
+FEWEST_ROWS = 5
+MOST_COLUMNS = 10_000
+MOST_GROUPS = 50
 
 
 def require_memory(size: float, what: str, cure: str) -> None:

@@ -107,6 +107,16 @@ class Distribution:
         """The density: the derivative of `cdf`."""
         return self._evaluate(x, self.masses, Tents.density_terms)
 
+    def prob(self, lower: Array, upper: Array) -> Array:
+        """The mass of each box between (m, d) corners, which may be infinite. An empty box has none."""
+        upper = np.maximum(lower, upper)
+        total = np.zeros(len(lower))
+        for corner in itertools.product((False, True), repeat=self.dimension):
+            total += (-1) ** sum(corner) * self._evaluate(
+                np.where(corner, lower, upper), self._running, Tents.cdf_terms
+            ).ravel()
+        return np.clip(total, 0, 1)
+
     def cdf_grid(self, axes: Sequence[Array]) -> Array:
         """`cdf` on the product of one vector of points for each column."""
         return contract(self.masses, [tents.below(x) for tents, x in zip(self.tents, axes)])

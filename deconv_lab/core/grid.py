@@ -9,6 +9,8 @@ import numpy as np
 
 from deconv_lab._types import Array
 
+_RUN = 2**15  # Points binned at a time, so that the temporaries stay in cache.
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -57,6 +59,12 @@ def deposit(
 
     With `layers`, the table has a leading axis, and each point goes to its own layer.
     """
+    if len(columns[0]) > _RUN:
+        for start in range(0, len(columns[0]), _RUN):
+            run = slice(start, start + _RUN)
+            some_weights, some_layers = (None if side is None else side[run] for side in (weights, layers))
+            deposit(table, axes, [x[run] for x in columns], some_weights, some_layers)
+        return
     cells = [axis.locate(x) for axis, x in zip(axes, columns)]
     shape = [axis.size for axis in axes]
     flat = table.reshape(-1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -53,7 +54,7 @@ class Sample:
     def dimension(self) -> int:
         return len(self.axes)
 
-    @property
+    @cached_property
     def shares(self) -> Array:
         """Each layer's share of the weight."""
         return self.masses.reshape(len(self.masses), -1).sum(axis=1)
@@ -62,6 +63,10 @@ class Sample:
     def learned(self) -> bool:
         """Whether the noise was estimated, and so is uncertain itself."""
         return any(noise.learned for noise in self.noises)
+
+    def margin(self, column: int) -> Array:
+        """The (layers, size) masses along one column."""
+        return self.masses.sum(axis=tuple(j + 1 for j in range(self.dimension) if j != column))
 
     def redrawn(self, seed: int) -> "Sample":
         """The same rows with the noise law that another sample might have taught. Stated laws stay as they are."""

@@ -1,7 +1,9 @@
 """What every noise law offers."""
 
 import math
+import reprlib
 from abc import ABC, abstractmethod
+from numbers import Real
 
 import numpy as np
 
@@ -44,6 +46,16 @@ class Noise(ABC):
         return bool(np.isinf(self.beta).any())
 
     @property
+    def may_vanish(self) -> bool:
+        """Whether φ can have zeros, which no Fourier method can divide by."""
+        return False
+
+    @property
+    def per_row(self) -> bool:
+        """Whether this stands for a different law in each row."""
+        return False
+
+    @property
     def learned(self) -> bool:
         """Whether the law was estimated from data."""
         return False
@@ -64,3 +76,13 @@ class Noise(ABC):
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         raise ValueError(f"{self!r} cannot be sampled: only its characteristic function is known.")
+
+
+def positive(name: str, value: object, *, zero: bool = False) -> float:
+    """`value` as a finite float above 0 (or at 0, if allowed)."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be one number; got {reprlib.repr(value)}.")
+    number = float(value)
+    if not (math.isfinite(number) and (number > 0 or (zero and number == 0))):
+        raise ValueError(f"{name} must be a finite number {'of at least' if zero else 'above'} 0; got {number}.")
+    return number

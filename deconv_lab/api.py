@@ -1,0 +1,104 @@
+"""The one entry point."""
+
+import copy
+from typing import Any
+
+from deconv_lab.inputs.source import PER_ROW
+from deconv_lab.results.fit import Fit
+from deconv_lab.results.job import Job
+
+
+def deconvolve(
+    data: Any,
+    noise: Any,
+    *,
+    method: str = "kernel",
+    target: str | None = None,
+    bandwidth: Any = None,
+    kernel: Any = None,
+    penalty: float | str | None = None,
+    projection: str | None = None,
+    independent: bool = False,
+    weights: Any = None,
+    counts: Any = None,
+    support: Any = None,
+    transform: Any = None,
+    grid: Any = None,
+    blend: bool | None = None,
+    noise_scale: str | None = None,
+    noise_factor: float | None = None,
+    reference: str | int | None = None,
+    clusters: Any = None,
+    strata: Any = None,
+    groups: Any = None,
+    threshold: Any = None,
+    units: Any = None,
+) -> Fit:
+    """Estimate the distribution of X from noisy readings Y = X + ε.
+
+    Time is linear in the number of rows. A joint fit takes up to 4 columns ("pointwise" 3, "likelihood" 2), and an
+    independent fit any number. Rows with missing values are left out and counted. None means the method's default.
+
+    Parameters
+    ----------
+    data : list, array, Series or DataFrame (pandas, polars or Dask), of shape (n,) or (n, d)
+        The readings. With replicates, a column for each repeat, or a dict of such tables for several quantities.
+    noise : law, list of one law for each column, or "replicates"
+        Such as Normal(sd=0.5), Laplace(sd=table["error"]) or FromSample(blanks).
+    method : "kernel", "pointwise" or "likelihood"
+        The fastest; a density with sharp and broad parts; or the most accurate.
+    target : "cdf" or "density"
+        What the smoothing is tuned for.
+    bandwidth : number, one for each column, or a matrix
+        In the data's units, or the transform's. By default it is chosen by the Goldenshluger–Lepski rule.
+    kernel : "flat-top", "second-order", "sinc" or HigherOrder(order), or one for each column
+    penalty : number or "paper"
+        A multiple of the rule's calibrated constant (more is smoother), or the paper's own rule.
+    projection : "l2" or "l1"
+        The norm in which the estimate is moved to the nearest true distribution.
+    independent : bool
+        Fit each column alone, and multiply.
+    weights : one number for each row, or a column's name
+        Sampling weights. A Series is matched to the data by index.
+    counts : one whole number for each row, or a column's name
+        How often each row occurred.
+    support : (low, high), or one pair for each column
+        Bounds on X, in the data's units. None is an open end.
+    transform : "log", "sqrt" or BoxCox(power, shift), or one for each column
+        The scale on which the noise is additive. Results are still in the data's units.
+    grid : whole number, or one for each column
+        Nodes on each axis of the result.
+    blend : bool
+        For "pointwise": False gives the paper's exact choice at each point, which jumps.
+    noise_scale : "transformed" or "original"
+        The scale that a stated noise is on. Required with a transform.
+    noise_factor : number
+        Multiplies the size of the noise, to see how much the answer depends on it.
+    reference : a column's name or position
+        With replicates, the occasion that the others are shifted to match. By default the first.
+    clusters, strata : one label for each row, or a column's name
+        A survey's design, for the intervals.
+    groups : one label for each row, or a column's name
+        Also fit each group alone: see `Fit.groups` and `Fit.compare`.
+    threshold : number, or one for each column
+        The value whose share the summary, the panel and the report give.
+    units : text, or one for each column
+        Units of measurement, for labels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import deconv_lab as dl
+    >>> rng = np.random.default_rng(0)
+    >>> readings = rng.normal(10, 2, 20_000) + rng.laplace(0, 1, 20_000)
+    >>> fit = dl.deconvolve(readings, dl.Laplace(scale=1))
+    >>> print(f"{fit.cdf(8):.2f}, not {np.mean(readings <= 8):.2f}")
+    0.16, not 0.20
+    """
+    given = {name: value for name, value in locals().items() if value is not None and name not in ("data", "noise")}
+    given = {name: value if name in PER_ROW else copy.deepcopy(value) for name, value in given.items()}
+    if given.get("method") == "kernel":
+        del given["method"]
+    if given.get("independent") is False:
+        del given["independent"]
+    return Fit(Job.start(data, noise, given))

@@ -1,0 +1,219 @@
+"""The Goldenshluger–Lepski choice of a bandwidth for each column."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.core.grid import contract, mesh
+from deconv_lab.core.kernels import Kernel
+from deconv_lab.core.sample import Sample
+from deconv_lab.core.spectrum import Spectrum, refuse_zeros
+
+DISCOUNT = 1 / 3  # λ: differences between CDFs fade over three sd.
+# By dimension: the number of candidates on each axis, the smallest at first, and the most frequencies on an axis.
+_CANDIDATES = (48, 20, 11, 7)
+_SMALLEST = (0.03, 0.08, 0.13, 0.2)
+_FREQUENCIES = (4096, 192, 40, 16)
+_LARGEST = 1.0
+_PADDING = 6.0
+
+
+@dataclass(frozen=True)
+class Constants:
+    """Multiples of V: the one taken off each comparison, and the one added as the penalty."""
+
+    inner: float
+    outer: float
+
+
+# Set by benchmarks/calibrate.py, on signals that no reported figure uses.
+CONSTANTS = {"cdf": Constants(1.0, 1.0), "density": Constants(1.0, 1.0)}
+_CEILING = 0.25  # Candidates whose V is over this share of the norm of a typical signal are left out.
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The criterion at every candidate bandwidth.
+
+    `bandwidths` has a row for each admissible candidate, and `bias` (D), `penalty` (κV) and `criterion` (their sum)
+    an entry for each. The candidates are the cells of the grid `axes` where `admissible` holds; `surface` lays any
+    such array out on that grid.
+    """
+
+    axes: tuple[Array, ...]
+    admissible: Array
+    distances: Array  # B(h, h′), (candidates, candidates)
+    spread: Array  # V(h)
+    constants: Constants
+    constant: float = 1.0  # The user's multiple of `constants`.
+
+    @cached_property
+    def bandwidths(self) -> Array:
+        return np.column_stack([axis[index] for axis, index in zip(self.axes, np.nonzero(self.admissible))])
+
+    @cached_property
+    def bias(self) -> Array:
+        return np.maximum((self.distances - self.constant * self.constants.inner * self.spread).max(axis=1), 0)
+
+    @property
+    def penalty(self) -> Array:
+        return self.constant * self.constants.outer * self.spread
+
+    @property
+    def criterion(self) -> Array:
+        return np.asarray(self.bias + self.penalty)
+
+    @property
+    def choice(self) -> int:
+        """The position of the least criterion."""
+        return int(np.argmin(self.criterion))
+
+    @property
+    def bandwidth(self) -> Array:
+        return np.asarray(self.bandwidths[self.choice])
+
+    def at(self, constant: float) -> "Selection":
+        """The selection under another multiple of the calibrated penalty."""
+        return replace(self, constant=constant)
+
+    def surface(self, values: Array) -> Array:
+        """One value for each candidate, laid out on the grid `axes`, with NaN in the excluded cells."""
+        table = np.full(self.admissible.shape, np.nan)
+        table[self.admissible] = values
+        return table
+
+    def scaled(self, factors: Array) -> "Selection":
+        return replace(self, axes=tuple(axis * factor for axis, factor in zip(self.axes, factors)))
+
+
+def finest(sample: Sample) -> Array:
+    """The smallest bandwidths that the bins can serve."""
+    return np.array([axis.step / 2.2 for axis in sample.axes])
+
+
+def select(sample: Sample, kernels: Sequence[Kernel], target: str, constant: float | str) -> Selection:
+    """Compare all pairs of candidates, and look further down while the choice is near the smallest."""
+    index = sample.dimension - 1
+    periods = np.array([axis.high - axis.low + _PADDING for axis in sample.axes])
+    # A kernel whose transform falls early smooths more at the same h, so its candidates start lower.
+    u = np.linspace(0, 1, 65)
+    widths = np.array([min(1.0, 1.6 * float(np.mean(np.clip(kernel.transform(u), 0, 1)))) for kernel in kernels])
+    limit = np.maximum(finest(sample), periods / (2 * math.pi * _FREQUENCIES[index]))
+    floor = np.maximum(limit, np.array(sample.steps) / 4.5)  # Below this, rounded data would show as a comb.
+    smallest = np.maximum(_SMALLEST[index] * widths, floor)
+    refuse_zeros(sample, 1 / smallest)
+    while True:
+        lattice = _Lattice(sample, periods, smallest, target)
+        sound = lattice.sound()
+        if isinstance(constant, str):
+            selection = _by_the_paper(lattice, kernels, np.maximum(smallest, sound))
+        else:
+            low = np.maximum(smallest, sound)
+            high = np.maximum(_LARGEST * widths, 2 * low)
+            axes = [a * (b / a) ** np.linspace(0, 1, _CANDIDATES[index]) for a, b in zip(low, high)]
+            selection = _calibrated(lattice, kernels, axes, target)
+        near_edge = (selection.bandwidth < 1.6 * smallest) & (smallest > np.maximum(floor, sound))
+        if not near_edge.any():
+            return selection if isinstance(constant, str) or constant == 1 else selection.at(constant)
+        smallest = np.where(near_edge, np.maximum(smallest / (3 if index == 0 else 2), floor), smallest)
+
+
+def spread(sample: Sample, kernels: Sequence[Kernel], bandwidths: Array) -> Array:
+    """V, in the norm for the CDF, at each row of `bandwidths`."""
+    periods = np.array([axis.high - axis.low + _PADDING for axis in sample.axes])
+    lattice = _Lattice(sample, periods, bandwidths.min(axis=0), "cdf")
+    tapers = [lattice.tapers(kernels, h[:, None]) for h in bandwidths]
+    return np.sqrt([contract(lattice.variance, [taper**2 for taper in each]).item() for each in tapers])
+
+
+class _Lattice:
+    """The terms of B² and V² at the frequencies 2πk/period, folded onto k ≥ 0 since every kernel is even."""
+
+    def __init__(self, sample: Sample, periods: Array, smallest: Array, target: str) -> None:
+        self.sample = sample
+        self.t = [np.arange(int(p / (2 * math.pi * h)) + 2) * (2 * math.pi / p) for p, h in zip(periods, smallest)]
+        self.spectrum = Spectrum(sample, [np.concatenate([t, -t]) for t in self.t[:-1]] + self.t[-1:])
+        weights = []
+        for t, period in zip(self.t, periods):
+            weight = np.full(len(t), 2 / period) if target == "density" else 2 / period / (t**2 + DISCOUNT**2)
+            weight[0] /= 2
+            weights.append(weight)
+        weight = math.prod(mesh(weights))
+        self.power = weight * self._folded(np.abs(self.spectrum.values) ** 2)
+        self.variance = weight * self._folded(self.spectrum.variance)
+        self.typical = math.sqrt(math.prod(w @ np.exp(-(t**2)) for w, t in zip(weights, self.t)))
+
+    def _folded(self, table: Array) -> Array:
+        for j, t in enumerate(self.t[:-1]):
+            table = table.reshape(*table.shape[:j], 2, len(t), *table.shape[j + 1 :]).mean(axis=j)
+        return table
+
+    def tapers(self, kernels: Sequence[Kernel], axes: Sequence[Array] | Array) -> list[Array]:
+        return [kernel.transform(np.outer(h, t)) for kernel, h, t in zip(kernels, axes, self.t)]
+
+    def sound(self) -> Array:
+        """On each axis, the least bandwidth that keeps clear of frequencies where the model plainly fails.
+
+        No characteristic function exceeds 1. Where the estimate does, the readings have detail that the noise would
+        have wiped out, such as heaps on round numbers, and the rule would chase it.
+        """
+        bounds = np.zeros(len(self.t))
+        for j, t in enumerate(self.t):
+            line = tuple(slice(len(t)) if k == j else 0 for k in range(len(self.t)))
+            size, strength = np.abs(self.spectrum.values[line]), self.spectrum.strength[line]
+            wrong = size > 1.05 + 5 / np.sqrt(self.sample.n * np.maximum(strength, 1e-300))
+            if wrong.any():  # Go back to the trough before that peak.
+                bounds[j] = 1 / max(t[np.argmin(size[: np.argmax(wrong)])], 1.0)
+        return bounds
+
+    def distances(self, tapers: Sequence[Array], admissible: Array) -> Array:
+        """B(h, h′) = ‖K_h′ (1 − K_h) φ̂‖ for all admissible pairs, as three contractions."""
+        count = len(tapers)
+
+        def pairs(power: int) -> Array:
+            table = self.power
+            for taper in tapers:  # Each step eats a frequency axis, and appends one for h′ and one for h.
+                scaled = np.moveaxis(table, 0, -1)[..., None, :] * taper**2
+                table = (scaled.reshape(-1, taper.shape[1]) @ taper.T**power).reshape(*scaled.shape[:-1], len(taper))
+            return table
+
+        mixed = (pairs(2) - 2 * pairs(1)).transpose([*range(1, 2 * count, 2), *range(0, 2 * count, 2)])
+        kept = np.flatnonzero(admissible)
+        squares = mixed.reshape(admissible.size, -1)[kept][:, kept]
+        squares += contract(self.power, [taper**2 for taper in tapers])[admissible]
+        return np.sqrt(np.maximum(squares, 0))
+
+
+def _calibrated(lattice: _Lattice, kernels: Sequence[Kernel], axes: Sequence[Array], target: str) -> Selection:
+    tapers = lattice.tapers(kernels, axes)
+    spread = np.sqrt(contract(lattice.variance, [taper**2 for taper in tapers]))
+    admissible = spread <= max(_CEILING * lattice.typical, 1.5 * spread.min())
+    distances = lattice.distances(tapers, admissible)
+    return Selection(tuple(axes), admissible, distances, spread[admissible], CONSTANTS[target])
+
+
+def _by_the_paper(lattice: _Lattice, kernels: Sequence[Kernel], smallest: Array) -> Selection:
+    """Scricciolo's V(h) with constant 1, on her grid h = 1/k. A grid too large for all pairs is thinned evenly in log."""
+    sample = lattice.sample
+    betas = np.min([np.broadcast_to(noise.beta, sample.dimension) for noise in sample.noises], axis=0)
+    if not np.isfinite(betas).all():
+        raise ValueError(
+            'penalty="paper" needs noise of a known, finite smoothness β, such as Laplace or Gamma: the paper\'s V(h) '
+            "is not defined for Normal, StudentT or learned noise. Leave penalty out to use the calibrated rule."
+        )
+    axes, factors = [], []
+    for beta, h in zip(betas, smallest):
+        excess = max(beta - 0.5, 0)
+        top = max(1, int(min(1 / h, sample.n ** (0.5 / max(excess, 1))) + 1e-9))
+        most = (400, 36, 12, 7)[sample.dimension - 1]
+        k = np.arange(1, top + 1) if top <= most else np.unique(np.geomspace(1, top, most).round())
+        axes.append(1 / k[::-1])
+        factors.append(k[::-1] ** excess * (np.sqrt(np.maximum(np.log(k[::-1]), 1)) if beta == 0.5 else 1))
+    spread = np.asarray(math.prod(mesh(factors))) / math.sqrt(sample.n)
+    admissible = spread <= 1
+    distances = lattice.distances(lattice.tapers(kernels, axes), admissible)
+    return Selection(tuple(axes), admissible, distances, spread[admissible], Constants(1.0, 1.0))

@@ -1,0 +1,296 @@
+"""From clean rows to a `Sample`: the recipes for a shared law, for error bars and for replicates."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.core.fourier import transform
+from deconv_lab.core.outliers import Outliers
+from deconv_lab.core.sample import Sample
+from deconv_lab.inputs.binning import binned
+from deconv_lab.inputs.cleaning import Census
+from deconv_lab.inputs.errors import Column, Stated
+from deconv_lab.inputs.frame import BoxCox, Frame, Scale, transformed
+from deconv_lab.inputs.layers import entangled, layered
+from deconv_lab.inputs.replicates import Lesson, Occasions, row_means
+from deconv_lab.inputs.rows import Block, Rows, Sums
+from deconv_lab.inputs.window import Constant, Window, find_window
+from deconv_lab.noise.algebra import centred, marginal, side_by_side
+from deconv_lab.noise.laws import NoNoise
+
+VAGUE = "with an error bar too large to tell anything"
+_TOO_WIDE = 4.0  # An error bar of more than this many sd of the data makes its row vague.
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """How to read the columns of some rows."""
+
+    names: tuple[str, ...]  # Of the quantities.
+    labels: tuple[str, ...]  # Of the columns of readings.
+    stated: Stated | None  # None for replicates.
+    transforms: tuple[BoxCox | None, ...]
+    original: bool = False  # Whether the stated noise is in the user's units, though there is a transform.
+    reference: Any = None
+    strata: Array | None = None
+
+    @property
+    def occasions(self) -> int:
+        return len(self.labels) // len(self.names)
+
+    def only(self, j: int, rows: Rows) -> tuple[Rows, "Plan"]:
+        """The rows and the plan of one quantity."""
+        columns, reference = slice(j * self.occasions, (j + 1) * self.occasions), self.reference
+        plan = replace(
+            self,
+            names=(self.names[j],),
+            labels=self.labels[columns],
+            stated=self.stated and self.stated.only(j),
+            transforms=(self.transforms[j],),
+            reference=self.labels.index(reference) % self.occasions if reference in self.labels else reference,
+        )
+        return rows.map(partial(_columns, columns)), plan
+
+
+class Shift(NamedTuple):
+    """How much higher one occasion's readings are than the reference's, on the working scale."""
+
+    column: int
+    occasion: str
+    reference: str
+    size: float
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """All that a fit needs of the rows."""
+
+    names: tuple[str, ...]
+    sample: Sample
+    outliers: Outliers
+    frame: Frame
+    census: Census
+    zeros: Array  # The share of each quantity's readings that are exactly 0.
+    rows: Rows | None  # On the working scale, with their layers. None in a fit that was pickled without them.
+    plain: "Reduction | None" = None  # The readings as the user sees them, where `sample` holds adjusted ones.
+    shifts: tuple[Shift, ...] = ()
+    lesson: Lesson | None = None
+
+    def with_noise_scaled(self, factor: float) -> "Reduction":
+        noises = tuple(centred(noise, factor) for noise in self.sample.noises)
+        columns = [
+            column if column.errors is None else replace(column, errors=(factor * column.errors[0], column.errors[1]))
+            for column in self.frame.columns
+        ]
+        scaled = replace(self, sample=replace(self.sample, noises=noises), frame=Frame(tuple(columns)))
+        _require_room(scaled)
+        return scaled
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "rows": self.rows if self.rows is not None and self.rows.kind == "held" else None}
+
+
+def reduce(rows: Rows, plan: Plan) -> Reduction:
+    census = Census.of(rows)
+    census.require_enough()
+    zeros, present = rows.sum(partial(_zeros, plan.occasions))
+    working = rows
+    if any(plan.transforms):
+        each = tuple(transform for transform in plan.transforms for _ in range(plan.occasions))
+        working = rows.map(partial(transformed, plan.labels, each))
+    if plan.stated is None:
+        reduction = _with_replicates(working, plan, census)
+        plain = rows.map(partial(row_means, plan.occasions, None))
+    elif plan.stated.per_row or plan.original:
+        reduction, plain = _with_bars(working, plan, plan.stated, census), rows
+    else:
+        reduction, plain = _with_law(working, plan, plan.stated, census), None
+    _require_room(reduction)
+    if plain is not None:
+        exact = Stated((Column(NoNoise()),) * len(plan.names))
+        untouched = replace(plan, transforms=(None,) * len(plan.names), strata=None)
+        reduction = replace(reduction, plain=replace(_with_law(plain, untouched, exact, census), rows=None))
+    return replace(reduction, zeros=zeros / present)
+
+
+def _with_law(rows: Rows, plan: Plan, stated: Stated, census: Census) -> Reduction:
+    windows, law = _windows(rows, plan), stated.law
+    frame = _frame(windows, plan, law.mean)
+    sample, outliers = binned(rows, windows, [centred(law, 1 / frame.scale)], census, plan.strata, own=True)
+    return Reduction(plan.names, sample, outliers, frame, census, np.zeros(len(windows)), rows)
+
+
+def _with_replicates(rows: Rows, plan: Plan, census: Census) -> Reduction:
+    occasions = Occasions.of(rows, plan.names, plan.labels, plan.occasions, plan.reference)
+    means = rows.map(partial(row_means, plan.occasions, occasions.shifts))
+    windows = _windows(means, plan)
+    lesson = occasions.learn(rows, windows, plan.labels)
+    assign, laws = layered(means, lesson.describer, len(windows))
+    means = means.map(assign)
+    sample, outliers = binned(means, windows, laws, census, plan.strata, own=True)
+    columns = list(_frame(windows, plan, np.zeros(len(windows))).columns)
+    for j, column in enumerate(columns):
+        if column.transform is not None:
+            values, weights = lesson.errors(j)
+            columns[j] = replace(column, errors=(column.scale * values, weights))
+    labels = np.reshape(plan.labels, (-1, plan.occasions)).tolist()
+    shifts = tuple(
+        Shift(j, labels[j][k], labels[j][occasions.references[j]], float(size))
+        for (j, k), size in np.ndenumerate(occasions.shifts)
+        if size
+    )
+    # The learned noise holds any rounding of the readings.
+    sample = replace(sample, entangled=entangled(sample), rounded=(False,) * len(windows))
+    zeros = np.zeros(len(windows))
+    return Reduction(plan.names, sample, outliers, Frame(tuple(columns)), census, zeros, means, None, shifts, lesson)
+
+
+def _with_bars(rows: Rows, plan: Plan, stated: Stated, census: Census) -> Reduction:
+    d = len(plan.names)
+    rows = rows.map(partial(stated.measured, plan.transforms if plan.original else (None,) * d))
+    # Vague rows would set the scale, and the scale says which rows are vague, so the two are settled in turn.
+    windows, sharp, count = _windows(rows, plan), rows, census
+    for _ in range(12):
+        marked = rows.map(partial(_mark_vague, windows))
+        vague, wide, lean, lean_squares = marked.sum(partial(_vague_sums, windows))
+        for j in np.flatnonzero(wide > 0.5 * census.weight):
+            if sharp is rows:
+                raise _too_noisy(
+                    plan.names[j], f"over {_TOO_WIDE * windows[j].scale:.3g} in most rows", windows[j].scale
+                )
+        if not vague:
+            break
+        sharp, before = marked.map(_without_vague), np.array([window.scale for window in windows])
+        count = Census.of(sharp)
+        count.require_enough()
+        windows = _windows(sharp, plan)
+        if all(window.scale > 0.9 * scale for window, scale in zip(windows, before)):
+            break
+    frame = _frame(windows, plan, np.zeros(d))
+    assign, laws = layered(sharp, stated.describer(frame.scale), d)
+    sample, outliers = binned(sharp.map(assign), windows, laws, count, plan.strata, own=True)
+    # Vague readings scatter evenly round the bulk, unless the bars are large because the values are.
+    tangled = entangled(sample) or bool((lean**2 > 16 * lean_squares + 1e-300).any())
+    final = sharp.map(assign)
+    if tangled and vague:  # Leaving those rows out would cut off a tail. They stay at their readings.
+        final, count = marked.map(assign).map(partial(_vague_as_exact, len(laws))), census
+        exact = side_by_side([NoNoise()] * d)
+        sample, outliers = binned(final, windows, [*laws, exact], census, plan.strata, own=False)
+    return Reduction(
+        plan.names, _occupied(replace(sample, entangled=tangled)), outliers, frame, count, np.zeros(d), final
+    )
+
+
+def _occupied(sample: Sample) -> Sample:
+    """The sample with a trace of mass in any layer whose rows are all far outliers, so that none is empty."""
+    masses = sample.masses
+    masses.reshape(len(masses), -1)[sample.shares == 0, masses[0].size // 2] = 1e-15
+    return replace(sample, masses=masses)
+
+
+def _scores(windows: Sequence[Window], block: Block) -> tuple[Array, Array]:
+    """Each error bar in sd of the data, and each reading's distance from the centre in its own bars."""
+    centre, scale = np.array([(window.centre, window.scale) for window in windows]).T[:, :, None]
+    bars = np.sqrt(block.sides["noise"][: len(windows)])
+    return bars / scale, (np.array(block.values) - centre) / np.maximum(bars, 1e-9 * scale)
+
+
+def _mark_vague(windows: Sequence[Window], block: Block) -> Block:
+    """A row is vague if a bar dwarfs the data, or if noise alone could have carried it out of the bulk."""
+    bars, scores = _scores(windows, block)
+    outside = np.array([(x < w.axis.low) | (x > w.axis.high) for x, w in zip(block.values, windows)])
+    vague = ((bars > _TOO_WIDE) & (np.abs(scores) < 12)) | (outside & (np.abs(scores) < 5))
+    return block.with_sides(vague=vague.any(axis=0))
+
+
+def _vague_sums(windows: Sequence[Window], block: Block) -> Sums:
+    block = block.without(~block.sides["vague"])
+    bars, scores = _scores(windows, block)
+    lean = scores * (bars > _TOO_WIDE) * (np.abs(scores) > 0.5) * (np.abs(scores) < 12)
+    squares = block.sides.get("squares", block.masses)
+    return Sums((len(block), (bars > _TOO_WIDE) @ block.masses, lean @ block.masses, lean**2 @ squares))
+
+
+def _without_vague(block: Block) -> Block:
+    return block.without(block.sides["vague"], VAGUE)
+
+
+def _vague_as_exact(layer: int, block: Block) -> Block:
+    return block.with_sides(layers=np.where(block.sides["vague"], layer, block.sides["layers"]))
+
+
+def _columns(columns: slice, block: Block) -> Block:
+    return replace(block, values=block.values[columns])
+
+
+def _zeros(occasions: int, block: Block) -> Sums:
+    def total(marks: Array) -> float:
+        return float(np.count_nonzero(marks) if block.weights is None else marks @ block.weights)
+
+    zeros = [total(x == 0) for x in block.values]
+    present = [
+        total(~np.isnan(x)) if occasions > 1 else len(x) if block.weights is None else block.weights.sum()
+        for x in block.values
+    ]
+    return Sums(np.reshape(counts, (-1, occasions)).sum(axis=1) for counts in (zeros, present))
+
+
+def _windows(rows: Rows, plan: Plan) -> list[Window]:
+    windows = []
+    for j, (name, scale) in enumerate(zip(plan.names, plan.transforms)):
+        try:
+            windows.append(find_window(rows, j, len(plan.names)))
+        except Constant as constant:
+            low, high = constant.extent.low, constant.extent.high
+            value = low if scale is None else float(scale.inverse(np.array(low)))
+            cure = "" if low == high else " If the last digits matter, subtract a round offset first."
+            raise ValueError(
+                f"Column {name!r} is constant: every value is {value:.10g}, so there is no spread to estimate.{cure}"
+            ) from None
+    return windows
+
+
+def _frame(windows: Sequence[Window], plan: Plan, offsets: Array) -> Frame:
+    return Frame(tuple(Scale(w.centre, w.scale, float(o), t) for w, o, t in zip(windows, offsets, plan.transforms)))
+
+
+def _require_room(reduction: Reduction) -> None:
+    """Refuse noise that is wider than the readings, beyond sampling error.
+
+    Readings that hold the noise have |φ_Y| ≤ |φ_ε|. At low frequencies that compares the variances, in a way that a few
+    huge error bars, or heavy tails, cannot upset.
+    """
+    sample, t = reduction.sample, np.array([0.25, 0.5, 1.0])
+    variances = np.array([np.diag(noise.cov) for noise in sample.noises])
+    for j, axis in enumerate(sample.axes):
+        masses, nodes = sample.margin(j).sum(axis=0), axis.nodes
+        spread = float(masses @ (nodes - masses @ nodes) ** 2)
+        if sample.shares @ variances[:, j] <= spread:
+            continue
+        sizes = np.abs([marginal(noise, j).characteristic(np.append(t, 2 * t)) for noise in sample.noises])
+        bound, doubled = np.split(sample.shares @ sizes, 2)
+        error = np.sqrt(np.maximum((1 + doubled) / 2 - bound**2, 0) * (1 / sample.n + 1 / sample.noises[0].sample_size))
+        seen = (1 - reduction.outliers.share) * np.abs(transform(masses, [axis], [t])) - reduction.outliers.share
+        if (seen > bound + 3.5 * error).any():
+            scale, order = reduction.frame.scale[j], np.argsort(variances[:, j])
+            typical = variances[order[np.searchsorted(np.cumsum(sample.shares[order]), 0.5)], j]
+            size = math.sqrt(typical if typical > spread else sample.shares @ variances[:, j]) * scale
+            raise _too_noisy(reduction.names[j], size, math.sqrt(spread) * scale, learned=reduction.lesson is not None)
+
+
+def _too_noisy(name: str, noise: float | str, data: float, *, learned: bool = False) -> ValueError:
+    size = noise if isinstance(noise, str) else f"{noise:.3g} (variance {noise**2:.3g})"
+    question = (
+        "The readings of a row are less alike than those of different rows: are they of the same thing, in one order?"
+        if learned
+        else "Did you give a variance as an sd, or an sd as a scale? Are the noise and the data in the same units?"
+    )
+    return ValueError(
+        f"The noise in {name!r} has an sd of {size}, but the data, which include that noise, have an sd of only "
+        f"{data:.3g} (variance {data**2:.3g}). {question}"
+    )

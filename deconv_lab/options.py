@@ -1,0 +1,221 @@
+"""The options of `deconvolve`: which values each takes, and what a refit carries over."""
+
+import difflib
+import math
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.core.kernels import NAMED, HigherOrder
+from deconv_lab.estimators import METHODS, estimator
+from deconv_lab.estimators.base import Settings
+from deconv_lab.inputs.frame import TRANSFORMS, BoxCox
+from deconv_lab.inputs.source import PER_ROW
+from deconv_lab.limits import JOINT_COLUMNS
+from deconv_lab.noise.base import positive
+
+CHOICES: dict[str, tuple[str, ...]] = {
+    "noise": ("replicates",),
+    "method": METHODS,
+    "target": ("cdf", "density"),
+    "kernel": tuple(NAMED),
+    "penalty": ("paper",),
+    "projection": ("l2", "l1"),
+    "transform": tuple(TRANSFORMS),
+    "noise_scale": ("transformed", "original"),
+}
+STEERING = tuple(field.name for field in fields(Settings))
+READING = ("noise", *PER_ROW, "transform", "noise_scale", "reference", "independent")  # These need the rows again.
+NAMES = (*STEERING, *READING, "method", "support", "noise_factor", "threshold", "units")
+_WORDS_ONLY = ("method", "target", "projection", "noise_scale")
+
+
+def choose(name: str, value: Any) -> Any:
+    """Refuse a word that the option does not know."""
+    if (isinstance(value, str) or name in _WORDS_ONLY) and not (isinstance(value, str) and value in CHOICES[name]):
+        near = difflib.get_close_matches(str(value).lower(), CHOICES[name], 1)
+        others = {"noise": "a law such as Normal(sd=...)", "penalty": "a number", "transform": "BoxCox(power)"}
+        allowed = [*map(repr, CHOICES[name]), *([others[name]] if name in others else [])]
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        raise ValueError(f"{name} must be {' or '.join(allowed)}; got {reprlib.repr(value)}.{hint}")
+    return value
+
+
+def carried(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of a refit: the changes, and what the user had set that still has a meaning. None unsets."""
+    for name in changes:
+        if name not in NAMES:
+            near = difflib.get_close_matches(name, NAMES, 1)
+            raise TypeError(f"refit has no option {name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
+    method = choose("method", changes.get("method", old.get("method")) or "kernel")
+    stale = set(STEERING) - estimator(method).takes
+    if method == "pointwise":
+        stale.add("target")
+    for new, displaced in (("bandwidth", "penalty"), ("penalty", "bandwidth")):
+        if changes.get(new) is not None:
+            stale.add(displaced)
+    if changes.get("target") == "density":
+        stale.add("projection")
+    if "transform" in changes:
+        stale |= {"bandwidth", "noise_scale"}
+    merged = {name: value for name, value in old.items() if name not in stale} | dict(changes)
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """The options, checked, with one value for each column where they may differ. All are in the user's units."""
+
+    method: str
+    independent: bool
+    settings: Settings
+    support: tuple[tuple[float, float], ...]
+    transforms: tuple[BoxCox | None, ...]
+    original: bool
+    noise_factor: float
+    threshold: tuple[float | None, ...]
+    units: tuple[str, ...]
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any], names: Sequence[str], *, replicates: bool) -> "Options":
+        for name in (*_WORDS_ONLY, "penalty"):
+            if name in given:
+                choose(name, given[name])
+        method, independent = given.get("method", "kernel"), _flag("independent", given.get("independent", False))
+        _require_honoured(given, method, 1 if independent else len(names), replicates)
+
+        def each(name: str, read: Callable[[Any], Any], single: Callable[[Any], bool] = np.isscalar) -> tuple[Any, ...]:
+            return _per_column(name, given.get(name), names, read, single)
+
+        penalty, projection = given.get("penalty"), given.get("projection")
+        if independent and method == "kernel" and given.get("target") != "density":
+            projection = projection or "l1"
+        settings = Settings(
+            target=given.get("target"),
+            bandwidth=_bandwidth(given["bandwidth"], names, independent) if "bandwidth" in given else None,
+            kernel=each("kernel", _kernel, _not_a_list) if "kernel" in given else None,
+            penalty=penalty if penalty is None or isinstance(penalty, str) else positive("penalty", penalty),
+            projection=projection,
+            grid=each("grid", _grid) if "grid" in given else None,
+            blend=_flag("blend", given["blend"]) if "blend" in given else None,
+        )
+        transforms = each("transform", _transform, _not_a_list)
+        if any(transforms) and not replicates and "noise_scale" not in given:
+            raise ValueError(
+                'With a transform, say which scale the stated noise is on: noise_scale="transformed" (such as an sd of '
+                'the logarithm) or noise_scale="original" (an error bar in the data\'s own units).'
+            )
+        if "noise_scale" in given and (replicates or not any(transforms)):
+            raise ValueError("noise_scale is only for a stated noise together with a transform.")
+        return cls(
+            method=method,
+            independent=independent,
+            settings=settings,
+            support=each("support", _bounds, _is_pair),
+            transforms=transforms,
+            original=given.get("noise_scale") == "original",
+            noise_factor=positive("noise_factor", given.get("noise_factor", 1.0), zero=True),
+            threshold=each("threshold", _threshold),
+            units=each("units", lambda unit: "" if unit is None else str(unit)),
+        )
+
+
+def _require_honoured(given: Mapping[str, Any], method: str, dimension: int, replicates: bool) -> None:
+    kind = estimator(method)
+    for name in STEERING:
+        if name in given and name not in kind.takes:
+            takers = " or ".join(f'"{other}"' for other in METHODS if name in estimator(other).takes)
+            raise ValueError(f'method="{method}" has no use for {name}: leave it out, or use method={takers}.')
+    if "bandwidth" in given and "penalty" in given:
+        raise ValueError("penalty steers the choice of a bandwidth, so it has no use when bandwidth is given.")
+    if "reference" in given and not replicates:
+        raise ValueError('reference names an occasion, so it is only for noise="replicates".')
+    if dimension > kind.max_dimension:
+        cure = f', method="kernel" (up to {JOINT_COLUMNS})' if dimension <= JOINT_COLUMNS else ""
+        raise ValueError(
+            f'method="{method}" fits up to {kind.max_dimension} columns jointly; the data have {dimension}. Use '
+            f'independent=True{cure}, or fit pairs of columns. If they repeat one reading, use noise="replicates".'
+        )
+
+
+def _per_column(
+    name: str, value: Any, names: Sequence[str], read: Callable[[Any], Any], single: Callable[[Any], bool]
+) -> tuple[Any, ...]:
+    """From one value for all columns, a list of one for each, or a dict by column name."""
+    if value is None or (not isinstance(value, Mapping) and single(value)):
+        return (read(value),) * len(names)
+    if isinstance(value, Mapping):
+        if unknown := [key for key in value if key not in names]:
+            raise ValueError(f"{name} names {unknown[0]!r}, but the columns are {', '.join(map(repr, names))}.")
+        return tuple(read(value.get(key)) for key in names)
+    if not hasattr(value, "__len__") or len(value) != len(names):
+        raise ValueError(f"{name} must be one value, or one for each of the {len(names)} column(s); got {value!r}.")
+    return tuple(map(read, value))
+
+
+def _not_a_list(value: Any) -> bool:
+    return not isinstance(value, list | tuple | np.ndarray)
+
+
+def _is_pair(value: Any) -> bool:
+    return _not_a_list(value) or (len(value) == 2 and all(map(_not_a_list, value)))
+
+
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def _kernel(value: Any) -> str | HigherOrder | None:
+    if value is None or isinstance(value, HigherOrder | str):
+        return choose("kernel", value)
+    raise TypeError(f"kernel must be {', '.join(map(repr, NAMED))} or HigherOrder(order); got {value!r}.")
+
+
+def _transform(value: Any) -> BoxCox | None:
+    if value is None or isinstance(value, BoxCox):
+        return value
+    return TRANSFORMS[choose("transform", value if isinstance(value, str) else repr(value))]
+
+
+def _grid(value: Any) -> int:
+    if not isinstance(value, Integral) or int(value) < 4:
+        raise ValueError(f"grid is the number of nodes on an axis, a whole number of at least 4; got {value!r}.")
+    return int(value)
+
+
+def _threshold(value: Any) -> float | None:
+    if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
+        raise ValueError(f"threshold must be a finite number; got {value!r}.")
+    return None if value is None else float(value)
+
+
+def _bounds(pair: Any) -> tuple[float, float]:
+    if pair is None:
+        return -math.inf, math.inf
+    if not _not_a_list(pair) and len(pair) == 2 and all(end is None or isinstance(end, Real) for end in pair):
+        low, high = (float(open_end if end is None else end) for end, open_end in zip(pair, (-math.inf, math.inf)))
+        if low < high:
+            return low, high
+    raise ValueError(f"support must be (low, high) with low < high, and None for an open end; got {pair!r}.")
+
+
+def _bandwidth(value: Any, names: Sequence[str], independent: bool) -> Array:
+    if np.ndim(value) < 2:
+        value = value.item() if isinstance(value, np.ndarray) and not value.ndim else value
+        return np.array(_per_column("bandwidth", value, names, lambda h: positive("bandwidth", h), np.isscalar))
+    matrix, d = np.array(value, dtype=float), len(names)
+    if independent or matrix.shape != (d, d):
+        raise ValueError(f"A bandwidth matrix needs a joint fit, and shape ({d}, {d}); got shape {matrix.shape}.")
+    if np.isfinite(matrix).all() and (np.diag(matrix) > 0).all():
+        root = np.sqrt(np.diag(matrix))
+        unitless = matrix / np.outer(root, root)
+        if np.allclose(unitless, unitless.T) and np.linalg.eigvalsh(unitless)[0] > 1e-9:
+            return matrix
+    raise ValueError(f"A bandwidth matrix must be symmetric and positive definite; got {matrix.tolist()}.")

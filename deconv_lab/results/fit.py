@@ -1,0 +1,368 @@
+"""What `deconvolve` returns."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deconv_lab._types import Array, Seed
+from deconv_lab.core import selection as rule
+from deconv_lab.core.distribution import Distribution, as_points
+from deconv_lab.core.product import Product, product
+from deconv_lab.core.projection import Projection
+from deconv_lab.estimators.base import Estimate
+from deconv_lab.estimators.kernel import KernelEstimate
+from deconv_lab.inputs.cleaning import MISSING
+from deconv_lab.inputs.frame import Frame
+from deconv_lab.results import summary
+from deconv_lab.results.checks import Checks
+from deconv_lab.results.intervals import Band, Interval, Parts, Scatter, critical, share_interval
+from deconv_lab.results.job import Job
+from deconv_lab.results.piece import Piece, readings
+from deconv_lab.results.shares import Shares
+from deconv_lab.results.wording import multiple_of, round_step
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from deconv_lab.notebook.panel import Panel
+
+
+class Fit(Shares):
+    """The estimated distribution of X, in the user's units. It never changes: `refit` makes another."""
+
+    def __init__(self, job: Job, columns: Sequence[int] | None = None, whole: "Fit | None" = None) -> None:
+        self._job, self._whole = job, whole  # `whole` is the fit of all rows, where this is one group's.
+        self._columns = tuple(range(len(job.names)) if columns is None else columns)
+        pieces = job.pieces
+        self._places = [(pieces[0], j) if len(pieces) == 1 else (pieces[j], 0) for j in self._columns]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self._job, self._columns, self._whole)
+
+    # What was fitted
+
+    @property
+    def dimension(self) -> int:
+        return len(self._columns)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._job.names[j] for j in self._columns)
+
+    @property
+    def units(self) -> tuple[str, ...]:
+        return tuple(self._job.options.units[j] for j in self._columns)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names, with their units."""
+        return tuple(
+            f"{name} ({unit})" if unit and unit != name else name for name, unit in zip(self.names, self.units)
+        )
+
+    @property
+    def method(self) -> str:
+        return self._job.options.method
+
+    @property
+    def options(self) -> MappingProxyType[str, Any]:
+        """What the user set. An option with a value for each row shows only that it was set."""
+        return MappingProxyType(self._job.given)
+
+    @property
+    def noise_description(self) -> str:
+        text = "learned from the repeated readings" if self._job.noise == repr("replicates") else self._job.noise
+        factor = self._job.options.noise_factor
+        return text if factor == 1 else f"{text}, times {factor:g}"
+
+    @property
+    def rows(self) -> int:
+        """The number of rows that were used."""
+        return min(piece.reduction.census.rows for piece, _ in self.pieces)
+
+    @property
+    def n(self) -> float:
+        """The effective sample size: the rows used, the sum of the counts, or (Σw)²/Σw²."""
+        n = min(piece.reduction.census.n for piece, _ in self.pieces)
+        return round(n) if abs(n - round(n)) < 1e-9 * n else n
+
+    @property
+    def dropped(self) -> int:
+        """The number of rows left out for a missing value or error bar."""
+        left_out = self.pieces[0][0].reduction.census.left_out
+        return left_out[MISSING] + left_out["with a missing error bar"]
+
+    @property
+    def far(self) -> int:
+        """The number of rows so far outside the rest that they are kept as read."""
+        return sum(piece.outliers.count for piece, _ in self.pieces)
+
+    # The distribution
+
+    @cached_property
+    def pieces(self) -> list[tuple[Piece, list[int]]]:
+        """The independent factors, each with those of its columns that this fit has."""
+        if len(self._job.pieces) == 1:
+            return [(self._job.pieces[0], list(self._columns))]
+        return [(piece, [0]) for piece, _ in self._places]
+
+    def _assembled(self, part: Callable[[Piece, list[int]], Distribution]) -> Distribution | Product:
+        return product([part(piece, columns) for piece, columns in self.pieces])
+
+    @cached_property
+    def distribution(self) -> Distribution | Product:
+        return self._assembled(lambda piece, columns: piece.distribution.marginal(columns))
+
+    @cached_property
+    def observed(self) -> Distribution | Product:
+        """The raw data, finely binned. With replicates, each row's plain mean."""
+        return self._assembled(lambda piece, columns: readings(piece.reduction.plain or piece.reduction, columns))
+
+    def marginal(self, columns: int | str | Sequence[int | str]) -> "Fit":
+        """The fit of one column, or of a list of them, by name or position."""
+        places = [self.place(c) for c in ([columns] if isinstance(columns, str | int | np.integer) else columns)]
+        if not places or len(set(places)) < len(places):
+            raise ValueError(f"marginal needs one or more different columns; got {columns!r}.")
+        chosen = tuple(self._columns[j] for j in places)
+        return self if chosen == self._columns else Fit(self._job, chosen, self._whole and self._whole.marginal(places))
+
+    def place(self, column: int | str) -> int:
+        """The position of a column, from its name or position."""
+        if isinstance(column, str) and column in self.names:
+            return self.names.index(column)
+        if isinstance(column, int | np.integer) and -self.dimension <= column < self.dimension:
+            return int(column) % self.dimension
+        raise ValueError(f"There is no column {column!r}: this fit has {', '.join(map(repr, self.names))}.")
+
+    @property
+    def parts(self) -> "tuple[Fit, ...] | None":
+        """The factors of an independent fit."""
+        return tuple(self.marginal(j) for j in range(self.dimension)) if len(self.pieces) > 1 else None
+
+    def refit(self, **options: Any) -> "Fit":
+        """A new fit with some of `deconvolve`'s options changed. None returns one to its default.
+
+        Only a change to the noise, the transform, `independent` or an option given row by row reads the rows again. On
+        a marginal, options with a value for each column still follow the columns of the whole fit.
+        """
+        return Fit(self._job.changed(options), self._columns, None if "threshold" in options else self._whole)
+
+    # How it was smoothed
+
+    @property
+    def estimate(self) -> Estimate:
+        """The method's own result, in standard units."""
+        if len(self.pieces) > 1:
+            raise ValueError("An independent fit has one of these for each column: take marginal(column) first.")
+        return self.pieces[0][0].estimate
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(tuple(piece.reduction.frame.columns[j] for piece, j in self._places))
+
+    @property
+    def steps(self) -> Array:
+        """The spacing of each column's raw values where they lie on a lattice, and otherwise 0."""
+        plain = [(piece.reduction.plain or piece.reduction, j) for piece, j in self._places]
+        return np.array(
+            [
+                r.sample.steps[j] * r.frame.scale[j] * (r.sample.rounded[j] > bool(r.frame.columns[j].transform))
+                for r, j in plain
+            ]
+        )
+
+    def _kernel(self, estimate: Estimate, what: str) -> KernelEstimate:
+        if not isinstance(estimate, KernelEstimate):
+            raise ValueError(f'{what} belongs to method="kernel"; this fit used method="{self.method}".')
+        return estimate
+
+    @property
+    def bandwidth(self) -> Any:
+        """Shape (d,), on the working scale: a matrix's diagonal, a pointwise fit's mean, and None for the likelihood."""
+        found = [piece.estimate.bandwidth[j] for piece, j in self._places if piece.estimate.bandwidth is not None]
+        return np.array(found) * self.frame.scale if found else None
+
+    @property
+    def bandwidth_range(self) -> Array:
+        """The (d, 2) least and greatest bandwidths that are worth trying."""
+        ranges = []
+        for piece, j in self._places:
+            estimate = self._kernel(piece.estimate, "bandwidth_range")
+            tried, own = estimate.selection.bandwidths[:, j], 1 / estimate.smoother.reach[j]
+            ranges.append((max(min(tried.min(), own), rule.finest(estimate.sample)[j]), max(tried.max(), own)))
+        return np.array(ranges) * self.frame.scale[:, None]
+
+    def local_bandwidth(self, x: ArrayLike) -> Array:
+        """The bandwidths in use at some points, in the shape of the points."""
+        points, _ = as_points(x, self.dimension)
+        found, start = [], 0
+        for piece, columns in self.pieces:
+            standard = piece.to_standard(points[:, start : start + len(columns)], columns)
+            standard[:, [j for j in range(standard.shape[1]) if j not in columns]] = 0
+            found.append(piece.estimate.local_bandwidth(np.nan_to_num(standard))[:, columns])
+            start += len(columns)
+        return np.where(np.isnan(points), np.nan, np.hstack(found) * self.frame.scale).reshape(np.shape(x))[()]
+
+    @cached_property
+    def selection(self) -> rule.Selection:
+        """The Goldenshluger–Lepski criterion: `bandwidths`, `bias`, `penalty` and `criterion`."""
+        return self._kernel(self.estimate, "selection").selection.scaled(self.pieces[0][0].reduction.frame.scale)
+
+    @property
+    def projection(self) -> Projection:
+        """How far the raw estimate was moved (`distance`), and the certified `gap`; if independent, the columns' sum."""
+        each = [self._kernel(piece.estimate, "projection").projection for piece, _ in self.pieces]
+        return Projection(each[0].norm, sum(p.distance for p in each), sum(p.gap for p in each), each[0].iterations)
+
+    @cached_property
+    def raw(self) -> Distribution | Product:
+        """The kernel estimate on the grid before projection, whose masses may be negative."""
+        return self._assembled(lambda p, columns: p.whole(self._kernel(p.estimate, "raw").raw).marginal(columns))
+
+    def raw_cdf(self, x: ArrayLike) -> Any:
+        """The kernel estimate before projection. It need not rise, nor stay between 0 and 1."""
+        points, shape = as_points(x, self.dimension)
+        parts = np.split(points, len(self.pieces), axis=1)
+        return math.prod(p.raw_cdf(part, columns) for (p, columns), part in zip(self.pieces, parts)).reshape(shape)[()]
+
+    # Uncertainty
+
+    @property
+    def has_intervals(self) -> bool:
+        return type(self.pieces[0][0].estimate).draws is not Estimate.draws
+
+    def _scatters(self, rng: Seed) -> Parts:
+        generator = None if rng is None else np.random.default_rng(rng)
+        places = np.split(np.arange(self.dimension), len(self.pieces))
+        return [
+            (Scatter(piece, columns, generator), each.tolist()) for (piece, columns), each in zip(self.pieces, places)
+        ]
+
+    def band(self, level: float = 0.95, rng: Seed = None, *, simultaneous: bool = True) -> Band:
+        """A confidence band for the CDF, with `lower(x)` and `upper(x)`. With no `rng`, it is the same on every call."""
+        return Band.of(self._scatters(rng), level, simultaneous)
+
+    def prob_interval(self, lower: Any = None, upper: Any = None, level: float = 0.95, rng: Seed = None) -> Interval:
+        """`prob` with its confidence interval."""
+        low, high, shape = self._corners(lower, upper)
+        return Interval(*(part.reshape(shape)[()] for part in share_interval(self._scatters(rng), low, high, level)))
+
+    def ppf_interval(self, q: ArrayLike, level: float = 0.95, rng: Seed = None) -> Interval:
+        """`ppf` with its confidence interval. For one column."""
+        self.ppf(0.5)
+        return self._scatters(rng)[0][0].quantiles(np.asarray(q, dtype=float), level)
+
+    def posterior(self, level: float = 0.95) -> "pd.DataFrame":
+        """Each row's corrected value (`mean`, `sd`) and interval (`lower`, `upper`), under the data's own index.
+
+        For method="likelihood". Rows that were left out hold NaN. With several columns, each heading has one for each.
+        """
+        import pandas as pd
+
+        critical(level)
+        source, headings = self._job.source, ["mean", "sd", "lower", "upper"]
+        length = 0 if source is None else source.table.length
+        values = np.dstack([piece.posterior(length, level)[..., columns] for piece, columns in self.pieces])
+        columns = headings if self.dimension == 1 else pd.MultiIndex.from_product([headings, self.names])
+        return pd.DataFrame(np.hstack(list(values)), source and source.table.index, columns)
+
+    # For the reader
+
+    @cached_property
+    def _landmarks(self) -> Array:
+        """Quantiles of each column's bulk: near its ends, and at the fifth and the quartiles."""
+        tail = min(max(0.002, 2 / self.n), 0.1)
+        q = [tail, 0.2, 0.25, 0.75, 1 - tail]
+        return np.array(
+            [readings(p.reduction.plain or p.reduction, [j], outliers=False).ppf(q) for p, j in self._places]
+        )
+
+    @cached_property
+    def limits(self) -> Array:
+        """The (d, 2) range worth drawing. Its ends are round, so they do not show the least or greatest reading."""
+        limits = []
+        for (piece, j), (low, *_, high) in zip(self._places, self._landmarks):
+            bulk = piece.whole(piece.estimate.distribution, outliers=False).marginal([j])
+            low, high = min(low, bulk.ppf(0.05)), max(high, bulk.ppf(0.95))
+            margin = 0.04 * (high - low)
+            step = round_step((high - low) / 25)
+            start = 0 if 0 <= low < margin and not self.steps.any() else math.floor((low - margin) / step)
+            limits.append((multiple_of(step, start), multiple_of(step, math.ceil((high + margin) / step))))
+        return np.array(limits)
+
+    @cached_property
+    def threshold(self) -> Array:
+        """The value in each column whose share is reported: the user's, or a round one that about a fifth lie below."""
+        if self._whole is not None:
+            return self._whole.threshold
+        values = []
+        for j, (low, fifth, first, third, high) in zip(self._columns, self._landmarks):
+            step = round_step(max(third - first, (high - low) / 40) / 6)
+            given = self._job.options.threshold[j]
+            values.append(multiple_of(step, round(fifth / step)) if given is None else given)
+        return np.array(values)
+
+    @cached_property
+    def checks(self) -> Checks:
+        """Whether the model is believable."""
+        return Checks.of(self._places)
+
+    @cached_property
+    def groups(self) -> "dict[Any, Fit]":
+        """Each group's own fit, by its label. Empty unless `groups` was given."""
+        return {label: Fit(job, self._columns, self) for label, job in self._job.groups.items()}
+
+    def compare(self) -> "pd.DataFrame":
+        """The groups' summary tables, one under another."""
+        if not self.groups:
+            raise ValueError("This fit has no groups: pass groups=, with a label for each row.")
+        return summary.compare(self)
+
+    def headline(self, threshold: ArrayLike | None = None, *, intervals: bool = True) -> str:
+        """The share below the threshold, corrected and raw, in one sentence."""
+        return summary.headline(self, threshold, intervals)
+
+    def summary(self, *, private: bool = False) -> summary.Summary:
+        """Shares, percentiles and moments beside the raw data's, with the checks. `private` shows no single reading."""
+        return summary.summarise(self, private)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The grid: a column for each coordinate, then `cdf` and `pdf`."""
+        import pandas as pd
+
+        knots = self.distribution.knots
+        cdf, pdf = self.distribution.cdf_grid(knots), self.distribution.pdf_grid(knots)
+        names = [f"{name} (value)" if name in ("cdf", "pdf") else name for name in self.names]
+        columns = dict(zip([*names, "cdf", "pdf"], [*np.meshgrid(*knots, indexing="ij"), np.clip(cdf, 0, 1), pdf]))
+        return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+
+    def plot(self, view: str = "distribution", **choices: Any) -> "Figure":
+        """A static matplotlib figure of one of the panel's views."""
+        from deconv_lab.report.figures import plot
+
+        return plot(self, view, **choices)
+
+    def panel(self) -> "Panel":
+        """The live panel."""
+        from deconv_lab.notebook.panel import Panel
+
+        return Panel(self)
+
+    def to_html(self, path: str | os.PathLike[str], title: str | None = None) -> Any:
+        """Write a self-contained report, which holds no raw rows."""
+        from deconv_lab.report.html import write
+
+        return write(self, path, title)
+
+    def __repr__(self) -> str:
+        return f"<Fit of {', '.join(self.names)}: {self.method}, {self.rows:,} rows>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,98 @@
+"""A request for a fit: its rows, reduced once, and its options. A refit reuses all that it can."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+from deconv_lab import options as known
+from deconv_lab.inputs.cleaning import only_group
+from deconv_lab.inputs.reduction import Plan, Reduction, reduce
+from deconv_lab.inputs.rows import Rows
+from deconv_lab.inputs.source import PER_ROW, Source
+from deconv_lab.options import Options
+from deconv_lab.results.piece import Piece
+
+
+@dataclass(frozen=True)
+class PerRow:
+    """Stands, among a fit's options, for one that has a value in each row."""
+
+    def __repr__(self) -> str:
+        return "<one for each row>"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    source: Source | None  # None once pickled, if the rows were too many to keep.
+    names: tuple[str, ...]
+    noise: str  # As it would be typed.
+    given: Mapping[str, Any]  # What the user set.
+    options: Options
+    reductions: tuple[Reduction, ...]
+    groups: Mapping[Any, "Job"] = field(default_factory=dict)
+    group: int | None = None  # The code of the one group that this job is for.
+    previous: tuple[Piece, ...] = ()
+
+    @classmethod
+    def start(cls, data: Any, noise: Any, given: Mapping[str, Any]) -> "Job":
+        return cls._read(Source.read(data, known.choose("noise", noise), given), given, None)
+
+    @classmethod
+    def _read(cls, source: Source, given: Mapping[str, Any], group: int | None) -> "Job":
+        given = {name: PerRow() if name in PER_ROW else value for name, value in given.items() if name != "noise"}
+        options = Options.read(given, source.names, replicates=isinstance(source.noise, str))
+        rows, stated, strata = source.opened()
+        reference = given.get("reference")
+        plan = Plan(source.names, source.table.names, stated, options.transforms, options.original, reference, strata)
+
+        def job(code: int | None) -> "Job":
+            chosen = rows if code is None else rows.map(partial(only_group, code))
+            reductions = _reduced(chosen, plan, options.independent)
+            return cls(source, source.names, repr(source.noise), given, options, reductions, group=code)
+
+        whole, groups = job(group), {}
+        for code, label in enumerate(source.given["groups"][1] if "groups" in given and group is None else ()):
+            try:
+                groups[label] = job(code)
+            except ValueError as error:
+                raise ValueError(f"In group {label!r}: {error}") from None
+        return replace(whole, groups=groups)
+
+    def changed(self, changes: Mapping[str, Any]) -> "Job":
+        changes = {name: value for name, value in changes.items() if not isinstance(value, PerRow)}
+        given = known.carried(self.given, changes)
+        fresh = {
+            name
+            for name, value in changes.items()
+            if not (value is self.given.get(name) or (isinstance(value, str) and value == self.given.get(name)))
+        }
+        if fresh & set(known.READING):
+            if self.source is None:
+                raise ValueError("This fit was pickled without its rows, which were too many: call deconvolve again.")
+            if "noise" in changes:
+                known.choose("noise", changes["noise"])
+            if self.group is not None and "groups" in changes:
+                raise ValueError("This is one group's fit: change groups on the fit of all rows.")
+            return self._read(self.source.changed(changes), given, self.group)
+        options = Options.read(given, self.names, replicates=self.noise == repr("replicates"))
+        groups = {label: job.changed(changes) for label, job in self.groups.items()}
+        previous = () if fresh & {"support", "noise_factor"} else vars(self).get("pieces", self.previous)
+        return replace(self, given=given, options=options, groups=groups, previous=previous)
+
+    @cached_property
+    def pieces(self) -> tuple[Piece, ...]:
+        alone, previous = len(self.reductions) == 1, self.previous or (None,) * len(self.reductions)
+        return tuple(
+            Piece.fit(reduction, self.options, slice(None) if alone else slice(j, j + 1), earlier)
+            for j, (reduction, earlier) in enumerate(zip(self.reductions, previous))
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "source": self.source if self.source and self.source.small else None, "previous": ()}
+
+
+def _reduced(rows: Rows, plan: Plan, independent: bool) -> tuple[Reduction, ...]:
+    if not independent or len(plan.names) == 1:
+        return (reduce(rows, plan),)
+    return tuple(reduce(*plan.only(j, rows)) for j in range(len(plan.names)))

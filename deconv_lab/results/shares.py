@@ -1,0 +1,81 @@
+"""The part of a fit that makes it a probability distribution, under SciPy's names."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deconv_lab._types import Array, Seed
+from deconv_lab.core.distribution import Distribution, as_points
+from deconv_lab.core.product import Product
+
+
+class Shares(ABC):
+    """Points have shape (m,) for one column, else (m, d). They may lie anywhere; NaN gives NaN."""
+
+    @property
+    @abstractmethod
+    def distribution(self) -> Distribution | Product: ...
+
+    @property
+    @abstractmethod
+    def dimension(self) -> int: ...
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """The share at or below x, in every column at once."""
+        return self.distribution.cdf(x)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The derivative of `cdf`. For a smooth picture of it, use `refit(target="density")` or another method."""
+        return self.distribution.pdf(x)
+
+    def sf(self, x: ArrayLike) -> Any:
+        """The share above x, in every column at once."""
+        return 1 - self.cdf(x) if self.dimension == 1 else self.prob(x, None)
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """The value that a share q lies below. For one column."""
+        return self.distribution.ppf(q)
+
+    def isf(self, q: ArrayLike) -> Any:
+        """The value that a share q lies above. For one column."""
+        return self.ppf(1 - np.asarray(q, dtype=float))
+
+    def prob(self, lower: Any = None, upper: Any = None) -> Any:
+        """The share between two values, or in the box between two corners. None is an open end."""
+        low, high, shape = self._corners(lower, upper)
+        return self.distribution.prob(low, high).reshape(shape)[()]
+
+    def rvs(self, size: int | tuple[int, ...] = 1, rng: Seed = None) -> Array:
+        """Random draws."""
+        return self.distribution.rvs(size, rng)
+
+    def mean(self) -> Any:
+        return self._each(self.distribution.mean())
+
+    def median(self) -> Any:
+        return self._each(np.array([self.distribution.marginal([j]).ppf(0.5) for j in range(self.dimension)]))
+
+    def var(self) -> Any:
+        return self._each(np.array([self.distribution.marginal([j]).cov().item() for j in range(self.dimension)]))
+
+    def std(self) -> Any:
+        return self.var() ** 0.5
+
+    def cov(self) -> Array:
+        """The (d, d) covariance."""
+        return self.distribution.cov()
+
+    def _each(self, values: Array) -> Any:
+        return float(values[0]) if self.dimension == 1 else values
+
+    def _corners(self, lower: Any, upper: Any) -> tuple[Array, Array, tuple[int, ...]]:
+        ends = []
+        for corner, open_end in ((lower, -np.inf), (upper, np.inf)):
+            values = np.asarray(corner)
+            if values.dtype == object:
+                values = np.where(np.equal(values, None), open_end, values)  # type: ignore[call-overload]
+            ends.append(np.full(self.dimension, values) if self.dimension > 1 and not values.ndim else values)
+        (low, shape), (high, _) = (as_points(end, self.dimension) for end in np.broadcast_arrays(*ends))
+        return low, high, shape

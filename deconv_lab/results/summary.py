@@ -1,0 +1,168 @@
+"""A fit in words and one table."""
+
+import html
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deconv_lab.inputs.frame import BoxCox
+from deconv_lab.inputs.reduction import Reduction
+from deconv_lab.results.wording import figure, percent, share_with_interval
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from deconv_lab.results.fit import Fit
+
+LEVEL = 0.95
+PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
+_NAMED_OUTLIERS = 5
+_HEADLINE_COLUMNS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """`table` has the columns corrected, low, high (its 95% interval) and raw; `text` is that table as it is shown."""
+
+    headline: str
+    facts: dict[str, str]
+    table: "pd.DataFrame"
+    text: "pd.DataFrame"
+    notes: tuple[str, ...]
+
+    def to_frame(self) -> "pd.DataFrame":
+        return self.table.copy()
+
+    def __repr__(self) -> str:
+        facts = "\n".join(f"{name}: {value}" for name, value in self.facts.items())
+        return "\n\n".join([self.headline, self.text.to_string(), facts, "\n".join(f"- {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        facts = " · ".join(html.escape(f"{name}: {value}") for name, value in self.facts.items())
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
+        return (  # The classes keep MathJax from reading dollar signs in column names.
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{html.escape(self.headline)}</strong></p>'
+            f"{self.text.to_html(border=0)}<p>{facts}</p><ul>{notes}</ul></div>"
+        )
+
+
+def summarise(fit: "Fit", private: bool) -> Summary:
+    table, text = _tables({name: fit.marginal(j) for j, name in enumerate(fit.labels)}, "column", private)
+    if fit.dimension == 1:
+        table, text = table.droplevel(0), text.droplevel(0)
+    return Summary(headline(fit), _facts(fit), table, text, (*_data_notes(fit, private), *fit.checks.findings))
+
+
+def compare(fit: "Fit") -> "pd.DataFrame":
+    import pandas as pd
+
+    tables = {
+        name: _tables({label: group.marginal(j) for label, group in fit.groups.items()}, "group", False)[0]
+        for j, name in enumerate(fit.labels)
+    }
+    return tables[fit.labels[0]] if fit.dimension == 1 else pd.concat(tables, names=["column"])
+
+
+def headline(fit: "Fit", threshold: ArrayLike | None = None, intervals: bool = True) -> str:
+    point = fit.threshold if threshold is None else np.broadcast_to(np.asarray(threshold, dtype=float), fit.dimension)
+    if fit.parts:
+        shown = list(zip(fit.parts, point))[:_HEADLINE_COLUMNS]
+        return " ".join(f"{part.names[0]}: {headline(part, value, intervals)}" for part, value in shown)
+    share = percent(float(fit.distribution.cdf(point[None]).item()))
+    if intervals and fit.has_intervals:
+        share = share_with_interval(*fit.prob_interval(None, point.squeeze(), LEVEL))
+    values = [f"{figure(value)} {unit}".strip() for value, unit in zip(point, fit.units)]
+    where = values[0] if fit.dimension == 1 else " and ".join(f"{v} in {name}" for v, name in zip(values, fit.names))
+    return f"{share} lie below {where}; the raw data say {percent(float(fit.observed.cdf(point[None]).item()))}."
+
+
+def _tables(fits: "dict[Any, Fit]", level: str, private: bool) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """The numbers and the text for some 1-D fits, one under another."""
+    import pandas as pd
+
+    index, numbers, text = [], [], []
+    for key, fit in fits.items():
+        spread = float(np.diff(fit.limits[0])[0]) / 8
+        for name, row in _statistics(fit, private).items():
+            shown = [f"{x:.1%}" if name.startswith("share") else figure(x, spread) for x in row]
+            index.append((key, name))
+            numbers.append(row)
+            text.append((shown[0], "" if np.isnan(row[1]) else f"{shown[1]} to {shown[2]}", shown[3]))
+    rows = pd.MultiIndex.from_tuples(index, names=[level, None])
+    words = pd.DataFrame(text, rows, ["corrected", f"{LEVEL:.0%} interval", "raw data"])
+    return pd.DataFrame(numbers, rows, ["corrected", "low", "high", "raw"]), words.loc[:, (words != "").any()]
+
+
+def _statistics(fit: "Fit", private: bool) -> dict[str, tuple[float, ...]]:
+    q, cut, observed = np.array(PERCENTILES) / 100, float(fit.threshold[0]), fit.observed
+    if fit.has_intervals:
+        share, quantiles = fit.prob_interval(None, cut, LEVEL), fit.ppf_interval(q, LEVEL)
+    else:
+        share, quantiles = (fit.cdf(cut), np.nan, np.nan), (fit.ppf(q), q * np.nan, q * np.nan)  # type: ignore[assignment]
+    rows = {f"share below {figure(cut)}": (*share, observed.cdf(cut))}
+    values = np.array([*quantiles, observed.ppf(q)])
+    if private:  # Out in a tail, a percentile can be a single reading.
+        low, high = fit.limits[0]
+        values[(values < low) | (values > high)] = np.nan
+        values[3, np.minimum(q, 1 - q) * fit.n < 3] = np.nan
+        values[1:3, np.isnan(values[1:3]).any(axis=0)] = np.nan
+    rows |= {"median" if p == 50 else f"{p}th percentile": tuple(row) for p, row in zip(PERCENTILES, values.T)}
+    if not (private and fit.far):  # A wild value can be worked out from the mean.
+        rows["mean"] = (fit.mean(), np.nan, np.nan, observed.mean().item())
+        rows["sd"] = (fit.std(), np.nan, np.nan, float(np.sqrt(observed.cov().item())))
+    return rows
+
+
+def _facts(fit: "Fit") -> dict[str, str]:
+    facts = {"Rows": f"{fit.rows:,}"}
+    if round(fit.n) != fit.rows:
+        facts["Effective sample size"] = f"{fit.n:,.0f}"
+    facts["Noise"] = fit.noise_description
+    facts["Method"] = fit.method + (", with independent columns" if fit.parts else "")
+    if fit.method == "kernel":
+        how = "as given" if "bandwidth" in fit.options else "chosen from the data"
+        scale = ", on the transformed scale" if "transform" in fit.options else ""
+        facts["Bandwidth"] = f"{', '.join(f'{h:.3g}' for h in fit.bandwidth[:12])} ({how}{scale})"
+    return facts
+
+
+def _data_notes(fit: "Fit", private: bool) -> list[str]:
+    notes = []
+    for piece, _ in fit.pieces:
+        reduction, far = piece.reduction, piece.reduction.outliers
+        prefix = f"{reduction.names[0]}: " if fit.parts else ""
+        notes += [f"{_rows(count)} {why} left out." for why, count in reduction.census.left_out.items()]
+        if far.count:
+            values = "" if private else f": {_named(reduction)}"
+            notes.append(
+                f"{prefix}{_rows(far.count)} far outside the rest kept as read, with no correction{values}. "
+                "Such values sway the mean and sd; if they are slips or codes for missing, make them NaN."
+            )
+        for shift in reduction.shifts:
+            size = _shift(shift.size, reduction.frame.columns[shift.column].transform)
+            notes.append(f"{shift.occasion} reads {size} than {shift.reference}, and was moved to match it.")
+        notes += [prefix + note for note in piece.estimate.notes]
+    return list(dict.fromkeys(notes))
+
+
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def _named(reduction: Reduction) -> str:
+    points = reduction.outliers.points
+    farthest = points[np.argsort(-np.abs(points).max(axis=1))[:_NAMED_OUTLIERS]]
+    columns = [scale.reading(z) for scale, z in zip(reduction.frame.columns, farthest.T)]
+    shown = [", ".join(f"{value:.6g}" for value in point) for point in zip(*columns)]
+    return ", ".join(shown if len(columns) == 1 else (f"({point})" for point in shown)) + (
+        ", …" if len(points) > _NAMED_OUTLIERS else ""
+    )
+
+
+def _shift(shift: float, transform: BoxCox | None) -> str:
+    side = "higher" if shift > 0 else "lower"
+    if transform is not None and transform.power == 0 and not transform.shift:
+        return f"{abs(np.expm1(shift)):.1%} {side}"
+    return f"{abs(shift):.3g} {side}" + ("" if transform is None else " on the transformed scale")

@@ -1,0 +1,38 @@
+"""Numbers as a reader would say them, and round numbers that give no reading away."""
+
+import math
+
+
+def percent(share: float) -> str:
+    """A share, with a decimal only near 0 and 100%."""
+    return f"{share:.0%}" if 0.095 <= share <= 0.99 else f"{max(share, 0):.1%}"
+
+
+def share_with_interval(share: float, low: float, high: float) -> str:
+    """Such as "31% (28 to 34%)", with as many decimals as the interval's width calls for."""
+    decimals = 2 if high - low < 0.002 else 1 if high - low < 0.03 or not 0.095 <= share <= 0.99 else 0
+    return f"{share:.{decimals}%} ({100 * low:.{decimals}f} to {high:.{decimals}%})"
+
+
+def figure(value: float, spread: float | None = None) -> str:
+    """A value to about a hundredth of `spread`; or, with none, to the digits that it was given with."""
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "∞" if value > 0 else "-∞"
+    if spread is None:
+        return f"{value:,.12g}"
+    decimals = 2 - math.floor(math.log10(spread)) if spread > 0 else 3
+    if -9 < decimals < 8 and abs(value) < 1e15:
+        return f"{round(value, decimals) + 0.0:,.{max(decimals, 0)}f}"
+    digits = decimals + math.floor(math.log10(abs(value))) + 1 if value else 1
+    return f"{value:.{min(max(digits, 1), 15)}g}"
+
+
+def round_step(size: float) -> float:
+    """The least of 1, 2 and 5 times a power of ten that is at least `size`."""
+    power = 10.0 ** math.floor(math.log10(size))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= size * (1 - 1e-9))
+
+
+def multiple_of(step: float, count: int) -> float:
+    """step × count, free of binary dust."""
+    return float(f"{step * count:.15g}")
