@@ -56,6 +56,14 @@ class LocalAxis:
         lags = (sources[:, None] - np.arange(columns)) % self.period
         return np.stack([np.add.reduceat(row[lags], starts) if any(self.closed) else row[lags] for row in taps])
 
+    def tighten(self, values: Array, axis: int) -> Array:
+        """Values at the knots, moved so that the chords between them are right on average rather than at the knots."""
+        table = np.moveaxis(values, axis, -1).copy()
+        widths = np.diff(self.knots)
+        before, after = widths[:-1], widths[1:]
+        table[..., 1:-1] -= np.diff(np.diff(table) / widths) * (before**3 + after**3) / (6 * (before + after) ** 2)
+        return np.moveaxis(table, -1, axis)
+
     def doubling(self, transforms: Array) -> Array:
         """How far folding raises each kernel's variance at each knot: twofold at a bound, where the images meet."""
         overlap = fft.ifft(transforms**2).real
@@ -146,6 +154,9 @@ def pick_knots(marginal: Array, count: int) -> Array:
 
 def local_mean(table: Array, knots: Array, width: float, axis: int = 0) -> Array:
     """The mean of a table over a triangular window `width` wide round each knot, cut off at the ends."""
+    if table.size > 4 * len(knots) ** 2:  # Many short rows: one matrix product is faster.
+        matrix = local_mean(np.eye(len(knots)), knots, width).astype(table.dtype)
+        return np.moveaxis(np.tensordot(matrix, table, (1, axis)), 0, axis)
     edges = np.concatenate([knots[:1], (knots[1:] + knots[:-1]) / 2, knots[-1:]])
     shape = (-1,) + (1,) * (table.ndim - 1)
     cells = np.diff(edges).reshape(shape)

@@ -73,13 +73,13 @@ class Family:
                 variances *= np.expand_dims(ladder.axis.doubling(ladder.transforms), others)
         return np.sqrt(np.maximum(variances, 0)), self._per_rung(peaks / self.sample.n)
 
-    def proof_majorants(self, p: float = 2) -> tuple[Array, Array]:
-        """M̂_h(K, x) and M̂_h(Q, x) of (2.9), with the κ of Theorem 2 for the L_p risk.
+    def proof_majorants(self, share: float = 1.0) -> tuple[Array, Array]:
+        """M̂_h(K, x) and M̂_h(Q, x) of (2.9), with this share of the κ that Theorem 2 takes at p = 2.
 
         Kernels without compact support have no Q. There the bounds in (2.9) give way to what they bound.
         """
         d, n = len(self.ladders), self.sample.n
-        level = ((4 * d + 2) * p + 4 * (d + 1)) * math.log(n)
+        level = share * ((4 * d + 2) * 2 + 4 * (d + 1)) * math.log(n)
         kernels = [ladder.kernel for ladder in self.ladders if isinstance(ladder.kernel, CompactKernel)]
         if len(kernels) < d:
             errors, peaks = self.deviations()

@@ -16,7 +16,7 @@ KNOTS_ACROSS = 4  # A kernel that spans fewer knots than this would be sampled t
 
 @dataclass(frozen=True)
 class Tuning:
-    """The constants of the calibrated rule. Its majorant is a standard error plus `row` times one row's largest term."""
+    """The calibrated rule's constants. Its majorant is a standard error plus `row` times one row's largest term."""
 
     threshold: float  # Majorants are multiplied by this in the bias proxy,
     penalty: float  # and by this in the penalty.

@@ -22,10 +22,10 @@ from deconv_lab.estimators.base import Estimate, Settings
 TUNING = {
     (1, False): Tuning(threshold=1.2, penalty=0.35, row=0.5, growth=1.1, window=1.2, softness=0.12, spread=1.0),
     (2, False): Tuning(threshold=1.2, penalty=0.5, row=0.5, growth=0.7, window=1.2, softness=0.15, spread=1.0),
-    (3, False): Tuning(threshold=1.2, penalty=0.5, row=0.5, growth=0.7, window=1.2, softness=0.15, spread=1.0),
+    (3, False): Tuning(threshold=0.9, penalty=0.4, row=0.5, growth=0.7, window=1.2, softness=0.15, spread=1.0),
     (1, True): Tuning(threshold=1.3, penalty=0.25, row=0.3, growth=2.0, window=2.5, softness=0.25, spread=2.0),
-    (2, True): Tuning(threshold=1.3, penalty=0.25, row=0.3, growth=2.0, window=2.5, softness=0.25, spread=2.0),
-    (3, True): Tuning(threshold=1.3, penalty=0.25, row=0.3, growth=2.0, window=2.5, softness=0.25, spread=2.0),
+    (2, True): Tuning(threshold=1.3, penalty=0.25, row=0.3, growth=2.0, window=2.5, softness=0.25, spread=1.2),
+    (3, True): Tuning(threshold=1.3, penalty=0.25, row=0.3, growth=2.0, window=2.5, softness=0.25, spread=1.2),
 }
 
 
@@ -101,6 +101,8 @@ def select(family: Family, tuning: Tuning, settings: Settings) -> tuple[Array, A
 
 def as_density(family: Family, signed: Array) -> Distribution:
     """The estimate made non-negative, of mass 1, and zero at the open ends of its knots."""
+    for j, ladder in enumerate(family.ladders):
+        signed = ladder.axis.tighten(signed, j)
     density = local_rule.settle(family, signed)
     for j, ladder in enumerate(family.ladders):
         np.moveaxis(density, j, 0)[[end for end, closed in zip((0, -1), ladder.axis.closed) if not closed]] = 0
