@@ -1,4 +1,4 @@
-"""The best peer: extreme deconvolution by pygmmis, with its default tolerance and the components chosen by BIC."""
+"""The best peer: extreme deconvolution by pygmmis, with the components chosen by BIC."""
 
 from multiprocessing.pool import ThreadPool
 from unittest import mock
@@ -8,8 +8,11 @@ import pygmmis
 from scipy import stats
 
 
-def fit(readings, noise_sd, most):
-    """The best mixture of up to `most` normal laws, for (n,) or (n, d) readings with independent errors."""
+def fit(readings, noise_sd, most, tol=1e-3):
+    """The best mixture of up to `most` normal laws, for (n,) or (n, d) readings with independent errors.
+
+    `tol` defaults to pygmmis's own.
+    """
     data = readings.reshape(len(readings), -1)
     (n, d), scored = data.shape, []
     cov = np.diag(np.broadcast_to(noise_sd, d) ** 2)
@@ -18,7 +21,7 @@ def fit(readings, noise_sd, most):
         np.random.seed(k)  # noqa: NPY002 (its k-means start draws from the global state)
         # One thread in place of a pool of processes for each fit: the same sums, sooner.
         with mock.patch("multiprocessing.Pool", lambda: ThreadPool(1)):
-            log_likelihood, _ = pygmmis.fit(mixture, data, covar=cov, init_method="kmeans")
+            log_likelihood, _ = pygmmis.fit(mixture, data, covar=cov, init_method="kmeans", tol=tol)
         scored.append((-2 * log_likelihood + (k * (d + 1) * (d + 2) / 2 - 1) * np.log(n), mixture))
     return min(scored, key=lambda pair: np.nan_to_num(pair[0], nan=np.inf))[1]
 

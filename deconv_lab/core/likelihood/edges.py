@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from deconv_lab._types import Array
-from deconv_lab.core.likelihood.scoring import Candidate, Counts, Dense, Mode, Prior, climb
+from deconv_lab.core.likelihood.background import Background
+from deconv_lab.core.likelihood.scoring import Candidate, Counts, Dense, Mode, Prior
 from deconv_lab.core.likelihood.smooth import Penalty
 from deconv_lab.core.likelihood.spline import Spline
 
@@ -40,23 +41,25 @@ class Edged:
         )
 
 
-def fits(data: Counts, penalty: Penalty, masses: Array, scale: float, rival: float) -> list[Candidate]:
-    """Fits with an edge at either end or both, given the `masses` and log evidence of a `rival` with none."""
+def fits(data: Counts, penalty: Penalty, background: Background, rival: float) -> list[Candidate]:
+    """Fits with an edge at either end or both, given the best log evidence of any with none."""
     spline, found = penalty.spline, []
-    edges, running, size = spline.edges[0], np.r_[0, np.cumsum(masses)], spline.sizes[0]
+    edges, running, size = spline.edges[0], np.r_[0, np.cumsum(background.body)], spline.sizes[0]
 
     def descend(sides: Array, laws: Sequence[tuple[float, float]]) -> list[Candidate]:
         tails = np.where([law == _JUMP for law in laws], 0.04, 0.01)
         places = np.interp(np.where(sides > 0, tails, 1 - tails), running, edges)
         family = Edged(spline, (2 * sides / np.interp(places, spline.centres[0], np.diff(edges)))[:, None])
         mean = np.r_[penalty.mean, places, [law[0] for law in laws]]
-        precision = np.diag(np.r_[np.zeros(size), [4 / scale**2] * len(sides), [law[1] ** -2 for law in laws]])
+        precision = np.diag(
+            np.r_[np.zeros(size), [4 / background.sds[0] ** 2] * len(sides), [law[1] ** -2 for law in laws]]
+        )
         start, candidates = mean, []
         for smoothing, odds in _SMOOTHINGS.items():
             precision[:size, :size] = penalty.even(smoothing).precision
-            mode = climb(data, family, Prior(mean, precision.copy()), start, steps=15, tolerance=0.05)
+            mode = background.climb(data, family, Prior(mean, precision.copy()), start, rival)
             candidates.append(
-                Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), _smeared(mode, edges, size))
+                Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), _smeared(mode, edges, size, len(sides)))
             )
             start = mode.coefficients
         return candidates
@@ -65,19 +68,19 @@ def fits(data: Counts, penalty: Penalty, masses: Array, scale: float, rival: flo
         free = descend(sides, [_FREE] * len(sides))
         found += free
         best = max((candidate.mode for candidate in free), key=lambda mode: mode.log_evidence)
-        steep = best.coefficients[-len(sides) :] < _STEEP
+        steep = best.coefficients[size + len(sides) : size + 2 * len(sides)] < _STEEP
         if steep.any() and best.log_evidence > rival - _HOPELESS:
             found += descend(sides, [_JUMP if jump else _FREE for jump in steep])
     return found
 
 
-def _smeared(mode: Mode, cells: Array, size: int) -> Array:
+def _smeared(mode: Mode, cells: Array, size: int, count: int) -> Array:
     """The masses averaged over where each edge may lie, so that an edge is drawn no sharper than it is known.
 
     A shift of an edge stretches the distribution between it and the median. Only the doubt that is left when α is
     fixed counts, since a further edge with a higher power is much the same curve.
     """
-    running, count = np.r_[0, np.cumsum(mode.masses)], (len(mode.coefficients) - size) // 2
+    running = np.r_[0, np.cumsum(mode.masses)]
     median = np.interp(0.5, running, cells)
     covariance = mode.solve(np.eye(len(mode.coefficients))[:, size:])[size:]
     for k, place in enumerate(mode.coefficients[size : size + count]):

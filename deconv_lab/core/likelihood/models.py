@@ -7,6 +7,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.core.likelihood import edges, peaks, smooth
+from deconv_lab.core.likelihood.background import Background
 from deconv_lab.core.likelihood.pilot import Pilot
 from deconv_lab.core.likelihood.scoring import Candidate, Counts, Mode
 from deconv_lab.core.likelihood.spline import Spline
@@ -67,10 +68,11 @@ class Models:
         smoothing, best = list(rungs.items())[top]
         candidates = [Candidate("spline", mode, _RUNG_ODDS) for mode in rungs.values()]
         candidates.append(Candidate("adapted", smooth.adapted(data, self.penalty, smoothing, best), _ADAPTED_ODDS[d]))
-        candidates += peaks.fits(data, self.spline, best.masses)
+        background = Background.of(self.spline, best.masses, data.n)
+        candidates += peaks.fits(data, background, _best(candidates))
         if d == 1:
             slopes = smooth.Penalty(self.spline, self.pilots, 2)
-            candidates += edges.fits(data, slopes, best.masses, self.pilots[0].scale, best.log_evidence)
+            candidates += edges.fits(data, slopes, background, _best(candidates))
         scores = np.array([candidate.score for candidate in candidates])
         weights = np.exp(scores - scores.max())
         weights[weights < 1e-3] = 0
@@ -81,3 +83,7 @@ class Models:
         return Average(
             tuple(candidates[k] for k in held), weights[held], draw_weights[held], np.array(list(rungs)), evidence
         )
+
+
+def _best(candidates: Sequence[Candidate]) -> float:
+    return max(candidate.score for candidate in candidates)

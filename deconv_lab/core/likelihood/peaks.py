@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.core.likelihood.scoring import Candidate, Counts, Dense, Prior, climb
-from deconv_lab.core.likelihood.spline import Spline
+from deconv_lab.core.likelihood.background import Background
+from deconv_lab.core.likelihood.scoring import Candidate, Counts, Dense, Prior
 
 _MOST = {1: 4, 2: 7}
 _CORE = 2.0  # Squared radius within which every peak is close to normal.
@@ -97,13 +97,10 @@ def _splits(points: Array, parts: Array) -> list[Array]:
     return splits
 
 
-def fits(data: Counts, spline: Spline, masses: Array) -> list[Candidate]:
-    """Fits with ever more peaks, while that pays. They start from `masses`, a fit by other means."""
-    d = len(spline.shape)
-    centre = spline.points @ masses
-    sds = np.sqrt((spline.points - centre[:, None]) ** 2 @ masses) + [np.diff(edges).min() for edges in spline.edges]
-    points = (spline.points - centre[:, None]) / sds[:, None]
-    family, parts, found = Peaks(points, spline.log_volumes), masses[None], []
+def fits(data: Counts, background: Background, rival: float) -> list[Candidate]:
+    """Fits with ever more peaks, while that pays. `rival` is the best log evidence of other fits."""
+    points, masses, d = background.points, background.body, len(background.points)
+    family, parts, found = Peaks(points, background.log_volumes), masses[None], []
     for count in range(1, _MOST[d] + 1):
         if count > 1:
             parts = max((_refined(points, masses, split) for split in _splits(points, parts)), key=lambda r: r[0])[1]
@@ -113,7 +110,7 @@ def fits(data: Counts, spline: Spline, masses: Array) -> list[Candidate]:
             slopes = [spreads[:, 0, 1] / variances[0]]
             variances.append(spreads[:, 1, 1] - slopes[0] * spreads[:, 0, 1])
         start = np.concatenate([[1], np.log(weights * count), *means.T, *np.log(variances) / 2, *slopes])
-        mode = climb(data, family, _prior(count, d), start, steps=20, tolerance=0.05)
+        mode = background.climb(data, family, _prior(count, d), start, rival)
         found.append(Candidate("peaks", mode, _ODDS - _COST * count))
         if count > 2 and found[-1].score < max(candidate.score for candidate in found) - _HOPELESS:
             break

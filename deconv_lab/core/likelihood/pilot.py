@@ -54,7 +54,7 @@ def _beyond_noise(sample: Sample, column: int, layers: Array) -> tuple[float, fl
     axis, t = sample.axes[column], np.array([0.35, 0.7, 1.0, 1.4, 2.8])
     seen = transform(layers, [axis], [t])
     laws = [marginal(noise, column) for noise in sample.noises]
-    single, double = (np.array([law.characteristic(k * t) for law in laws]) for k in (1, 2))
+    single, double = (np.array([law.characteristic(k * t) + 0 * t for law in laws]) for k in (1, 2))
     if sample.rounded[column]:
         single = single * np.sinc(t * sample.steps[column] / (2 * np.pi))
     shares, power = sample.shares, np.abs(single) ** 2

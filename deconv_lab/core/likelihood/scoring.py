@@ -36,6 +36,7 @@ class Dense:
 
 # From coefficients to the log of the mass in each cell of X, up to a constant, and its derivative.
 Family: TypeAlias = Callable[[Array], tuple[Array, Derivative]]
+DenseFamily: TypeAlias = Callable[[Array], tuple[Array, Dense]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +113,20 @@ def cholesky(matrix: Array) -> Array:
     return root
 
 
-def climb(data: Counts, family: Family, prior: Prior, start: Array, steps: int = 30, tolerance: float = 0.02) -> Mode:
-    """Raise the log posterior from `start`, for `steps` at most, until a step promises less than `tolerance`."""
+def climb(
+    data: Counts,
+    family: Family,
+    prior: Prior,
+    start: Array,
+    *,
+    steps: int = 30,
+    tolerance: float = 0.02,
+    rival: float = -np.inf,
+) -> Mode:
+    """Raise the log posterior from `start`, for `steps` at most, until a step promises less than `tolerance`.
+
+    A fit that has no prospect of the `rival` log evidence is given up early.
+    """
     counts, chances, n = data.counts, data.chances, data.n
 
     def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array, Derivative]:
@@ -127,7 +140,7 @@ def climb(data: Counts, family: Family, prior: Prior, start: Array, steps: int =
 
     coefficients, length = start, 1.0
     objective, masses, expected, pull, derivative = evaluate(start)
-    while True:
+    for taken in range(steps + 1):
         scores = derivative.sums(chances, masses)
         scores = scores / expected[:, None] - scores.sum(axis=0)
         # Fisher's weights, raised in cells that hold more than expected, where they would overshoot.
@@ -137,8 +150,8 @@ def climb(data: Counts, family: Family, prior: Prior, start: Array, steps: int =
         gradient = counts @ scores - pull
         step = lapack.dpotrs(root, gradient, lower=True)[0]
         promise = float(gradient @ step) / 2
-        steps -= 1
-        if steps < 0 or promise < tolerance:
+        mode = Mode(derivative, prior, coefficients, masses, scores, root, objective)
+        if taken == steps or promise < tolerance or (taken > 1 and mode.log_evidence + 5 * promise + 12 < rival):
             break
         length = min(1.0, 4 * length)
         while length > 1e-6:
@@ -150,4 +163,4 @@ def climb(data: Counts, family: Family, prior: Prior, start: Array, steps: int =
             break
         coefficients = coefficients + length * step
         objective, masses, expected, pull, derivative = trial
-    return Mode(derivative, prior, coefficients, masses, scores, root, objective)
+    return mode

@@ -1,0 +1,191 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import deconv_lab as dl
+
+
+def fit(data, noise, **options):
+    return dl.deconvolve(data, noise, method="likelihood", **options)
+
+
+def distance(result, cdf, low=-6, high=12):
+    x = np.linspace(low, high, 1001)
+    return np.abs(result.cdf(x) - cdf(x)).max()
+
+
+def pair(rng, n):
+    return rng.choice([-1.5, 1.5], n) + 0.6 * rng.standard_normal(n)
+
+
+def pair_cdf(x):
+    return (stats.norm.cdf(x, -1.5, 0.6) + stats.norm.cdf(x, 1.5, 0.6)) / 2
+
+
+def width(result, x=0.0):
+    band = result.band(rng=0, simultaneous=False)
+    return band.upper(x) - band.lower(x)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(5)
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        dl.Normal(sd=0.9),
+        dl.Laplace(sd=0.9),
+        dl.Uniform(width=3),
+        dl.Gamma(shape=1, scale=0.9),
+        dl.SymmetricGamma(shape=0.3, scale=1),
+        dl.StudentT(df=2, scale=0.5),
+        dl.NoNoise(),
+    ],
+    ids=repr,
+)
+def test_every_law_is_undone(noise, rng):
+    assert distance(fit(pair(rng, 20_000) + noise.rvs(20_000, rng), noise), pair_cdf) < 0.015
+
+
+def test_skewed_noise_is_learned(rng):
+    x, errors = pair(rng, 10_000), rng.gamma(2, 0.6, (10_000, 3)) - 1.2
+    assert distance(fit(x + errors[:, 0], dl.FromSample(errors[:2000, 2])), pair_cdf) < 0.025
+    assert distance(fit(x[:, None] + errors[:, :2], "replicates"), pair_cdf) < 0.025
+
+
+def test_each_row_may_have_its_own_error(rng):
+    sd = rng.choice([0, 0.5, 1, 3], 8000) * rng.uniform(0.7, 1.3, 8000)
+    assert distance(fit(pair(rng, 8000) + rng.normal(0, sd), dl.Normal(sd=sd)), pair_cdf) < 0.02
+
+
+def test_errors_that_grow_with_the_value_are_fitted_in_strata(rng):
+    x = rng.gamma(3, size=8000)
+    sd = 0.25 * x * rng.lognormal(0, 0.2, 8000)
+    result = fit(x + rng.normal(0, sd), dl.Normal(sd=sd))
+    assert len(result.estimate.strata) > 1
+    assert distance(result, stats.gamma(3).cdf) < 0.02
+    assert 0.015 < width(result, 3.0) < 0.05
+
+
+def test_coarse_rounding_is_undone(rng):
+    readings = 2 * np.round((rng.gamma(4, size=100_000) + rng.normal(0, 0.4, 100_000)) / 2)
+    assert distance(fit(readings, dl.Normal(sd=0.4)), stats.gamma(4).cdf) < 0.008
+
+
+def test_a_sharp_edge_is_found(rng):
+    readings = rng.exponential(size=10_000) + rng.normal(0, 0.5, 10_000)
+    assert fit(readings, dl.Normal(sd=0.5)).cdf(-0.15) < 0.01 < 0.1 < np.mean(readings < -0.1)
+
+
+def test_the_support_is_kept(rng):
+    result = fit(rng.random(3000) + rng.laplace(0, 0.2, 3000), dl.Laplace(scale=0.2), support=(0, 1))
+    assert result.cdf([0, 1]) == pytest.approx([0, 1], abs=1e-9)
+    assert distance(result, stats.uniform.cdf, 0, 1) < 0.04
+
+
+def test_heavy_tails_and_outliers_cost_no_resolution(rng):
+    x = pair(rng, 10_000)
+    x[:500] = 3 * rng.standard_cauchy(500)
+    result = fit(x + rng.normal(0, 0.7, 10_000), dl.Normal(sd=0.7))
+    assert distance(result, lambda x: 0.95 * pair_cdf(x) + 0.05 * stats.cauchy.cdf(x / 3), -50, 50) < 0.015
+
+
+def test_many_narrow_modes_get_more_knots(rng):
+    readings = rng.integers(10, size=20_000) + rng.normal(0, 0.15 * 2**0.5, 20_000)
+    assert (
+        distance(fit(readings, dl.Normal(sd=0.15)), lambda x: stats.norm.cdf(x[:, None], range(10), 0.15).mean(1))
+        < 0.012
+    )
+
+
+def test_noise_far_above_the_signal(rng):
+    result = fit(rng.beta(2, 5, 300_000) + rng.laplace(0, 1, 300_000), dl.Laplace(scale=1))
+    assert distance(result, stats.beta(2, 5).cdf, -1, 2) < 0.06
+    assert not result.estimate.notes
+
+
+def test_it_says_when_there_is_no_spread(rng):
+    result = fit(3 + rng.standard_normal(5000), dl.Normal(sd=1))
+    assert "no spread beyond the noise" in result.estimate.notes[0]
+    assert result.prob(2.5, 3.5) > 0.95
+
+
+@pytest.mark.parametrize("data", [[1, 1, 1, 1, 2] * 20, [0.0] * 60 + list(np.linspace(1, 5, 40) ** 2)])
+def test_ties_give_a_valid_fit(data):
+    result = fit(data, dl.Normal(sd=0.1))
+    assert result.distribution.masses.min() >= 0
+    assert result.mean() == pytest.approx(np.mean(data), rel=0.15)
+
+
+def test_the_smoothing_maximises_the_evidence(rng):
+    estimate = fit(pair(rng, 2000) + rng.normal(0, 0.5, 2000), dl.Normal(sd=0.5)).estimate
+    assert np.all(np.diff(estimate.smoothings) > 0)
+    assert estimate.smoothings[0] < estimate.smoothing < estimate.smoothings[-1]
+    assert estimate.smoothing == estimate.smoothings[estimate.log_evidence.argmax()]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_units_shift_and_order_do_not_matter(seed):
+    rng = np.random.default_rng(seed)
+    readings = np.round(rng.gamma(3, size=400) + rng.normal(0, 0.7, 400), [0, 1, 9][seed % 3])
+    plain = fit(readings, dl.Normal(sd=0.7))
+    for factor, shift in ((1e-19, 0), (60, 1.7e9)):
+        moved = fit(rng.permutation(readings) * factor + shift, dl.Normal(sd=0.7 * factor))
+        assert distance(plain, lambda x: moved.cdf(x * factor + shift)) < 1e-5  # noqa: B023
+
+
+def test_weights_counts_grid_and_pickling(rng):
+    readings, counts = pair(rng, 500) + rng.normal(0, 0.5, 500), rng.integers(1, 4, 500)
+    noise = dl.Normal(sd=0.5)
+    result = fit(readings, noise, counts=counts)
+    assert distance(result, fit(np.repeat(readings, counts), noise).cdf) < 1e-6
+    assert fit(readings, noise, weights=1 + 2 * (readings > 0)).sf(0) == pytest.approx(0.75, abs=0.05)
+    assert distance(pickle.loads(pickle.dumps(result)), result.cdf) == 0
+    finer = result.refit(grid=500)
+    assert len(finer.estimate.distribution.knots[0]) == 500
+    assert distance(finer, result.cdf) < 1e-3
+    with pytest.raises(ValueError, match="GB"):
+        result.refit(grid=10**9)
+
+
+def test_the_posterior_of_a_normal_signal_is_the_textbook_one(rng):
+    readings = rng.normal(0, 2**0.5, 50_000)
+    table = fit(readings, dl.Normal(sd=1)).posterior()[np.abs(readings) < 3]
+    mean = readings[np.abs(readings) < 3] / 2
+    assert table["mean"].to_numpy() == pytest.approx(mean, abs=0.05)
+    assert table["sd"].to_numpy() == pytest.approx(0.5**0.5, abs=0.04)
+    assert table["upper"].to_numpy() == pytest.approx(mean + 1.96 * 0.5**0.5, abs=0.1)
+
+
+def test_draws_match_the_scatter_of_estimates(rng):
+    results = [fit(pair(rng, 1000) + rng.laplace(0, 0.5, 1000), dl.Laplace(scale=0.5)) for _ in range(40)]
+    scatter = np.std([result.cdf(0.0) for result in results])
+    assert np.mean([width(result) for result in results[:5]]) / 3.92 == pytest.approx(scatter, rel=0.35)
+
+
+def test_draws_follow_learned_noise_and_the_design(rng):
+    readings, noise = rng.normal(0, 1.25, 4000), dl.Normal(sd=0.75)
+    plain = width(fit(readings, noise))
+    assert width(fit(readings, dl.FromSample(noise.rvs(100, rng)))) > 2 * plain
+    assert width(fit(readings, noise, clusters=np.argsort(np.argsort(readings)) // 100)) > 3 * plain
+    assert width(fit(readings, noise, weights=rng.lognormal(0, 1, 4000))) > 1.25 * plain
+
+
+def test_two_columns_with_correlated_noise(rng):
+    first = rng.standard_normal(4000)
+    x = np.c_[first, 0.5 * first**2 + rng.normal(0, 0.5, 4000)]
+    noise = dl.Normal(cov=[[0.3, -0.2], [-0.2, 0.3]])
+    readings = x + noise.rvs(4000, rng)
+    result = fit(readings, noise)
+    points = x[:300]
+    assert result.cdf(points) == pytest.approx((x <= points[:, None]).all(axis=2).mean(axis=1), abs=0.025)
+    assert result.cov() == pytest.approx(np.cov(x.T), abs=0.06)
+    estimate, frame = result.estimate, result.frame
+    z, truth = (np.column_stack([frame.to_standard(j, a[:, j]) for j in range(2)]) for a in (readings, x))
+    _, intervals = estimate.posterior(z, np.zeros(4000, dtype=int), 0.8)
+    assert ((intervals[..., 0] < truth) & (truth < intervals[..., 1])).mean(axis=0) == pytest.approx(0.8, abs=0.03)
+    assert estimate.draws(20, rng).masses.sum(axis=(1, 2)) == pytest.approx(1)
