@@ -1,0 +1,124 @@
+"""Which views apply to a fit, and the way to ask for them."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deconv_lab._types import Array
+from deconv_lab.charts import diagnostics, distribution, pointwise, selection
+from deconv_lab.charts.marks import View
+from deconv_lab.charts.scene import Focus, Scene
+
+if TYPE_CHECKING:
+    from deconv_lab.results.fit import Fit
+
+Builder = Callable[[Scene, Focus], View]
+
+_BY_METHOD: dict[str, dict[str, Builder]] = {
+    "kernel": {
+        "criterion": selection.criterion_view,
+        "surface": selection.surface_view,
+        "projection": diagnostics.projection_view,
+    },
+    "pointwise": {"criterion": pointwise.criterion_view, "surface": pointwise.surface_view},
+    "likelihood": {"criterion": selection.evidence_view},
+}
+
+
+def builders(fit: "Fit") -> dict[str, Builder]:
+    """The views that apply to a fit, by name, in reading order."""
+    return {
+        "cdf": distribution.cdf_view,
+        "density": distribution.density_view,
+        **({"groups": distribution.groups_view} if fit.groups else {}),
+        **_BY_METHOD[fit.method],
+        "check": diagnostics.check_view,
+    }
+
+
+def opening(fit: "Fit") -> str:
+    """The view that "distribution" stands for: the CDF, unless the fit is tuned for the density or needs a map."""
+    density = fit.dimension > 1 or fit.method == "pointwise" or fit.options.get("target") == "density"
+    return "density" if density else "cdf"
+
+
+def resolve(fit: "Fit", name: str) -> str:
+    """The name of a view that applies to the fit."""
+    available = builders(fit)
+    if name != "distribution" and name not in available:
+        choice = ", ".join(map(repr, ["distribution", *available]))
+        raise ValueError(f'view must be one of {choice} for this fit (method="{fit.method}"); got {name!r}.')
+    return opening(fit) if name == "distribution" else name
+
+
+def focus_on(
+    fit: "Fit",
+    start: Focus | None = None,
+    *,
+    columns: int | str | Sequence[int | str] | None = None,
+    threshold: ArrayLike | None = None,
+    point: ArrayLike | None = None,
+    box: ArrayLike | None = None,
+    overlay: bool | None = None,
+    intervals: bool = True,
+) -> Focus:
+    """The reader's choices, checked, over those of `start` or the defaults. See `view`."""
+    if start is None:
+        axes = [Scene(fit).axis(j) for j in range(fit.dimension)]
+        middle = [axis.pick(float(axis.fraction(fit.observed.marginal([j]).ppf(0.5)))) for j, axis in enumerate(axes)]
+        start = Focus(tuple(range(min(fit.dimension, 2))), np.array(fit.threshold, dtype=float), np.array(middle))
+    chosen = start.columns
+    if columns is not None:
+        chosen = tuple(fit.place(c) for c in ([columns] if isinstance(columns, str | int | np.integer) else columns))
+    if len(chosen) not in (1, 2) or len(set(chosen)) < len(chosen):
+        raise ValueError(f"columns must be one column or two different ones; got {columns!r}.")
+    if overlay and fit.method == "likelihood":
+        raise ValueError('overlay lays the likelihood fit over another method\'s; this fit has method="likelihood".')
+    corners = None if box is None else np.asarray(box, dtype=float)
+    if corners is not None and not (len(chosen) == 2 and corners.shape == (2, 2) and (corners[0] < corners[1]).all()):
+        raise ValueError(f"box needs a lower and an upper corner, in two columns on show; got {box!r}.")
+    return Focus(
+        chosen,
+        _placed("threshold", threshold, start.threshold, chosen),
+        _placed("point", point, start.point, chosen),
+        corners,
+        start.overlay if overlay is None else bool(overlay),
+        intervals,
+    )
+
+
+def view(fit: "Fit", name: str = "distribution", **choices: Any) -> View:
+    """One view of a fit.
+
+    Parameters
+    ----------
+    name : "distribution", "cdf", "density", "groups", "criterion", "surface", "projection" or "check"
+    columns : one or two names or positions; by default the first two
+    threshold : the value whose share is marked, one for each column on show
+    point : where a pointwise fit's criterion is shown, one value for each column on show
+    box : the lower and the upper corner of a region to outline on a map
+    overlay : whether to lay the likelihood fit over this one
+    intervals : whether to draw bands
+    """
+    return builders(fit)[resolve(fit, name)](Scene(fit), focus_on(fit, **choices))
+
+
+def views(fit: "Fit", **choices: Any) -> list[View]:
+    """Every view that applies to a fit, in reading order. `choices` are those of `view`."""
+    scene, focus = Scene(fit), focus_on(fit, **choices)
+    return [build(scene, focus) for build in builders(fit).values()]
+
+
+def _placed(name: str, given: ArrayLike | None, default: ArrayLike, columns: tuple[int, ...]) -> Array:
+    """A value for every column: those given for the columns on show, and the default for the rest."""
+    values = np.array(default, dtype=float)
+    if given is not None:
+        numbers = np.atleast_1d(np.asarray(given, dtype=float))
+        if numbers.shape != (len(columns),) or not np.isfinite(numbers).all():
+            raise ValueError(
+                f"{name} needs one finite number for each of the {len(columns)} column(s) on show; got {given!r}."
+            )
+        values[list(columns)] = numbers
+    return values

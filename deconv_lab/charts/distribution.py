@@ -1,0 +1,187 @@
+"""The answer: the corrected distribution beside the observed one, and groups beside each other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.charts.axis import Axis
+from deconv_lab.charts.marks import NOTHING, Area, Chart, Dot, Line, Map, Mark, View, contours, upright
+from deconv_lab.charts.palette import SERIES
+from deconv_lab.charts.scene import Focus, Scene
+from deconv_lab.core.distribution import Distribution
+from deconv_lab.results.summary import LEVEL
+from deconv_lab.results.wording import figure, percent, share_with_interval
+
+CELLS = 112  # On each side of a map.
+_SHARE = Axis("Share below", -0.015, 1.015, style="percent")
+_BAND = f"{LEVEL:.0%} band"
+_HINT = "Drag the grip or click a chart to move the threshold."
+_MAP_HINT = "Drag out a box on the map to read its share, or move the thresholds by their grips."
+
+
+def cdf_view(scene: Scene, focus: Focus) -> View:
+    sides = tuple(_cdf_chart(scene, focus, j) for j in focus.columns)
+    if len(sides) == 1:
+        caption = "Each curve is the share that lies below a value: blue with the noise taken out, orange as measured."
+        return View("cdf", "Distribution", caption, sides, hint=_HINT)
+    caption = (
+        "The map is the share that lies below and to the left of each point, with contours at 10, 50 and 90%: "
+        "blue with the noise taken out, orange as measured."
+    )
+    fit, grid = scene.part(*focus.columns), [scene.axis(j).centres(CELLS) for j in focus.columns]
+    table, levels = fit.distribution.cdf_grid(grid), np.array([0.1, 0.5, 0.9])
+    marks = (
+        Map(table, Axis("Share below both", 0, 1, style="percent"), "amount"),
+        Line(*contours(grid[0], grid[1], fit.observed.cdf_grid(grid), levels), "orange", width=1.5),
+        Line(*contours(grid[0], grid[1], table, levels), "blue"),
+    )
+    return View("cdf", "Distribution", caption, (_map_chart(scene, focus, marks), *sides), hint=_MAP_HINT)
+
+
+def density_view(scene: Scene, focus: Focus) -> View:
+    sides = tuple(_density_chart(scene, focus, j) for j in focus.columns)
+    if len(sides) == 1:
+        caption = "The curve is high where values are common: blue with the noise taken out, orange as measured."
+        return View("density", "Density", caption, sides, hint=_HINT)
+    caption = (
+        "The map is strongest where values are common, and its rings hold 50% and 90% of them: "
+        "blue with the noise taken out, orange as measured."
+    )
+    grid = [scene.axis(j).centres(CELLS) for j in focus.columns]
+    shades = density_map(scene, focus.columns)
+    marks = (
+        shades,
+        Line(*_rings(grid, _blurred_readings(scene, focus.columns)), "orange", width=1.5),
+        Line(*_rings(grid, shades.values), "blue"),
+    )
+    return View("density", "Density", caption, (_map_chart(scene, focus, marks), *sides), hint=_MAP_HINT)
+
+
+def groups_view(scene: Scene, focus: Focus) -> View:
+    groups = scene.keep("groups", lambda: {str(label): Scene(fit) for label, fit in scene.fit.groups.items()})
+    charts = []
+    for j in focus.columns:
+        axis, x, at = scene.axis(j, ("threshold", j)), scene.curve(j), float(focus.threshold[j])
+        bands: list[Mark] = []
+        cdfs, densities = [], []
+        for index, (label, group) in enumerate(groups.items()):
+            colour, dash = SERIES[index % len(SERIES)], ("solid", "dashed", "dotted")[index // len(SERIES) % 3]
+            if group.fit.has_intervals and len(groups) <= len(SERIES):
+                bands.append(_band(group, j, colour, focus.complete))
+            cdfs.append(Line(x, group.part(j).cdf(x), colour, label, dash))  # type: ignore[arg-type]
+            densities.append(Line(x, group.for_density.part(j).pdf(x), colour, dash=dash))  # type: ignore[arg-type]
+        height = density_axis(max(line.y.max() for line in densities))
+        # A legend lists the topmost mark first.
+        charts.append(Chart(axis, _SHARE, (*bands, upright(at, _SHARE), *cdfs[::-1]), handle=at))
+        charts.append(Chart(axis, height, (upright(at, height), *densities[::-1])))
+    caption = "Each group is corrected on its own: the share below each value is on the left, the density on the right."
+    findings = tuple(f"{label}: {headline(group, replace(focus, box=None))}" for label, group in groups.items())
+    return View("groups", "Groups", caption, tuple(charts), findings, _HINT)
+
+
+def headline(scene: Scene, focus: Focus) -> str:
+    """The share below the thresholds, or in the box, in one sentence."""
+    fit = scene.part(*focus.columns)
+    if focus.box is None:
+        return fit.headline(focus.threshold[list(focus.columns)], intervals=focus.complete)
+    if focus.complete and fit.has_intervals:
+        share = share_with_interval(*fit.prob_interval(*focus.box, LEVEL))
+    else:
+        share = percent(fit.prob(*focus.box))
+    sides = [
+        f"{figure(low)} to {figure(high)} {unit}".strip() + f" in {name}"
+        for (low, high), unit, name in zip(focus.box.T, fit.units, fit.names)
+    ]
+    raw = percent(fit.observed.prob(focus.box[:1], focus.box[1:]).item())
+    return f"{share} lie within {' and '.join(sides)}; the raw data say {raw}."
+
+
+def density_map(scene: Scene, columns: Sequence[int]) -> Map:
+    table = scene.for_density.part(*columns).distribution.pdf_grid([scene.axis(j).centres(CELLS) for j in columns])
+    return Map(table / (table.max() or 1), Axis("Density, over its peak", 0, 1, style="percent"), "amount")
+
+
+def density_axis(peak: float) -> Axis:
+    return Axis("Density", 0, 1.1 * peak or 1, style="bare")
+
+
+def histogram(
+    scene: Scene, column: int, readings: Distribution | None = None, label: str = "Raw data"
+) -> tuple[Area, Line]:
+    """The readings' density in round bins: its fill and its outline."""
+    edges = scene.edges(column, int(np.clip(4 * scene.fit.n ** (1 / 3), 16, 100)))
+    heights = np.diff((readings or scene.part(column).observed).cdf(edges)) / np.diff(edges)
+    x, y = np.repeat(edges, 2)[1:-1], np.repeat(heights, 2)
+    return Area(x, np.zeros_like(y), y, "orange", label, 0.25), Line(x, y, "orange", width=1)
+
+
+def _band(scene: Scene, column: int, colour: str, ready: bool, label: str = "") -> Area:
+    if not ready:
+        return Area(NOTHING, NOTHING, NOTHING, colour, label)
+    return Area(scene.curve(column), *scene.band(column), colour, label)
+
+
+def _cdf_chart(scene: Scene, focus: Focus, j: int) -> Chart:
+    fit, x, at = scene.part(j), scene.curve(j), float(focus.threshold[j])
+    alone, edges = len(focus.columns) == 1, scene.edges(j, 160)
+    marks: list[Mark] = [_band(scene, j, "blue", focus.complete, _BAND)] if fit.has_intervals else []
+    marks.append(upright(at, _SHARE))
+    if alone and fit.raw is not None:
+        marks.append(Line(x, fit.raw.cdf_grid([x]), "purple", "Before projection", "dashed", 1.25))
+    if focus.overlay:
+        marks.append(_overlay(scene, focus, j, "cdf"))
+    marks.append(Line(edges, fit.observed.cdf(edges), "orange", "Raw data"))
+    marks.append(Line(x, fit.cdf(x), "blue", "Corrected", width=2.5))
+    observed, corrected = float(fit.observed.cdf(at)), float(fit.cdf(at))
+    marks.append(Dot(at, observed, "orange", text=percent(observed), above=observed > corrected))
+    marks.append(Dot(at, corrected, "blue", text=percent(corrected), above=observed <= corrected))
+    return Chart(scene.axis(j, ("threshold", j)), _SHARE, tuple(marks), handle=at)
+
+
+def _density_chart(scene: Scene, focus: Focus, j: int) -> Chart:
+    fit, x, at = scene.for_density.part(j), scene.curve(j), float(focus.threshold[j])
+    fill, outline = histogram(scene, j)
+    curves = [_overlay(scene, focus, j, "pdf")] if focus.overlay else []
+    curves.append(Line(x, fit.pdf(x), "blue", "Corrected", width=2.5))
+    height = density_axis(max(line.y.max(initial=0) for line in (outline, *curves)))
+    below = np.minimum(x, at)
+    shaded = Area(below, np.zeros_like(x), fit.pdf(below), "blue", opacity=0.25)
+    marks = (fill, outline, shaded, upright(at, height), *curves)
+    return Chart(scene.axis(j, ("threshold", j)), height, marks, handle=at)
+
+
+def _overlay(scene: Scene, focus: Focus, j: int, function: str) -> Line:
+    fit, x = scene.likelihood(wait=focus.complete), scene.curve(j)
+    points = (NOTHING, NOTHING) if fit is None else (x, getattr(fit.marginal(j), function)(x))
+    return Line(*points, "green", "Likelihood fit")
+
+
+def _map_chart(scene: Scene, focus: Focus, marks: Sequence[Mark]) -> Chart:
+    """A map, with the outline of the region whose share is being read."""
+    x, y = (scene.axis(j) for j in focus.columns)
+    if focus.box is None:
+        right, top = focus.threshold[list(focus.columns)]
+        corners = np.array([[x.low, right, right], [top, top, y.low]])
+    else:
+        corners = np.array([focus.box[[0, 1, 1, 0, 0], 0], focus.box[[0, 0, 1, 1, 0], 1]])
+    return Chart(x, y, (*marks, Line(corners[0], corners[1], "ink", dash="dashed", width=1)), brush=True)
+
+
+def _blurred_readings(scene: Scene, columns: Sequence[int]) -> Array:
+    """The readings' shares in the cells of a map, smoothed by Scott's rule so that contours can be drawn."""
+    from scipy.ndimage import gaussian_filter
+
+    observed, axes = scene.part(*columns).observed, [scene.axis(j) for j in columns]
+    shares = np.diff(np.diff(observed.cdf_grid([axis.points(CELLS + 1) for axis in axes]), axis=0), axis=1)
+    quartiles = [axis.fraction(observed.marginal([k]).ppf([0.25, 0.75])) for k, axis in enumerate(axes)]
+    widths = np.diff(quartiles).ravel() / 1.35 * CELLS * scene.fit.n ** (-1 / 6)
+    return gaussian_filter(shares, np.maximum(0.7 * widths, 1.5), mode="nearest")
+
+
+def _rings(grid: Sequence[Array], table: Array) -> tuple[Array, Array]:
+    """The contours round the densest 50% and 90% of a table's mass."""
+    heights = np.sort(table, axis=None)[::-1]
+    held = np.cumsum(heights)
+    return contours(grid[0], grid[1], table, heights[np.searchsorted(held, held[-1] * np.array([0.5, 0.9]))])

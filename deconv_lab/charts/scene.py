@@ -1,0 +1,124 @@
+"""A fit as the charts see it, and where the reader is looking."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.charts.axis import Axis, Setting
+from deconv_lab.results.summary import LEVEL
+from deconv_lab.results.wording import round_step
+
+if TYPE_CHECKING:
+    from deconv_lab.results.fit import Fit
+
+T = TypeVar("T")
+POINTS = 321  # On each curve.
+
+
+@dataclass(frozen=True, eq=False)
+class Focus:
+    """What the reader has chosen to look at. None of it changes the estimate."""
+
+    columns: tuple[int, ...]  # The one or two on show.
+    threshold: Array  # (d,)
+    point: Array  # (d,): where the pointwise rule is opened up.
+    box: Array | None = None  # (2, 2): the lower and the upper corner, in the columns on show.
+    overlay: bool = False  # Lay the likelihood fit over this one.
+    complete: bool = True  # False leaves out the slow parts, such as bands, to keep up with a drag.
+
+
+class Scene:
+    """A fit, with the other fits and tables that its charts need, each made once."""
+
+    def __init__(self, fit: "Fit", forerunner: "Scene | None" = None) -> None:
+        """`forerunner` is the scene of a fit to the same data, whose shared work may serve again."""
+        self.fit = fit
+        self.finished: set[Hashable] = set()  # The views whose slow parts are at hand.
+        self._kept: dict[Hashable, Any] = {}
+        self._shared: dict[Hashable, tuple[Any, Any]] = {} if forerunner is None else forerunner._shared
+
+    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        """The result of `make`, which is called only the first time that `key` is asked for."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def share(self, key: Hashable, stamp: Any, make: Callable[[], T]) -> T:
+        """Like `keep`, for work that holds across refits as long as `stamp`, the options it depends on, is the same."""
+        if not self.has_shared(key, stamp):
+            self._shared[key] = (stamp, make())
+        return self._shared[key][1]
+
+    def has_shared(self, key: Hashable, stamp: Any) -> bool:
+        return key in self._shared and self._shared[key][0] == stamp
+
+    @property
+    def independent(self) -> bool:
+        return bool(self.fit.options.get("independent"))
+
+    @property
+    def noisy(self) -> bool:
+        return any(noise.cov.any() for piece, _ in self.fit.pieces for noise in piece.estimate.sample.noises)
+
+    def part(self, *columns: int) -> "Fit":
+        """The fit of some columns."""
+        if columns == tuple(range(self.fit.dimension)):
+            return self.fit
+        return self.keep(columns, lambda: self.fit.marginal(list(columns)))
+
+    def tuned(self, column: int) -> tuple["Fit", int]:
+        """The fit that chose the smoothing of a column, and the column's place in it."""
+        if self.independent:
+            return self.part(column), 0
+        return self.fit.full, self.fit.full.place(self.fit.names[column])
+
+    def variant(self, **options: Any) -> "Scene":
+        """The scene of a refit."""
+        return self.keep(tuple(options.items()), lambda: Scene(self.fit.refit(**options)))
+
+    @property
+    def for_density(self) -> "Scene":
+        """The scene to draw densities from: the density of a kernel fit that is tuned for the CDF is rough."""
+        if self.fit.method != "kernel" or self.fit.options.get("target") == "density":
+            return self
+        return self.variant(target="density", projection=None)
+
+    def likelihood(self, wait: bool) -> "Fit | None":
+        """The likelihood fit of each column alone, to lay over this fit. Without `wait`, None until it is made."""
+        stamp = self.fit.options.get("noise_factor")
+        if not (wait or self.has_shared("likelihood", stamp)):
+            return None
+        apart = {} if self.independent or self.fit.full.dimension == 1 else {"independent": True}
+
+        def make() -> "Fit":
+            return self.fit.refit(method="likelihood", **apart)
+
+        return self.share("likelihood", stamp, make)
+
+    def axis(self, column: int, sets: Setting | None = None) -> Axis:
+        low, high = self.fit.limits[column]
+        return Axis(self.fit.labels[column], float(low), float(high), sets=sets)
+
+    def curve(self, column: int) -> Array:
+        """The points at which a column's curves are drawn."""
+        return self.axis(column).points(POINTS)
+
+    def band(self, column: int) -> tuple[Array, Array]:
+        """The simultaneous band of a column's CDF, at the points of `curve`."""
+
+        def make() -> tuple[Array, Array]:
+            band, x = self.part(column).band(LEVEL), self.curve(column)
+            return band.lower(x), band.upper(x)
+
+        return self.keep(("band", column), make)
+
+    def edges(self, column: int, most: int) -> Array:
+        """Edges of at most `most` bins for the readings. With rounded data, all hold equally many values."""
+        axis = self.axis(column)
+        width, start = round_step((axis.high - axis.low) / most), axis.low
+        if step := self.fit.steps[column]:
+            width, start = step * np.ceil(width / step - 1e-6), step * (np.floor(start / step) - 0.5)
+        return start + width * np.arange(np.ceil((axis.high - start) / width - 1e-6) + 1)

@@ -1,0 +1,1 @@
+"""The live parts: the cell magic, the panel and the rate explorer."""

@@ -1,0 +1,50 @@
+"""A whole view in widgets: its legend, its charts and the words under them."""
+
+from collections.abc import Callable
+from html import escape
+
+from deconv_lab._types import Array
+from deconv_lab.charts.marks import Area, Dot, Line, View
+from deconv_lab.notebook.canvas import Canvas, Picks, colour
+from deconv_lab.notebook.kit import Kit, flag
+
+_DASHES = {"solid": "none", "dashed": "5 3", "dotted": "2 3"}
+
+
+class Board:
+    """Shows any view, on canvases that are made when first needed: a hidden bqplot figure logs errors."""
+
+    def __init__(
+        self, kit: Kit, picked: Callable[[Picks], None], boxed: Callable[[Array | None], None] = lambda box: None
+    ) -> None:
+        self._new_canvas = lambda: Canvas(kit, picked, boxed)
+        self.canvases: list[Canvas] = []
+        self._legend, self._charts, self._words = kit.text("legend"), kit.box("charts"), kit.text("words")
+        self.widget = kit.box("board", self._legend, self._charts, self._words)
+
+    def draw(self, view: View) -> None:
+        count = len(view.charts)
+        self.canvases += [self._new_canvas() for _ in range(count - len(self.canvases))]
+        for index, (canvas, chart) in enumerate(zip(self.canvases, view.charts)):
+            canvas.draw(chart, view.most_ticks(index))
+        for number in range(1, 5):
+            flag(self._charts, f"of-{number}", number == count)
+        flag(self._charts, "maps", any(chart.map for chart in view.charts[1:]))
+        self._charts.children = [canvas.widget for canvas in self.canvases[:count]]
+        self._legend.value = "".join(f"<span>{_key(mark)}{escape(mark.label)}</span>" for mark in view.legend)
+        findings = "".join(f"<li>{escape(finding)}</li>" for finding in view.findings)
+        caption = f'<p class="dl-caption">{escape(view.caption)} <em>{escape(view.hint)}</em></p>'
+        self._words.value = caption + (f'<ul class="dl-findings">{findings}</ul>' if findings else "")
+
+
+def _key(mark: Line | Area | Dot) -> str:
+    paint = colour(mark.colour)
+    if isinstance(mark, Line):
+        style = f"stroke:{paint};stroke-width:{max(mark.width, 1.5)};stroke-dasharray:{_DASHES[mark.dash]}"
+        shape = f'<path d="M0 6H22" style="{style}"/>'
+    elif isinstance(mark, Area):
+        shape = f'<rect width="22" height="12" style="fill:{paint};opacity:{mark.opacity}"/>'
+    else:
+        edge = colour("black") if mark.colour == "white" else "none"
+        shape = f'<circle cx="15" cy="6" r="4.5" style="fill:{paint};stroke:{edge}"/>'
+    return f'<svg width="22" height="12" aria-hidden="true">{shape}</svg>'

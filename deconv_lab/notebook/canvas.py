@@ -1,0 +1,215 @@
+"""One chart drawn by bqplot.
+
+Everything is sent in fractions of the axes, so the scales never change, a large offset in the data costs no
+precision, and a redraw sends only the marks that moved.
+"""
+
+import io
+from collections import Counter
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+import bqplot
+import ipywidgets as widgets
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from deconv_lab._types import Array
+from deconv_lab.charts.axis import Axis
+from deconv_lab.charts.marks import Area, Chart, Dot, Line, Map, Mark
+from deconv_lab.charts.palette import RAMPS
+from deconv_lab.notebook.kit import Kit, flag
+
+Picks = dict[tuple[str, int], float]  # The value picked for each `Axis.sets`.
+SPAN = 10_000  # The length of both scales. Ticks stand at whole numbers, which Python and JavaScript write alike.
+
+
+def colour(name: str) -> str:
+    return f"var(--dl-{name})"
+
+
+class Canvas:
+    """A figure that can show any chart. Marks are kept and used again, so their number stays bounded."""
+
+    def __init__(self, kit: Kit, picked: Callable[[Picks], None], boxed: Callable[[Array | None], None]) -> None:
+        self._kit, self._picked, self._boxed = kit, picked, boxed
+        self._scales = {name: kit.make(bqplot.LinearScale, min=0, max=SPAN, allow_padding=False) for name in "xy"}
+        self._axes = [
+            kit.make(bqplot.Axis, scale=self._scales["x"], side="bottom", label_offset="34px"),
+            kit.make(bqplot.Axis, scale=self._scales["y"], side="left"),
+        ]
+        self._pool: dict[tuple[Any, ...], Any] = {}
+        self._used: Counter[tuple[Any, ...]] = Counter()
+        self._pictures: list[widgets.Image] = []
+        self._selector: bqplot.interacts.BrushSelector | None = None
+        self._dragging = False
+        self._heading = kit.text("heading")
+        self.figure = kit.make(
+            bqplot.Figure,
+            axes=self._axes,
+            scale_x=self._scales["x"],
+            scale_y=self._scales["y"],
+            padding_y=0,
+            display_toolbar=False,
+        )
+        self.widget = kit.box("chart", self._heading, self.figure)
+
+    def draw(self, chart: Chart, ticks: tuple[int, int]) -> None:
+        """Show `chart`, with at most about `ticks` labels along x and along y."""
+        self.chart = chart
+        self._used.clear()
+        marks = [drawn for mark in chart.marks for drawn in self._draw_mark(mark)]
+        if chart.x.sets or chart.y.sets:
+            marks.append(self._click_sheet())
+        if chart.handle is not None:
+            marks.append(self._grip(chart.handle))
+        for widget, axis, most in zip(self._axes, (chart.x, chart.y), ticks):
+            labels = {round(float(axis.fraction(value)) * SPAN): text for value, text in axis.ticks(most).items()}
+            grid = "solid" if labels and chart.map is None else "none"
+            labels = labels or {0: ""}  # With no ticks at all, bqplot would choose its own.
+            _update(widget, label=axis.label, tick_labels=labels, tick_values=np.array(list(labels)), grid_lines=grid)
+        # In steps, so that the figure does not shift whenever a label gains a digit.
+        longest = max(map(len, self._axes[1].tick_labels.values()))
+        room = 8 if not longest else 46 if longest <= 6 else 14 + 20 * -(-longest // 3)
+        _update(self._axes[1], label_offset=f"{room + 2}px")
+        margin = {"top": 10, "right": 18, "bottom": 42, "left": room + 16}
+        _update(self.figure, marks=marks, fig_margin=margin, interaction=self._brush() if chart.brush else None)
+        flag(self.widget, "clickable", bool(chart.x.sets or chart.y.sets))
+        title = f"<b>{escape(chart.title)}</b>" if chart.title else ""
+        self._heading.value = title + (_colour_bar(chart.map) if chart.map else "")
+
+    def _mark(self, kind: type, looks: dict[str, Any], ready: Callable[[Any], None] | None = None, **data: Any) -> Any:
+        """The next unused mark with these looks, made if need be, and given `data`."""
+        style = (kind, repr(looks))
+        key = (*style, self._used[style])
+        self._used[style] += 1
+        if key in self._pool:
+            _update(self._pool[key], **data)
+        else:
+            self._pool[key] = self._kit.make(kind, scales=self._scales, enable_hover=False, **looks, **data)
+            if ready is not None:
+                ready(self._pool[key])
+        return self._pool[key]
+
+    def _place(self, x: ArrayLike, y: ArrayLike) -> dict[str, Array]:
+        """Points on the scales. Far ones are drawn in, since browsers drop paths with huge coordinates."""
+        fractions = {"x": self.chart.x.fraction(x), "y": self.chart.y.fraction(y)}
+        return {name: (np.clip(f, -50, 50) * SPAN).round(1) for name, f in fractions.items()}
+
+    def _draw_mark(self, mark: Mark) -> list[Any]:
+        if isinstance(mark, Map):
+            return [self._draw_map(mark)]
+        colours = [colour(mark.colour)]
+        if isinstance(mark, Dot):
+            return self._draw_dot(mark, colours)
+        if isinstance(mark, Line):
+            looks, x, y = {"colors": colours, "line_style": mark.dash, "stroke_width": mark.width}, mark.x, mark.y
+        else:
+            looks = {"fill": "inside", "fill_colors": colours, "fill_opacities": [mark.opacity], "stroke_width": 0}
+            x, y = _outline(mark)
+        if len(x) < 2:  # bqplot needs two points; these lie out of sight.
+            return [self._mark(bqplot.Lines, looks, x=np.full(2, -SPAN, float), y=np.full(2, -SPAN, float))]
+        return [self._mark(bqplot.Lines, looks, **self._place(x, y))]
+
+    def _draw_dot(self, dot: Dot, colours: list[str]) -> list[Any]:
+        place = self._place([dot.x], [dot.y])
+        edge = colour("black") if dot.colour == "white" else "var(--dl-page)"
+        marks = [
+            self._mark(bqplot.Scatter, {"colors": colours, "stroke": edge, "default_size": int(80 * dot.size)}, **place)
+        ]
+        if dot.text:
+            left, up = self.chart.corner(dot)
+            side = {"align": "end" if left else "start", "x_offset": -8 if left else 8, "y_offset": -10 if up else 12}
+            looks = {"colors": colours, "default_size": 13}
+            marks.append(self._mark(bqplot.Label, looks, text=np.array([dot.text]), **side, **place))
+        return marks
+
+    def _draw_map(self, mark: Map) -> Any:
+        """A map is repainted only when given another Image widget, so two take turns."""
+        png = _png(mark.pixels())
+        if not self._pictures:
+            self._pictures = [self._kit.make(widgets.Image, value=png) for _ in range(2)]
+        elif png != self._pictures[0].value:
+            self._pictures.reverse()
+            self._pictures[0].value = png
+        whole = {"x": [0, SPAN], "y": [0, SPAN]}
+        return self._mark(bqplot.Image, whole, image=self._pictures[0], pixelated=not mark.smooth)
+
+    def _click_sheet(self) -> Any:
+        """A clear image over the chart: the one mark that reports where it was clicked."""
+        if ("sheet",) not in self._pool:
+            clear = self._kit.make(widgets.Image, value=_png(np.zeros((1, 1, 4), np.uint8)))
+            sheet = self._kit.make(bqplot.Image, image=clear, scales=self._scales, x=[0, SPAN], y=[0, SPAN])
+            sheet.on_element_click(lambda _, event: self._pick(event["data"]["click_x"], event["data"]["click_y"]))
+            self._pool["sheet",] = sheet
+        return self._pool["sheet",]
+
+    def _grip(self, at: float) -> Any:
+        def dragged(_: Any, event: dict[str, Any]) -> None:
+            self._dragging = event["event"] == "drag"
+            self._pick(event["point"]["x"], None)
+
+        def ready(grip: Any) -> None:
+            grip.on_drag(dragged)
+            grip.on_drag_end(dragged)
+
+        looks = {"colors": [colour("ink")], "stroke": "var(--dl-page)", "marker": "diamond", "default_size": 130}
+        looks |= {"enable_move": True, "restrict_x": True, "drag_size": 1.5, "apply_clip": False, "y": [SPAN]}
+        # While the grip is held it follows the pointer, which may be ahead of this chart.
+        place = {} if self._dragging else {"x": np.clip(self._place([at], [self.chart.y.high])["x"], 0, SPAN)}
+        return self._mark(bqplot.Scatter, looks, ready, **place)
+
+    def _pick(self, x: float, y: float | None) -> None:
+        along = ((self.chart.x, x), (self.chart.y, y))
+        self._picked({axis.sets: axis.pick(at / SPAN) for axis, at in along if axis.sets and at is not None})
+
+    def _brush(self) -> Any:
+        if self._selector is None:
+            scales = {"x_scale": self._scales["x"], "y_scale": self._scales["y"]}
+            self._selector = self._kit.make(bqplot.interacts.BrushSelector, **scales)
+            self._selector.observe(self._brushed, ["selected_x", "selected_y"])
+        return self._selector
+
+    def _brushed(self, change: dict[str, Any]) -> None:
+        sides = (change["owner"].selected_x, change["owner"].selected_y)
+        if any(side is None or len(side) < 2 or side[0] == side[1] for side in sides):
+            self._boxed(None)
+            return
+        axes = (self.chart.x, self.chart.y)
+        self._boxed(np.array([sorted(axis.pick(at / SPAN) for at in side) for axis, side in zip(axes, sides)]).T)
+
+
+def _update(widget: widgets.Widget, **traits: Any) -> None:
+    """Send the traits that differ, in one message."""
+    with widget.hold_sync():
+        for name, value in traits.items():
+            old = getattr(widget, name)
+            if isinstance(value, np.ndarray):
+                same = old is not None and np.array_equal(old, value, equal_nan=value.dtype.kind == "f")
+            else:
+                same = old == value
+            if not same:
+                setattr(widget, name, value)
+
+
+def _outline(area: Area) -> tuple[Array, Array]:
+    return np.concatenate([area.x, area.x[::-1]]), np.concatenate([area.low, area.high[::-1]])
+
+
+def _png(pixels: Array) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, format="png", compress_level=1)
+    return buffer.getvalue()
+
+
+def _colour_bar(mark: Map) -> str:
+    scale: Axis = mark.scale
+    stops = ",".join(f"#{bytes(rgba).hex()}" for rgba in RAMPS[mark.ramp][::17])
+    ticks = "".join(
+        f'<i style="left:{float(scale.fraction(value)):.1%}">{escape(text)}</i>'
+        for value, text in scale.ticks(4).items()
+    )
+    ramp = f'<span class="dl-ramp" style="background:linear-gradient(to right,{stops})">{ticks}</span>'
+    return f'<span class="dl-bar"><span>{escape(scale.label)}</span>{ramp}</span>'

@@ -1,0 +1,191 @@
+"""The panel's tabs, sliders and menus. They report what the user does, and are set to match each frame."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets as widgets
+
+from deconv_lab.charts import catalogue
+from deconv_lab.charts.axis import significant
+from deconv_lab.charts.selection import PENALTIES, multiple
+from deconv_lab.notebook.kit import Kit, reveal
+from deconv_lab.notebook.session import Frame
+from deconv_lab.options import CHOICES
+from deconv_lab.results.wording import round_step
+
+if TYPE_CHECKING:
+    from deconv_lab.results.fit import Fit
+
+_TABS = {
+    "distribution": "Distribution",
+    "groups": "Groups",
+    "criterion": "Criterion",
+    "surface": "Bandwidth surface",
+    "projection": "Projection",
+    "check": "Check",
+}
+_MENUS = {"method": "Method", "kernel": "Kernel", "projection": "Projection", "target": "Tuned for"}
+_WORDS = {"l2": "L²", "l1": "L¹", "cdf": "CDF"}
+_OWN = "as given"  # Stands for a kernel that has no name in the menu.
+
+
+class Viewpoint:
+    """What to look at: the view, the columns, the threshold and the overlay."""
+
+    def __init__(
+        self,
+        kit: Kit,
+        fit: "Fit",
+        show: Callable[..., None],
+        pick: Callable[[dict[tuple[str, int], float]], None],
+    ) -> None:
+        self._kit, self._show, self._columns = kit, show, (0, 1)
+        self.tabs = kit.control(widgets.ToggleButtons, "tabs", self._tab)
+        shapes = [("Share below", "cdf"), ("Density", "density")]
+        self.shape = kit.control(widgets.ToggleButtons, "switch", show, options=shapes)
+        self.overlay = kit.control(
+            widgets.Checkbox, "overlay", lambda on: show(overlay=on), description="Likelihood fit", indent=False
+        )
+        names = [(str(name), j) for j, name in enumerate(fit.names)]
+        menus = {"Show": names, "against": [("nothing", -1), *names]} if fit.dimension > 1 else {}
+        self.columns = [
+            kit.control(widgets.Dropdown, "column", self._column, description=text, options=options)
+            for text, options in menus.items()
+        ]
+        self.thresholds = [
+            kit.control(widgets.FloatText, "number", lambda v, k=k: pick({("threshold", self._columns[k]): v}))
+            for k in range(min(fit.dimension, 2))
+        ]
+        self.row = kit.box("row", self.shape, *self.columns, *self.thresholds, self.overlay)
+
+    def _tab(self, tab: str) -> None:
+        self._show(self.shape.value if tab == "distribution" else tab)
+
+    def _column(self, _: int) -> None:
+        first, second = (menu.value for menu in self.columns)
+        if first == second:  # Choosing the other one's column swaps the two.
+            self._show(columns=self._columns[::-1])
+        else:
+            self._show(columns=(first,) if second < 0 else (first, second))
+
+    def match(self, frame: Frame) -> None:
+        fit, focus, name, assign = frame.scene.fit, frame.wish.focus, frame.view.name, self._kit.set
+        answer, self._columns = name in ("cdf", "density"), focus.columns
+        offered = {"distribution", *catalogue.builders(fit)}
+        tabs = tuple((text, tab) for tab, text in _TABS.items() if tab in offered)
+        if tabs != self.tabs.options:
+            assign(self.tabs, options=tabs)
+        assign(self.tabs, value="distribution" if answer else name)
+        if answer:
+            assign(self.shape, value=name)
+        assign(self.overlay, value=focus.overlay)
+        for menu, column in zip(self.columns, (*focus.columns, -1)):
+            assign(menu, value=column)
+        for k, field in enumerate(self.thresholds):
+            reveal(field, k < len(focus.columns) and (answer or name == "groups"))
+            if k < len(focus.columns):
+                j = focus.columns[k]
+                low, high = fit.limits[j]
+                text = "Threshold" if k == 0 else "and"
+                assign(field, value=float(focus.threshold[j]), step=round_step((high - low) / 100), description=text)
+        reveal(self.shape, answer)
+        reveal(self.overlay, answer and fit.method != "likelihood")
+        reveal(self.row, answer or name == "groups" or bool(self.columns))
+
+
+class Tuning:
+    """The options that change the estimate."""
+
+    def __init__(
+        self,
+        kit: Kit,
+        fit: "Fit",
+        update: Callable[..., None],
+        pick: Callable[[dict[tuple[str, int], float]], None],
+    ) -> None:
+        self._kit, self._columns = kit, (0, 1)
+        self.bandwidths = [
+            kit.control(
+                widgets.FloatLogSlider,
+                "bandwidth",
+                lambda h, k=k: pick({("bandwidth", self._columns[k]): significant(h)}),
+                step=0.01,
+                readout_format=",.3r",
+            )
+            for k in range(min(fit.dimension, 2))
+        ]
+        self.penalty = kit.control(
+            widgets.FloatLogSlider,
+            "penalty",
+            lambda constant: pick({("penalty", 0): significant(constant)}),
+            step=0.02,
+            readout_format=".3r",
+            tooltip="A larger penalty makes the automatic choice smoother",
+        )
+        self.noise = kit.control(
+            widgets.FloatSlider,
+            "noise",
+            lambda factor: update(noise_factor=None if round(factor, 2) == 1 else round(factor, 2)),
+            description="Noise size",
+            max=max(2, fit.options.get("noise_factor") or 1),
+            step=0.05,
+            readout_format=".0%",
+            tooltip="What if the noise were smaller or larger than stated?",
+        )
+        self.menus = {
+            name: kit.control(widgets.Dropdown, f"menu-{name}", self._chooser(name, update), description=text)
+            for name, text in _MENUS.items()
+        }
+        self._given = fit.options.get("kernel")
+        self.blend = kit.control(
+            widgets.Checkbox, "blend", lambda on: update(blend=on), description="Blend bandwidths", indent=False
+        )
+        self.sliders = kit.box("sliders", *self.bandwidths, self.penalty, self.noise)
+        self.row = kit.box("row", *self.menus.values(), self.blend)
+
+    def _chooser(self, name: str, update: Callable[..., None]) -> Callable[[str], None]:
+        return lambda value: update(**{name: self._given if value == _OWN else value})
+
+    def match(self, frame: Frame) -> None:
+        scene, fit, assign = frame.scene, frame.scene.fit, self._kit.set
+        self._columns, options, kernel = frame.wish.focus.columns, fit.options, fit.method == "kernel"
+        for k, slider in enumerate(self.bandwidths):
+            reveal(slider, kernel and k < len(self._columns))
+            if kernel and k < len(self._columns):
+                j = self._columns[k]
+                self._place(slider, fit.bandwidth[j], *fit.bandwidth_range[j])
+                text = "Bandwidth" if fit.dimension == 1 else f"Bandwidth {'xy'[k]}"
+                assign(slider, description=text, tooltip=f"How much {fit.names[j]} is smoothed")
+        paper = options.get("penalty") == "paper"
+        self._place(self.penalty, multiple(fit), PENALTIES[0], PENALTIES[-1])
+        assign(self.penalty, description="Paper's penalty" if paper else "Penalty")
+        reveal(self.penalty, fit.method == "pointwise" or (kernel and frame.view.name in ("criterion", "surface")))
+        factor = options.get("noise_factor")
+        assign(self.noise, value=1 if factor is None else factor)
+        reveal(self.noise, scene.noisy or factor is not None)
+        assign(self.blend, value=not paper if options.get("blend") is None else options["blend"])
+        reveal(self.blend, fit.method == "pointwise")
+
+        chosen: dict[str, Any] = {"method": fit.method}
+        if kernel:
+            chosen |= {"kernel": options.get("kernel") or "flat-top", "target": options.get("target") or "cdf"}
+            if chosen["target"] == "cdf":
+                chosen["projection"] = scene.tuned(0)[0].projection.norm
+        for name, menu in self.menus.items():
+            reveal(menu, name in chosen)
+            if name in chosen:
+                own = name == "kernel" and not isinstance(self._given, str | None)
+                entries = tuple((_WORDS.get(value, value), value) for value in (*CHOICES[name], *[_OWN] * own))
+                if entries != menu.options:
+                    assign(menu, options=entries)
+                assign(menu, value=chosen[name] if isinstance(chosen[name], str) else _OWN)
+
+    def _place(self, slider: widgets.FloatLogSlider, value: float, low: float, high: float) -> None:
+        """Put a log slider at `value`, leaving alone one that is being dragged there."""
+        ends = (math.log10(min(low, value)), math.log10(max(high, value)))
+        if abs(slider.min - ends[0]) > 0.01 or abs(slider.max - ends[1]) > 0.01:
+            order = ("max", "min") if ends[1] > slider.max else ("min", "max")  # The ends may never cross.
+            self._kit.set(slider, **{name: ends[name == "max"] for name in order}, value=float(value))
+        elif significant(slider.value) != significant(value):
+            self._kit.set(slider, value=float(value))

@@ -1,0 +1,1 @@
+"""What travels without a kernel: matplotlib figures and the HTML report."""
