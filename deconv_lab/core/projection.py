@@ -10,9 +10,12 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.core.grid import accumulate, contract, difference, mesh
 
-_ITERATIONS = 4000
+_ITERATIONS = 2000
+_PATIENCE = 100  # Past this many iterations, the tolerance grows in proportion.
 _CHECK_EVERY = 10
 _RELAXATION = 1.7
+_FIRST_STEP = 1000.0  # Times the geometric mean of CᵀWC's eigenvalues.
+_SHRINK = 40.0  # For L¹: the soft threshold, in tolerances.
 
 
 @dataclass(frozen=True)
@@ -47,19 +50,21 @@ def project_cdf(cdf: Array, widths: Sequence[Array], norm: str, tolerance: float
 def project_density(masses: Array, widths: Sequence[Array]) -> tuple[Array, Projection]:
     """The masses whose density is nearest in L²: the raw density less a constant, where that is positive."""
     volumes = np.asarray(math.prod(mesh([width / width.sum() for width in widths])))
-    result = onto_simplex(masses, volumes)
+    result, _ = onto_simplex(masses, volumes)
     return result, Projection("l2", _size((result - masses) / volumes, volumes, "l2"), 0.0)
 
 
-def onto_simplex(values: Array, volumes: Array) -> Array:
-    """max(values − level × volumes, 0), at the level where it adds to 1, by Newton's method from below."""
-    flat, sizes = values.ravel(), volumes.ravel()
+def onto_simplex(values: Array, volumes: Array | None = None, level: float = 0.0) -> tuple[Array, float]:
+    """max(values − level × volumes, 0), and the level at which that adds to 1: by Newton's method from a guess."""
+    heights = values if volumes is None else values / volumes
+    level = min(level, float(heights.max()) - 1 / values.size)
     while True:
-        level = (flat.sum() - 1) / sizes.sum()
-        kept = flat > level * sizes
-        if kept.all():
-            return np.maximum(values - level * volumes, 0)
-        flat, sizes = flat[kept], sizes[kept]
+        result = np.maximum(heights - level, 0) if volumes is None else np.maximum(heights - level, 0) * volumes
+        excess, held = float(result.sum()) - 1, heights > level
+        slope = np.count_nonzero(held) if volumes is None else volumes[held].sum()
+        if abs(excess) < 1e-12 * (1 + abs(level) * slope):
+            return result, level
+        level += excess / slope
 
 
 def _size(residual: Array, weights: Array, norm: str) -> float:
@@ -82,55 +87,55 @@ def _least_isotonic_median(values: Array, weights: Array) -> Array:
 class _Splitting:
     """ADMM for min ‖Cp − F‖ over the simplex, where C is the running sum along every axis.
 
-    CᵀWC is a Kronecker product, and so is the metric that ties p to its feasible copy. The linear step is therefore one
-    small eigenbasis for each axis. The metric is stiff in the tails, where the masses are nearly all held at 0.
+    CᵀWC is a Kronecker product, so the linear step is one small eigenbasis for each axis, whatever the step size. The
+    other step projects onto the simplex; for L¹, it also shrinks the residual.
     """
 
     def __init__(self, cdf: Array, weights: Sequence[Array], norm: str) -> None:
         self.cdf, self.norm = cdf, norm
         self.weights = np.asarray(math.prod(mesh(weights)))
-        self.bases, values, eases = [], [], []
-        for j, weight in enumerate(weights):
-            margin = np.abs(difference(cdf[tuple(slice(None) if k == j else -1 for k in range(cdf.ndim))]))
-            ease = (margin / margin.max() + EASE[0]) ** EASE[1]
-            tail, rank = np.cumsum(weight[::-1])[::-1], np.arange(len(weight))
-            root = np.sqrt(ease)
-            value, vectors = np.linalg.eigh(tail[np.maximum.outer(rank, rank)] * np.outer(root, root))
-            self.bases.append(root[:, None] * vectors)
+        values, self.bases = [], []
+        for weight in weights:
+            tail = np.cumsum(weight[::-1])[::-1]
+            value, vectors = np.linalg.eigh(np.minimum.outer(tail, tail))
             values.append(value)
-            eases.append(ease)
+            self.bases.append(vectors)
         self.values = np.asarray(math.prod(mesh(values)))
-        self.ease = np.asarray(math.prod(mesh(eases)))  # The inverse of the metric.
 
     def solve(self, tolerance: float) -> tuple[Array, Projection]:
-        cdf, ease, weights = self.cdf, self.ease, self.weights
-        forward = [basis.T for basis in self.bases]
-        summed = [basis.cumsum(axis=0) for basis in self.bases]
+        cdf, weights = self.cdf, self.weights
+        forward, summed = [basis.T for basis in self.bases], [basis.cumsum(axis=0) for basis in self.bases]
         backward = [matrix.T for matrix in summed]
-        step = STEP[0] * float(np.exp(np.log(self.values).mean()))
-        feasible = best = onto_simplex(difference(cdf), ease)
-        distance, bound = self._distance(best), 0.0
+        step = _FIRST_STEP * float(np.exp(np.log(self.values).mean()))
+        feasible = best = onto_simplex(difference(cdf))[0]
+        distance, bound, level = self._distance(best), 0.0, 0.0
         dual, pull = np.zeros_like(cdf), contract(weights * cdf, backward)
-        residual, multiplier, threshold = np.zeros_like(cdf), np.zeros_like(cdf), STEP[1] * distance
+        residual, multiplier, threshold = np.zeros_like(cdf), np.zeros_like(cdf), _SHRINK * tolerance
         iteration = 0
-        while distance - bound > tolerance and iteration < _ITERATIONS:
+        while distance - bound > tolerance * max(1, iteration / _PATIENCE) and iteration < _ITERATIONS:
             iteration += 1
             if self.norm == "l1":
                 pull = contract(weights * (cdf + residual - multiplier), backward)
-            coordinates = (pull + step * contract((feasible - dual) / ease, forward)) / (self.values + step)
+            coordinates = (pull + step * contract(feasible - dual, forward)) / (self.values + step)
             dual += _RELAXATION * contract(coordinates, self.bases) + (1 - _RELAXATION) * feasible
-            feasible = onto_simplex(dual, ease)
+            feasible, level = onto_simplex(dual, level=level)
             dual -= feasible
             if self.norm == "l1":
                 multiplier += _RELAXATION * (contract(coordinates, summed) - cdf) + (1 - _RELAXATION) * residual
                 residual = multiplier - np.clip(multiplier, -threshold, threshold)
                 multiplier -= residual
             if iteration % _CHECK_EVERY == 0:
-                if (moved := self._distance(feasible)) < distance:
-                    best, distance = feasible, moved
-                witness = contract(coordinates, summed) - cdf if self.norm == "l2" else multiplier
-                bound = max(bound, self._lower_bound(witness))
-        return best, Projection(self.norm, distance, max(distance - bound, 0.0), iteration)
+                loose = contract(coordinates, summed) - cdf
+                above, middle = self._distance(feasible), _size(loose, weights, self.norm)
+                below = self._lower_bound(loose if self.norm == "l2" else multiplier)
+                if above < distance:
+                    best, distance = feasible, above
+                bound = max(bound, below)
+                # A larger step closes the gap from above, and a smaller one from below. The changes die away.
+                ratio = (abs(above - middle) + 1e-300) / (abs(middle - below) + 1e-300)
+                change = min(max(ratio, 0.1), 10) ** (0.5 / (1 + iteration / 200))
+                step, dual, level = step * change, dual / change, level / change
+        return best / best.sum(), Projection(self.norm, distance, max(distance - bound, 0.0), iteration)
 
     def _distance(self, masses: Array) -> float:
         return _size(accumulate(masses) - self.cdf, self.weights, self.norm)
@@ -140,7 +145,3 @@ class _Splitting:
         length = _size(witness, self.weights, "l2") if self.norm == "l2" else float(np.abs(witness).max())
         u = self.weights * witness / max(length, 1e-300)
         return float(accumulate(np.flip(u)).min() - np.vdot(u, self.cdf))
-
-
-EASE = [0.01, 1.0]
-STEP = [10.0, 1.0]

@@ -1,4 +1,9 @@
-"""The Goldenshluger–Lepski choice of a bandwidth for each column."""
+"""The Goldenshluger–Lepski choice of a bandwidth for each column.
+
+B(h, h′) is the distance between the estimate at h′ and that estimate smoothed again at h, V(h) the sd of an estimate,
+and V(h, h′) that of the difference. The rule takes the least D(h) + κ V²(h), where D(h) is the largest over h′ of
+(B²(h, h′) − κ′ V²(h, h′))₊. The paper's own rule has D(h) = max (B(h, h′) − V(h′))₊ and the penalty V(h).
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,41 +20,37 @@ from deconv_lab.core.spectrum import Spectrum, refuse_zeros
 
 DISCOUNT = 1 / 3  # λ: differences between CDFs fade over three sd.
 # By dimension: the number of candidates on each axis, the smallest at first, and the most frequencies on an axis.
-_CANDIDATES = (48, 20, 11, 7)
+_CANDIDATES = (48, 18, 10, 6)
 _SMALLEST = (0.03, 0.08, 0.13, 0.2)
 _FREQUENCIES = (4096, 192, 40, 16)
 _LARGEST = 1.0
 _PADDING = 6.0
-
-
-@dataclass(frozen=True)
-class Constants:
-    """Multiples of V: the one taken off each comparison, and the one added as the penalty."""
-
-    inner: float
-    outer: float
-
-
-# Set by benchmarks/calibrate.py, on signals that no reported figure uses.
-CONSTANTS = {"cdf": Constants(1.0, 1.0), "density": Constants(1.0, 1.0)}
-_CEILING = 0.25  # Candidates whose V is over this share of the norm of a typical signal are left out.
+# κ′ and κ by target and dimension, set by benchmarks/calibrate.py on signals that no reported figure uses.
+CONSTANTS = {
+    "cdf": [(4.5, 0.15), (4.0, 0.2), (3.5, 0.2), (3.5, 0.2)],
+    "density": [(4.0, 0.1), (3.0, 0.15), (2.5, 0.15), (2.5, 0.15)],
+}
+_CEILING = {
+    "cdf": 0.2,
+    "density": 0.4,
+}  # Candidates whose V is over this share of a typical signal's norm are left out.
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
     """The criterion at every candidate bandwidth.
 
-    `bandwidths` has a row for each admissible candidate, and `bias` (D), `penalty` (κV) and `criterion` (their sum)
+    `bandwidths` has a row for each admissible candidate, and `bias` (D), `penalty` and `criterion` (their sum)
     an entry for each. The candidates are the cells of the grid `axes` where `admissible` holds; `surface` lays any
     such array out on that grid.
     """
 
     axes: tuple[Array, ...]
     admissible: Array
-    distances: Array  # B(h, h′), (candidates, candidates)
-    spread: Array  # V(h)
-    constants: Constants
-    constant: float = 1.0  # The user's multiple of `constants`.
+    distances: Array  # Between each pair of candidates.
+    allowances: Array  # The part of each distance that chance may account for.
+    costs: Array  # The penalty at the calibrated constant.
+    constant: float = 1.0  # The user's multiple of the allowances and costs.
 
     @cached_property
     def bandwidths(self) -> Array:
@@ -57,11 +58,11 @@ class Selection:
 
     @cached_property
     def bias(self) -> Array:
-        return np.maximum((self.distances - self.constant * self.constants.inner * self.spread).max(axis=1), 0)
+        return np.maximum((self.distances - self.constant * self.allowances).max(axis=1), 0)
 
     @property
     def penalty(self) -> Array:
-        return self.constant * self.constants.outer * self.spread
+        return self.constant * self.costs
 
     @property
     def criterion(self) -> Array:
@@ -145,7 +146,7 @@ class _Lattice:
         weight = math.prod(mesh(weights))
         self.power = weight * self._folded(np.abs(self.spectrum.values) ** 2)
         self.variance = weight * self._folded(self.spectrum.variance)
-        self.typical = math.sqrt(math.prod(w @ np.exp(-(t**2)) for w, t in zip(weights, self.t)))
+        self.typical = math.prod(w @ np.exp(-(t**2)) for w, t in zip(weights, self.t))  # A normal law's squared norm.
 
     def _folded(self, table: Array) -> Array:
         for j, t in enumerate(self.t[:-1]):
@@ -170,30 +171,31 @@ class _Lattice:
                 bounds[j] = 1 / max(t[np.argmin(size[: np.argmax(wrong)])], 1.0)
         return bounds
 
-    def distances(self, tapers: Sequence[Array], admissible: Array) -> Array:
-        """B(h, h′) = ‖K_h′ (1 − K_h) φ̂‖ for all admissible pairs, as three contractions."""
-        count = len(tapers)
 
-        def pairs(power: int) -> Array:
-            table = self.power
-            for taper in tapers:  # Each step eats a frequency axis, and appends one for h′ and one for h.
-                scaled = np.moveaxis(table, 0, -1)[..., None, :] * taper**2
-                table = (scaled.reshape(-1, taper.shape[1]) @ taper.T**power).reshape(*scaled.shape[:-1], len(taper))
-            return table
+def _over_pairs(terms: Array, tapers: Sequence[Array], admissible: Array) -> Array:
+    """Σ terms × K_h′² (1 − K_h)² for all admissible h (rows) and h′ (columns), as three contractions."""
 
-        mixed = (pairs(2) - 2 * pairs(1)).transpose([*range(1, 2 * count, 2), *range(0, 2 * count, 2)])
-        kept = np.flatnonzero(admissible)
-        squares = mixed.reshape(admissible.size, -1)[kept][:, kept]
-        squares += contract(self.power, [taper**2 for taper in tapers])[admissible]
-        return np.sqrt(np.maximum(squares, 0))
+    def pairs(power: int) -> Array:
+        table = terms
+        for taper in tapers:  # Each step eats a frequency axis, and appends one for h′ and one for h.
+            scaled = np.moveaxis(table, 0, -1)[..., None, :] * taper**2
+            table = (scaled.reshape(-1, taper.shape[1]) @ taper.T**power).reshape(*scaled.shape[:-1], len(taper))
+        return table
+
+    count, kept = len(tapers), admissible.ravel()
+    mixed = (pairs(2) - 2 * pairs(1)).transpose([*range(1, 2 * count, 2), *range(0, 2 * count, 2)])
+    sums = mixed.reshape(kept.size, -1).compress(kept, axis=0).compress(kept, axis=1)
+    sums += contract(terms, [taper**2 for taper in tapers])[admissible]
+    return np.maximum(sums, 0, out=sums)
 
 
 def _calibrated(lattice: _Lattice, kernels: Sequence[Kernel], axes: Sequence[Array], target: str) -> Selection:
     tapers = lattice.tapers(kernels, axes)
-    spread = np.sqrt(contract(lattice.variance, [taper**2 for taper in tapers]))
-    admissible = spread <= max(_CEILING * lattice.typical, 1.5 * spread.min())
-    distances = lattice.distances(tapers, admissible)
-    return Selection(tuple(axes), admissible, distances, spread[admissible], CONSTANTS[target])
+    variance = contract(lattice.variance, [taper**2 for taper in tapers])
+    admissible = variance <= max(_CEILING[target] ** 2 * lattice.typical, 2 * variance.min())
+    distances, chance = (_over_pairs(terms, tapers, admissible) for terms in (lattice.power, lattice.variance))
+    inner, outer = CONSTANTS[target][len(axes) - 1]
+    return Selection(tuple(axes), admissible, distances, inner * chance, outer * variance[admissible])
 
 
 def _by_the_paper(lattice: _Lattice, kernels: Sequence[Kernel], smallest: Array) -> Selection:
@@ -215,5 +217,5 @@ def _by_the_paper(lattice: _Lattice, kernels: Sequence[Kernel], smallest: Array)
         factors.append(k[::-1] ** excess * (np.sqrt(np.maximum(np.log(k[::-1]), 1)) if beta == 0.5 else 1))
     spread = np.asarray(math.prod(mesh(factors))) / math.sqrt(sample.n)
     admissible = spread <= 1
-    distances = lattice.distances(lattice.tapers(kernels, axes), admissible)
-    return Selection(tuple(axes), admissible, distances, spread[admissible], Constants(1.0, 1.0))
+    distances = np.sqrt(_over_pairs(lattice.power, lattice.tapers(kernels, axes), admissible))
+    return Selection(tuple(axes), admissible, distances, spread[admissible], spread[admissible])

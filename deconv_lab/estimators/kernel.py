@@ -21,9 +21,9 @@ from deconv_lab.limits import JOINT_COLUMNS, require_memory
 from deconv_lab.noise.algebra import project
 
 # By dimension: the knots wanted to a bandwidth, and the fewest and the most on an axis.
-_KNOTS = ((3.0, 192, 4096), (1.5, 48, 128), (0.9, 24, 44), (0.6, 12, 18))
+_KNOTS = ((3.0, 192, 4096), (1.0, 48, 96), (0.8, 24, 36), (0.6, 12, 16))
 _DRAW_KNOTS = (512, 48, 22, 11)
-_GAP = 0.03  # The projection stops within this many n^(−1/2) of the optimum.
+_GAP = 0.05  # The projection stops within this many n^(−1/2) of the optimum.
 _UNDERSMOOTHING = (0.55, 1.5)  # Intervals use the least bandwidth, down to this share, whose V is within this multiple.
 _NOISE_DRAWS = 24
 
@@ -226,7 +226,7 @@ def _knots(sample: Sample, bandwidth: Array, grid: tuple[int, ...] | None) -> tu
             continue
         coarse = Axis(low, high, most // 2)
         root = np.sqrt(np.maximum(rebin(sample.margin(j).sum(axis=0), 0, axis.nodes, coarse), 0))
-        pace = np.cumsum(np.append(0, root[1:] + root[:-1] + 0.08 * root.max()))
+        pace = np.cumsum(np.append(0, root[1:] + root[:-1] + 0.3 * root.max()))
         knots.append(np.interp(np.linspace(0, pace[-1], most), pace, coarse.nodes))
     return tuple(knots)
 
