@@ -10,6 +10,8 @@ from scipy import fft
 from deconv_lab._types import Array
 from deconv_lab.core.grid import Axis
 
+GRADING = 0.15  # The gap between knots grows by at most this share from one to the next.
+
 
 @dataclass(frozen=True, eq=False)
 class LocalAxis:
@@ -61,18 +63,10 @@ class LocalAxis:
         table = np.moveaxis(values, axis, -1).copy()
         widths = np.diff(self.knots)
         before, after = widths[:-1], widths[1:]
-        table[..., 1:-1] -= np.diff(np.diff(table) / widths) * (before**3 + after**3) / (6 * (before + after) ** 2)
+        slopes = np.diff(table) / widths
+        table[..., 1:-1] -= np.diff(slopes) * (before**3 + after**3) / (6 * (before + after) ** 2)
+        table[..., [0, -1]] -= slopes[..., [0, -1]] * widths[[0, -1]] * [1, -1] * self.closed / 6  # By mirror symmetry.
         return np.moveaxis(table, -1, axis)
-
-    def doubling(self, transforms: Array) -> Array:
-        """How far folding raises each kernel's variance at each knot: twofold at a bound, where the images meet."""
-        overlap = fft.ifft(transforms**2).real
-        factor = np.ones((len(transforms), len(self.picks)))
-        for closed, end in zip(self.closed, self.picks[[0, -1]]):
-            if closed:
-                apart = np.minimum(2 * np.abs(self.picks - end), self.period // 2)
-                factor += np.maximum(overlap[:, apart] / overlap[:, :1], 0)
-        return factor
 
     @cached_property
     def _images(self) -> tuple[Array, Array]:
@@ -142,13 +136,22 @@ def pick_knots(marginal: Array, count: int) -> Array:
     if count >= size:
         return np.arange(size)
     nodes = np.arange(size, dtype=float)
-    density = local_mean(marginal, nodes, 3 * size / count)
+    density = local_mean(marginal, nodes, max(3 * size / count, 16))
     demand = np.maximum(density[1:] + density[:-1], 0) ** 0.4
     demand += 0.2 * demand.mean()
-    # No node can be picked twice, so the cells that ask for more than one knot pass their surplus on to the others.
-    ranked = np.sort(demand)[::-1]
-    scale = ((count - 1 - np.arange(size - 1)) / ranked[::-1].cumsum()[::-1]).max()
-    reached = np.concatenate([[0], np.minimum(demand * scale, 1).cumsum()])
+    slope = GRADING * nodes[1:]
+
+    def pace(log_scale: float) -> Array:
+        """Knots per cell. There is at most one, and they thin out gradually, so that a spike's flanks are seen too."""
+        gaps = np.maximum(math.exp(log_scale) * demand.max() / demand, 1)
+        left, right = np.minimum.accumulate(gaps - slope), np.minimum.accumulate((gaps + slope)[::-1])[::-1]
+        return 1 / np.minimum(left + slope, right - slope)
+
+    dense, sparse = -20.0, math.log(size) + 1
+    for _ in range(28):
+        middle = (dense + sparse) / 2
+        dense, sparse = (middle, sparse) if pace(middle).sum() >= count - 1 else (dense, middle)
+    reached = np.concatenate([[0], pace(dense).cumsum()])
     return np.concatenate([[0], np.searchsorted(reached, np.arange(1, count - 1) - 1e-6), [size - 1]])
 
 

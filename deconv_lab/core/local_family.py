@@ -66,11 +66,6 @@ class Family:
     def deviations(self) -> tuple[Array, Array]:
         """Each estimate's local standard error, and the most that one row can add to it."""
         variances, peaks = self._variances()
-        d = len(self.ladders)
-        for j, ladder in enumerate(self.ladders):
-            if any(ladder.axis.closed):
-                others = [k for k in range(2 * d) if k not in (j, d + j)]
-                variances *= np.expand_dims(ladder.axis.doubling(ladder.transforms), others)
         return np.sqrt(np.maximum(variances, 0)), self._per_rung(peaks / self.sample.n)
 
     def proof_majorants(self, share: float = 1.0) -> tuple[Array, Array]:
@@ -151,7 +146,7 @@ class DeconvolutionFamily(Family):
         powers = [ladder.transforms[:, index] ** 2 for ladder, index in zip(self.ladders, self._band)]
         powers[-1] = powers[-1] * np.where(self._band[-1] > 0, 2, 1)
         gains = contract(gain(self._spectrum), [rows / rows.sum(axis=1, keepdims=True) for rows in powers])
-        allowed = gains <= GAIN_LIMIT
+        allowed = gains <= 1
         for j in range(allowed.ndim):
             allowed = np.flip(np.logical_and.accumulate(np.flip(allowed, j), axis=j), j)
         allowed.flat[-1] = True
@@ -207,12 +202,13 @@ class DeconvolutionFamily(Family):
 
 
 def gain(spectrum: Spectrum) -> Array:
-    """A bound on the sampling variance of the deconvolved characteristic function, a learned law's share included."""
+    """The variance of the deconvolved characteristic function, a learned law's included, over the most allowed."""
     sample = spectrum.sample
     own = sample.squares.reshape(len(sample.noises), -1).sum(axis=1)
     learned = sample.shares / np.array([noise.sample_size for noise in sample.noises])
     bound = np.tensordot(own + learned, np.abs(spectrum.gains) ** 2, 1)
-    return np.maximum(bound, 1 / (sample.n * np.maximum(spectrum.strength, FAINTEST)))
+    bound = np.maximum(bound, 1 / (sample.n * np.maximum(spectrum.strength, FAINTEST)))
+    return np.asarray(bound / (GAIN_LIMIT + 3 / sample.n))
 
 
 def orientations(wide: Rungs, narrow: Rungs) -> Iterator[tuple[Rungs, Rungs]]:

@@ -23,6 +23,7 @@ class CompactKernel:
 
     terms: int | None = None
     width: ClassVar[float] = 1.0  # Full width over bandwidth.
+    cells: ClassVar[float] = 3.0  # The fewest steps of rounded values that it must span, not to draw a comb.
 
     @property
     def detail(self) -> int:
@@ -60,6 +61,7 @@ class BandLimitedKernel:
 
     transform: Callable[[Array], Array]
     width: ClassVar[float] = 12.0  # The full width of a compact kernel that smooths as much, over the bandwidth.
+    cells: ClassVar[float] = 4.0
     detail: ClassVar[int] = 1
 
     def transforms(self, bandwidths: Array, axis: LocalAxis) -> Array:

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft
 
+from deconv_lab.core.heaping import heap_step
 from deconv_lab.core.local_axis import LocalAxis, Span, lay_lattice, pick_knots
-from deconv_lab.core.local_family import GAIN_LIMIT, DeconvolutionFamily, Family, gain
+from deconv_lab.core.local_family import DeconvolutionFamily, Family, gain
 from deconv_lab.core.local_kernels import BandLimitedKernel, Ladder, LocalKernel
 from deconv_lab.core.local_rule import KNOTS_ACROSS
 from deconv_lab.core.sample import Sample
@@ -23,7 +24,6 @@ FINENESS = {1: 0.25, 2: 0.4, 3: 0.6}  # The lattice's step is about this times n
 NOISY_NODES = {1: 8192, 2: 192, 3: 44}  # With noise every candidate costs transforms of the whole lattice.
 
 WIDEST = 9.0  # The widest kernel's least full width, in standard units.
-CELLS_ACROSS = 3.0  # A kernel spans at least this many steps of rounded values, or it would draw a comb.
 
 
 def is_noisy(sample: Sample) -> bool:
@@ -49,9 +49,10 @@ def lay_out(sample: Sample, kernels: Sequence[LocalKernel], grid: Sequence[int] 
 
 
 def _ladder(sample: Sample, j: int, kernel: LocalKernel, knots: int | None, dyadic: bool) -> Ladder:
-    d, bins, noisy, rounding = sample.dimension, sample.axes[j], is_noisy(sample), sample.steps[j]
+    d, bins, noisy, marginal = sample.dimension, sample.axes[j], is_noisy(sample), sample.margin(j).sum(axis=0)
+    rounding = max(sample.steps[j], heap_step(bins, marginal, sample.n))
     span = Span.around(bins, sample.support[j], margin=max(3.5 * sample.n**-0.2, 2 * rounding))
-    narrowest = rounding * (CELLS_ACROSS + isinstance(kernel, BandLimitedKernel)) * kernel.detail
+    narrowest = rounding * kernel.cells * kernel.detail
     widest = max(WIDEST, bins.high - bins.low, 2 * narrowest)
     step = FINENESS[d] * sample.n ** (-0.5 / d)
     if noisy:
@@ -65,7 +66,6 @@ def _ladder(sample: Sample, j: int, kernel: LocalKernel, knots: int | None, dyad
     period = fft.next_fast_len(lattice.size + math.ceil(padding / lattice.step), real=True)
     _require_memory(sample, [1], [period])
 
-    marginal = sample.margin(j).sum(axis=0)
     inside = lattice.low + lattice.step * np.arange(first, last + 1)
     below = np.interp(np.append(inside - lattice.step / 2, inside[-1]), bins.nodes, marginal.cumsum() - marginal / 2)
     axis = LocalAxis(lattice, period, first + pick_knots(np.diff(below), knots or KNOTS[d]), span.closed)
@@ -88,7 +88,7 @@ def _noise_floor(sample: Sample, j: int, kernel: LocalKernel, widest: float) -> 
     t = np.outer(kernel.width / widths, u)
     frequencies = [t.ravel() if k == j else np.zeros(1) for k in range(sample.dimension)]
     gains = gain(Spectrum(sample, frequencies)).reshape(t.shape)
-    failing = np.flatnonzero(np.average(gains, axis=1, weights=kernel.transform(u) ** 2) > GAIN_LIMIT)
+    failing = np.flatnonzero(np.average(gains, axis=1, weights=kernel.transform(u) ** 2) > 1)
     return float(widths[max(failing[0] - 1, 0)] if len(failing) else widths[-1])
 
 
@@ -98,4 +98,8 @@ def _require_memory(sample: Sample, knots: Sequence[int], periods: Sequence[int]
     tables = 36 * RUNGS[d] ** d * math.prod(knots)
     banks = pairs * sum(period * (24 if d == 1 else 8 * count) for count, period in zip(knots, periods))
     layers = 40 * (len(sample.noises) if is_noisy(sample) else 0) * math.prod(periods)
-    require_memory(tables + banks + layers, "This pointwise fit", "Ask for a smaller grid, or a wider support.")
+    require_memory(
+        tables + banks + layers,
+        "This pointwise fit",
+        "Ask for a smaller grid, or leave out a support that is far narrower than the noise.",
+    )
