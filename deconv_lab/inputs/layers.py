@@ -9,15 +9,12 @@ from functools import partial
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.core.fourier import transform
-from deconv_lab.core.sample import Sample
 from deconv_lab.inputs.rows import Block, Rows, Tally, hashed
-from deconv_lab.noise.algebra import marginal, mixed
+from deconv_lab.noise.algebra import mixed
 from deconv_lab.noise.base import Noise
 
 _LAYERS = (32, 16, 8, 4)  # By dimension: the most layers, and the most laws in all their mixtures.
 _LAWS = (96, 96, 48, 24)
-_SURPRISE = 3.6  # The z score at which X is taken to depend on the size of the error.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,34 +73,3 @@ def _split(groups: list[Array], features: Array, weights: Array, most: int) -> l
         heapq.heappush(heap, entry(members[lower]))
         heapq.heappush(heap, entry(members[~lower]))
     return sorted((members for _, _, members, _ in heap), key=lambda members: tuple(features[:, members[0]]))
-
-
-def entangled(sample: Sample) -> bool:
-    """Whether X's distribution changes with the size of the error, so that the layers may not be pooled.
-
-    A score test, at a few low frequencies of each column, for a trend in φ_X along the ranks of the layers' sds.
-    """
-    shares = sample.shares
-    if len(shares) < 2:
-        return False
-    sds, t = np.array([noise.sd for noise in sample.noises]), np.array([0.3, 1.0, 1.8])
-    trends = []
-    for sd in sds.T:
-        ranks = (np.sign((sd[:, None] - sd).round(9)) @ shares)[:, None]
-        trends += [ranks, ranks**2]
-    for j, axis in enumerate(sample.axes):
-        noises = np.array([marginal(noise, j).characteristic(t) for noise in sample.noises])
-        others = tuple(k + 1 for k in range(sample.dimension) if k != j)
-        power, sums = np.abs(noises) ** 2, transform(sample.margin(j), [axis], [t])
-        pooled = (noises.conj() * sums).sum(axis=0) / np.maximum(shares @ power, 1e-300)
-        squares = sample.squares.sum(axis=others)
-        terms = noises.conj()[:, :, None] * np.exp(1j * np.outer(t, axis.nodes)) - (power * pooled)[:, :, None]
-        for part in (terms.real, terms.imag):
-            scores, variances = (part @ sample.margin(j)[:, :, None])[..., 0], (part**2 @ squares[:, :, None])[..., 0]
-            for trend in trends:
-                centred = trend - shares @ (power * trend) / np.maximum(shares @ power, 1e-300)
-                if (
-                    (centred * scores).sum(axis=0) ** 2 > _SURPRISE**2 * (centred**2 * variances).sum(axis=0) + 1e-18
-                ).any():
-                    return True
-    return False

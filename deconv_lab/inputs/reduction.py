@@ -14,9 +14,10 @@ from deconv_lab.core.outliers import Outliers
 from deconv_lab.core.sample import Sample
 from deconv_lab.inputs.binning import binned
 from deconv_lab.inputs.cleaning import Census
+from deconv_lab.inputs.dependence import bars_follow_readings, entangled, relabelled
 from deconv_lab.inputs.errors import Column, Stated
 from deconv_lab.inputs.frame import BoxCox, Frame, Scale, transformed
-from deconv_lab.inputs.layers import entangled, layered
+from deconv_lab.inputs.layers import layered
 from deconv_lab.inputs.replicates import Lesson, Occasions, row_means
 from deconv_lab.inputs.rows import Block, Rows, Sums
 from deconv_lab.inputs.window import Constant, Window, find_window
@@ -181,9 +182,10 @@ def _with_bars(rows: Rows, plan: Plan, stated: Stated, census: Census) -> Reduct
         final, count = marked.map(assign).map(partial(_vague_as_exact, len(laws))), census
         exact = side_by_side([NoNoise()] * d)
         sample, outliers = binned(final, windows, [*laws, exact], census, plan.strata, own=False)
-    return Reduction(
-        plan.names, _occupied(replace(sample, entangled=tangled)), outliers, frame, count, np.zeros(d), final
-    )
+    sample = _occupied(replace(sample, entangled=tangled))
+    if tangled and bars_follow_readings(sample):
+        sample = relabelled(sample)
+    return Reduction(plan.names, sample, outliers, frame, count, np.zeros(d), final)
 
 
 def _occupied(sample: Sample) -> Sample:

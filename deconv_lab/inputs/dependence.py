@@ -1,0 +1,91 @@
+"""Error sizes that depend on the value: how to tell, and what to do when the bars were worked out from the readings."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.core.fourier import transform
+from deconv_lab.core.grid import mesh
+from deconv_lab.core.sample import Sample
+from deconv_lab.noise.algebra import marginal
+
+_SURPRISE = 3.6  # The z score at which X is taken to depend on the size of the error.
+_ROUNDS = 6  # Of Richardson–Lucy sharpening.
+
+
+def entangled(sample: Sample) -> bool:
+    """Whether X's distribution changes with the size of the error, so that the layers may not be pooled.
+
+    A score test, at a few low frequencies of each column, for a trend in φ_X along the ranks of the layers' sds.
+    """
+    shares = sample.shares
+    if len(shares) < 2:
+        return False
+    sds, t = np.array([noise.sd for noise in sample.noises]), np.array([0.3, 1.0, 1.8])
+    trends = []
+    for sd in sds.T:
+        ranks = (np.sign((sd[:, None] - sd).round(9)) @ shares)[:, None]
+        trends += [ranks, ranks**2]
+    for j, axis in enumerate(sample.axes):
+        noises = np.array([marginal(noise, j).characteristic(t) for noise in sample.noises])
+        others = tuple(k + 1 for k in range(sample.dimension) if k != j)
+        power, sums = np.abs(noises) ** 2, transform(sample.margin(j), [axis], [t])
+        pooled = (noises.conj() * sums).sum(axis=0) / np.maximum(shares @ power, 1e-300)
+        squares = sample.squares.sum(axis=others)
+        terms = noises.conj()[:, :, None] * np.exp(1j * np.outer(t, axis.nodes)) - (power * pooled)[:, :, None]
+        for part in (terms.real, terms.imag):
+            scores, variances = (part @ sample.margin(j)[:, :, None])[..., 0], (part**2 @ squares[:, :, None])[..., 0]
+            for trend in trends:
+                centred = trend - shares @ (power * trend) / np.maximum(shares @ power, 1e-300)
+                if (
+                    (centred * scores).sum(axis=0) ** 2 > _SURPRISE**2 * (centred**2 * variances).sum(axis=0) + 1e-18
+                ).any():
+                    return True
+    return False
+
+
+def bars_follow_readings(sample: Sample) -> bool:
+    """Whether many rows are in layers that are narrower than their own noise, as with bars of "15% of the reading"."""
+    narrow = np.zeros(len(sample.shares), dtype=bool)
+    slack = 2 * np.sqrt(5 / (sample.n * sample.shares))  # Two standard errors of a log variance.
+    for j, axis in enumerate(sample.axes):
+        masses = sample.margin(j) / sample.shares[:, None]
+        variances = masses @ axis.nodes**2 - (masses @ axis.nodes) ** 2
+        narrow |= variances < np.array([noise.cov[j, j] for noise in sample.noises]) * np.exp(-slack)
+    return bool(sample.shares @ narrow > 0.1)
+
+
+def relabelled(sample: Sample) -> Sample:
+    """Share each reading among the layers by the bar that its true value would have had.
+
+    A bar that was worked out from a reading y describes the noise of a true value y, not that of this row. So a true
+    value is given the bars of the readings at its place, and Bayes' rule says which of them made each reading.
+    """
+    from scipy import fft
+
+    shape, dimensions = sample.masses.shape[1:], tuple(range(-sample.dimension, 0))
+    padded = [fft.next_fast_len(3 * size // 2, real=True) for size in shape]
+    t = [2 * math.pi * fft.fftfreq(size, axis.step) for size, axis in zip(padded, sample.axes)]
+    t = mesh([*t[:-1], np.abs(t[-1][: padded[-1] // 2 + 1])])
+    softened = np.exp(-sum((axis.step * u) ** 2 for axis, u in zip(sample.axes, t)) / 2)
+    noises = np.array([softened * noise.characteristic(*t) for noise in sample.noises])
+
+    def through(table: Array, filters: Array) -> Array:
+        spread = fft.irfftn(fft.rfftn(table, padded, dimensions) * filters, padded, dimensions)
+        return np.asarray(np.maximum(spread[(..., *map(slice, shape))], 1e-30))
+
+    seen, truth = sample.masses.sum(axis=0), sample.masses
+    for _ in range(_ROUNDS):
+        expected = through(truth, noises.conj()).sum(axis=0)
+        truth = truth * (sample.masses * through(seen / expected, noises)).sum(axis=0) / np.maximum(seen, 1e-30)
+    parts = through(truth, noises.conj())
+    parts /= parts.sum(axis=0)
+    design = sample.design
+    if design is not None:
+        from scipy.sparse import diags_array, hstack
+
+        whole = sum(design.masses[:, at : at + seen.size] for at in range(0, parts.size, seen.size))
+        design = replace(design, masses=hstack([whole @ diags_array(part.ravel()) for part in parts], format="csr"))
+    return replace(sample, masses=parts * seen, squares=parts * sample.squares.sum(axis=0), design=design)
