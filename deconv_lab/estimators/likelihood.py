@@ -19,6 +19,12 @@ from deconv_lab.estimators.base import Draws, Estimate, Settings
 from deconv_lab.limits import require_memory
 
 _REDRAWS = {1: 40, 2: 16}  # Copies of a learned noise law behind the draws.
+_WIDENING = 1.1  # Of the draws, for what the normal approximation and the choice of model leave out.
+_UNSEEN = 2.0  # The sd, in rows, of the mass at each far corner.
+_SPIKE = (
+    "Many true values seem to lie closer together than this noise lets the data resolve, so the peak's width is not "
+    "known. Unless you expect a spike, the noise may be overstated, or may grow with the value and need a transform."
+)
 _SLICES = 64  # Quantiles that stand for one row's posterior.
 
 
@@ -60,7 +66,7 @@ class LikelihoodEstimate(Estimate):
             sample=sample,
             settings=settings,
             distribution=distribution,
-            notes=_notes(pilots),
+            notes=_notes(pilots, fitted),
             smoothings=largest.smoothings,
             log_evidence=largest.log_evidence,
             smoothing=float(largest.smoothings[np.argmax(largest.log_evidence)]),
@@ -83,28 +89,30 @@ class LikelihoodEstimate(Estimate):
             errors -= rng.standard_normal((count, len(shifts))) @ shifts / math.sqrt(len(shifts) - 1)
         ends = np.cumsum([sum(len(pool.kept) + 1 for pool in stratum.pools) for stratum in self.strata])
         masses = sum(
-            stratum.share * stratum.average.draws(self.sample.n * own, rng)
-            + own.sum(axis=1, keepdims=True) * stratum.average.masses
+            stratum.share * stratum.softened(stratum.average.draws(self.sample.n * own, rng))
+            + own.sum(axis=1, keepdims=True) * stratum.masses
             for stratum, own in zip(self.strata, np.split(errors, ends[:-1], axis=1))
         )
-        knots, centre = _on_knots(self.edges, np.sum([s.share * s.average.centre for s in self.strata], axis=0))
-        return Draws(knots, centre, _on_knots(self.edges, np.asarray(masses))[1])
+        centre = np.sum([stratum.share * stratum.softened(stratum.average.centre) for stratum in self.strata], axis=0)
+        # A first-order refit cannot put mass where the fit has none, so each far corner gains or loses a few rows.
+        cells = np.arange(centre.size).reshape([len(edges) - 1 for edges in self.edges])
+        corners = cells[np.ix_(*[[0, -1]] * cells.ndim)].ravel()
+        unseen = rng.standard_normal((count, len(corners))) * (_UNSEEN / self.sample.n)
+        masses = centre + _WIDENING * (masses - centre) - unseen.sum(axis=1, keepdims=True) * centre
+        masses[:, corners] += unseen
+        return Draws(*_on_knots(self.edges, centre), _on_knots(self.edges, masses)[1])
 
     def _expected(self, sample: Sample) -> Array:
         """Each cell's share of the readings, if X is as fitted and the noise is that of `sample`."""
         return np.concatenate(
-            [
-                pool.expected(sample, self.edges, stratum.average.masses)
-                for stratum in self.strata
-                for pool in stratum.pools
-            ]
+            [pool.expected(sample, self.edges, stratum.masses) for stratum in self.strata for pool in stratum.pools]
         )
 
     def posterior(self, values: Array, layers: Array, level: float) -> tuple[Array, Array]:
         sample = self.sample
         levels = np.r_[(np.arange(_SLICES) + 0.5) / _SLICES, (1 - level) / 2, (1 + level) / 2]
         boxes = [[step] if rounded else [] for step, rounded in zip(sample.steps, sample.rounded)]
-        priors = {k: stratum.average.masses for stratum in self.strata for pool in stratum.pools for k in pool.layers}
+        priors = {k: stratum.masses for stratum in self.strata for pool in stratum.pools for k in pool.layers}
         result = np.empty((*values.shape, len(levels)))
         for k in np.unique(layers):
             rows = np.flatnonzero(layers == k)
@@ -114,7 +122,7 @@ class LikelihoodEstimate(Estimate):
 
 
 def _mixed(fitted: Sequence[Stratum]) -> Array:
-    return np.asarray(sum(stratum.share * stratum.average.masses for stratum in fitted))
+    return np.asarray(sum(stratum.share * stratum.masses for stratum in fitted))
 
 
 def _on_knots(edges: Sequence[Array], masses: Array) -> tuple[tuple[Array, ...], Array]:
@@ -136,10 +144,11 @@ def _regridded(distribution: Distribution, edges: Sequence[Array], grid: Sequenc
     return Distribution(*_on_knots(new, np.maximum(masses, 0).ravel()))
 
 
-def _notes(pilots: Sequence[Pilot]) -> tuple[str, ...]:
+def _notes(pilots: Sequence[Pilot], fitted: Sequence[Stratum]) -> tuple[str, ...]:
     flat = [name for name, pilot in zip(("first", "second"), pilots) if not pilot.spread]
     if not flat:
-        return ()
+        spiked = sum(stratum.share for stratum in fitted if stratum.spiked) > 0.1
+        return (_SPIKE,) if spiked else ()
     where = f" in the {flat[0]} column" if len(flat) < len(pilots) else ""
     return (
         f"The data show no spread beyond the noise{where}: the true values may all be the same. "

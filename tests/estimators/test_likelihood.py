@@ -87,11 +87,25 @@ def test_the_support_is_kept(rng):
     assert distance(result, stats.uniform.cdf, 0, 1) < 0.04
 
 
-def test_heavy_tails_and_outliers_cost_no_resolution(rng):
-    x = pair(rng, 10_000)
-    x[:500] = 3 * rng.standard_cauchy(500)
-    result = fit(x + rng.normal(0, 0.7, 10_000), dl.Normal(sd=0.7))
-    assert distance(result, lambda x: 0.95 * pair_cdf(x) + 0.05 * stats.cauchy.cdf(x / 3), -50, 50) < 0.015
+def test_heavy_tails_cost_no_resolution(rng):
+    noise, clean, mixed = dl.Normal(sd=0.7), 0, 0
+    for _ in range(10):
+        readings = np.r_[3 * rng.standard_cauchy(250), pair(rng, 4750)] + noise.rvs(5000, rng)
+        clean += distance(fit(readings[250:], noise), pair_cdf)
+        mixed += distance(fit(readings, noise), lambda x: 0.95 * pair_cdf(x) + 0.05 * stats.cauchy.cdf(x / 3))
+    assert mixed < 1.25 * clean
+
+
+def test_a_few_strays_leave_the_bulk_alone(rng):
+    readings, noise = rng.random(4000) + rng.normal(0, 0.15, 4000), dl.Normal(sd=0.15)
+    assert distance(fit(np.r_[readings, 3, -4, 6], noise), fit(readings, noise).cdf) < 0.005
+
+
+def test_overstated_noise_makes_no_needle(rng):
+    readings = np.r_[rng.normal(0, 0.7, 3000), rng.normal(0, 3, 1000)]
+    result = fit(readings, dl.Normal(sd=1))
+    assert result.pdf(np.linspace(-1, 1, 201)).max() < 3
+    assert "closer together" in result.estimate.notes[0]
 
 
 def test_many_narrow_modes_get_more_knots(rng):
@@ -164,7 +178,7 @@ def test_the_posterior_of_a_normal_signal_is_the_textbook_one(rng):
 def test_draws_match_the_scatter_of_estimates(rng):
     results = [fit(pair(rng, 1000) + rng.laplace(0, 0.5, 1000), dl.Laplace(scale=0.5)) for _ in range(40)]
     scatter = np.std([result.cdf(0.0) for result in results])
-    assert np.mean([width(result) for result in results[:5]]) / 3.92 == pytest.approx(scatter, rel=0.35)
+    assert 0.9 < np.mean([width(result) for result in results[:5]]) / 3.92 / scatter < 1.6
 
 
 def test_draws_follow_learned_noise_and_the_design(rng):

@@ -63,19 +63,31 @@ class Blur:
 
         Both sets of cells are given by their edges on each axis.
         """
-        errors = [midpoints(edges) for edges in self.edges]
-        if len(errors) == 1:
+        if len(self.edges) == 1:
+            errors = midpoints(self.edges[0])
             # E(u − ε)₊ is linear between the errors, and its second differences are the chances.
             below, gaps = np.cumsum(self.masses), np.subtract.outer(readings[0], values[0])
-            area = np.interp(gaps, errors[0], np.r_[0, np.cumsum(below[:-1] * np.diff(errors[0]))])
-            area += below[-1] * np.maximum(gaps - errors[0][-1], 0)
+            area = np.interp(gaps, errors, np.r_[0, np.cumsum(below[:-1] * np.diff(errors))])
+            area += below[-1] * np.maximum(gaps - errors[-1], 0)
             return np.diff(np.diff(area, axis=0), axis=1) / -np.diff(values[0])
-        first, second = (
-            np.diff(np.clip((y[:, None, None] - x[:-1, None] - e) / np.diff(x)[:, None], 0, 1), axis=0)
-            for y, x, e in zip(readings, values, errors)
-        )
+        first, second = self._landings(readings, values)
         chances = (first @ self.masses)[:, None] @ np.ascontiguousarray(second.swapaxes(1, 2))
         return chances.reshape(len(first) * len(second), -1)
+
+    def applied(self, readings: Sequence[Array], values: Sequence[Array], masses: Array) -> Array:
+        """`matrix` times the flat `masses` of X, at a fraction of its cost in 2-D."""
+        if len(self.edges) == 1:
+            return self.matrix(readings, values) @ masses
+        first, second = self._landings(readings, values)
+        table = masses.reshape(first.shape[1], second.shape[1])
+        return np.tensordot(first @ self.masses, table @ second, [(1, 2), (1, 2)]).ravel()
+
+    def _landings(self, readings: Sequence[Array], values: Sequence[Array]) -> list[Array]:
+        """For each axis, the chance of each cell of readings, given the cell of X and the error, in that order."""
+        return [
+            np.diff(np.clip((y[:, None, None] - x[:-1, None] - midpoints(e)) / np.diff(x)[:, None], 0, 1), axis=0)
+            for y, x, e in zip(readings, values, self.edges)
+        ]
 
 
 def _spills(cdf: Array) -> bool:

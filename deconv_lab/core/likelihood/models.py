@@ -9,12 +9,13 @@ from deconv_lab._types import Array
 from deconv_lab.core.likelihood import edges, peaks, smooth
 from deconv_lab.core.likelihood.background import Background
 from deconv_lab.core.likelihood.pilot import Pilot
-from deconv_lab.core.likelihood.scoring import Candidate, Counts, Mode
+from deconv_lab.core.likelihood.scoring import Candidate, Counts, Mode, climb
 from deconv_lab.core.likelihood.spline import Spline
 
 _RUNG_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
 _ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # and of the one with local smoothings, whose evidence is flattered by their choice.
-_CAUTION = 0.3  # The share of the draws that come from a spline one rung rougher than the best.
+_CAUTION = 0.3  # The share of the draws that come from a spline far rougher than the best, and so less biased:
+_ROUGHER = {1: 64.0, 2: 8.0}  # its smoothing is this many times less.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,25 +61,30 @@ class Models:
         self.spline = spline
         self.penalty = smooth.Penalty(self.spline, pilots, 3)
 
-    def average(self, data: Counts, rungs: dict[float, Mode]) -> Average:
-        """Fit the other families, starting from the best of the splines in `rungs`, and weigh them all."""
+    def average(self, data: Counts, rungs: dict[float, Mode], *, thorough: bool = True) -> Average:
+        """Weigh the splines in `rungs` and, if `thorough`, the other families, which start from the best of them."""
         d = len(self.pilots)
         evidence = np.array([mode.log_evidence for mode in rungs.values()])
         top = int(np.argmax(evidence))
         smoothing, best = list(rungs.items())[top]
         candidates = [Candidate("spline", mode, _RUNG_ODDS) for mode in rungs.values()]
-        candidates.append(Candidate("adapted", smooth.adapted(data, self.penalty, smoothing, best), _ADAPTED_ODDS[d]))
-        background = Background.of(self.spline, best.masses, data.n)
-        candidates += peaks.fits(data, background, _best(candidates))
-        if d == 1:
-            slopes = smooth.Penalty(self.spline, self.pilots, 2)
-            candidates += edges.fits(data, slopes, background, _best(candidates))
+        if thorough:
+            candidates.append(
+                Candidate("adapted", smooth.adapted(data, self.penalty, smoothing, best), _ADAPTED_ODDS[d])
+            )
+            background = Background.of(self.spline, best.masses, data.n)
+            candidates += peaks.fits(data, background, _best(candidates))
+            if d == 1:
+                slopes = smooth.Penalty(self.spline, self.pilots, 2)
+                candidates += edges.fits(data, slopes, background, _best(candidates))
         scores = np.array([candidate.score for candidate in candidates])
         weights = np.exp(scores - scores.max())
         weights[weights < 1e-3] = 0
         weights /= weights.sum()
-        draw_weights = (1 - _CAUTION) * weights
-        draw_weights[max(top - 1, 0)] += _CAUTION
+        start = list(rungs.values())[max(top - 2, 0)].coefficients
+        rough = climb(data, self.spline, self.penalty.even(smoothing / _ROUGHER[d]), start, steps=10)
+        candidates.append(Candidate("spline", rough, -np.inf))
+        weights, draw_weights = np.r_[weights, 0], np.r_[(1 - _CAUTION) * weights, _CAUTION]
         held = np.flatnonzero(draw_weights)
         return Average(
             tuple(candidates[k] for k in held), weights[held], draw_weights[held], np.array(list(rungs)), evidence

@@ -1,5 +1,6 @@
 """A first, rough look at each column, which decides where the fit needs resolution."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,22 +47,27 @@ class Pilot:
         return float(self.values[LEVELS // 2])
 
 
+def sensitivity(sample: Sample, layers: Sequence[int], column: int, t: Array) -> tuple[Array, Array, Array]:
+    """Each layer's φ_ε(t), their weighted sum of squares, and the standard error of |φ_X(t)| if X is constant."""
+    laws = [marginal(sample.noises[k], column) for k in layers]
+    width = sample.steps[column] * sample.rounded[column]
+    single, double = (
+        np.array([law.characteristic(u) * np.sinc(u * width / (2 * np.pi)) for law in laws]) for u in (t, 2 * t)
+    )
+    shares, power = sample.shares[list(layers)], np.abs(single) ** 2
+    expected = np.maximum(shares @ power, 1e-12)
+    variance = shares @ ((power + (single.conj() ** 2 * double).real) / 2 - power**2)
+    return single, expected, np.sqrt(np.maximum(variance, 1e-12) / sample.n) / expected
+
+
 def _beyond_noise(sample: Sample, column: int, layers: Array) -> tuple[float, float, bool]:
     """The ratio of X's width to Y's, X's width, and whether it is surely above 0.
 
     All come from |φ_Y(t)| / |φ_ε(t)|, which is 1 if X is constant, and needs no moment of either law.
     """
-    axis, t = sample.axes[column], np.array([0.35, 0.7, 1.0, 1.4, 2.8])
-    seen = transform(layers, [axis], [t])
-    laws = [marginal(noise, column) for noise in sample.noises]
-    single, double = (np.array([law.characteristic(k * t) + 0 * t for law in laws]) for k in (1, 2))
-    if sample.rounded[column]:
-        single = single * np.sinc(t * sample.steps[column] / (2 * np.pi))
-    shares, power = sample.shares, np.abs(single) ** 2
-    expected = np.maximum(shares @ power, 1e-12)
-    ratio = np.abs(np.sum(single.conj() * seen, axis=0)) / expected
-    variance = shares @ ((power + (single.conj() ** 2 * double).real) / 2 - power**2)
-    error = np.sqrt(np.maximum(variance, 1e-12) / sample.n) / expected
+    t = np.array([0.35, 0.7, 1.0, 1.4, 2.8])
+    noises, expected, error = sensitivity(sample, range(len(layers)), column, t)
+    ratio = np.abs(np.sum(noises.conj() * transform(layers, [sample.axes[column]], [t]), axis=0)) / expected
     spread = bool(np.max((1 - ratio) / error) > _SPREAD_Z) or not any(noise.sd[column] for noise in sample.noises)
     best = np.argmin(error[1:4] / t[1:4] ** 2) + 1
     loss = np.clip(max(-np.log(max(ratio[best], 1e-3)), 2 * error[best]), 1e-4, t[best] ** 2 / 2)

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 _CELLS = {1: 160, 2: 40}  # The most on one axis.
 _STEP = {1: 0.05, 2: 0.14}  # Their width in the middle, in sds of the readings.
 _POOLS = {1: 6, 2: 3}  # Layers of like noise are pooled into this many at most, under the mixture of their laws.
-_STRATA = {1: 12, 2: 4}  # The same for layers that differ in X, and so are fitted apart.
+_STRATA = {1: 12, 2: 4}  # The same for layers that differ in X, and so are fitted apart,
+_ROWS = 700  # though fewer if they would then hold under this many rows each.
 _STRAY = 1e-12  # The density of readings that nothing explains, so that no one of them can veto a fit.
 
 
@@ -53,7 +54,7 @@ class Cells:
         return cls(edges, csr_array((share, cell, starts), shape=(axis.size, len(edges) - 1)).T, boxes)
 
 
-def blur_of(sample: Sample, layers: Sequence[int], boxes: Sequence[Sequence[float]]) -> Blur:
+def blur_of(sample: Sample, layers: Sequence[int], boxes: Sequence[Sequence[float]], *, tails: bool = True) -> Blur:
     """The noise of a row drawn from `layers`, plus uniform errors of the widths in `boxes`, one list a column."""
     shares = sample.shares[list(layers)] + 1e-300
     shares /= shares.sum()
@@ -67,7 +68,7 @@ def blur_of(sample: Sample, layers: Sequence[int], boxes: Sequence[Sequence[floa
 
     typical = shares @ np.minimum([sample.noises[k].sd for k in layers], 10)
     sds = [float(np.sqrt(sd**2 + np.sum(np.square(widths)) / 12)) for sd, widths in zip(typical, boxes)]
-    return Blur.of(characteristic, sds, [axis.high - axis.low + 4 for axis in sample.axes])
+    return Blur.of(characteristic, sds, [tails * (axis.high - axis.low + 4) for axis in sample.axes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,13 +112,22 @@ class Pool:
         return self.gather @ table[self.layers].sum(axis=0).ravel()
 
     def expected(self, sample: Sample, values: Sequence[Array], masses: Array) -> Array:
-        """Each cell's share of all the readings, if X has `masses` in the cells between `values`."""
-        return self.chances(sample, values) @ masses
+        """Each cell's share of all the readings, if X has `masses` in the cells between `values`.
+
+        It serves to compare like noise laws, so their far tails, which are costly, are left out.
+        """
+        shares = self._blur(sample, tails=False).applied([cells.edges for cells in self.cells], values, masses)[
+            self.kept
+        ]
+        return sample.shares[self.layers].sum() * np.r_[shares, 1 - shares.sum()]
+
+    def _blur(self, sample: Sample, *, tails: bool = True) -> Blur:
+        return blur_of(sample, list(self.layers), [cells.boxes for cells in self.cells], tails=tails)
 
     def chances(self, sample: Sample, values: Sequence[Array]) -> Array:
         """The (cells, cells of X) matrix of the chance that a row is in this pool and cell, given X."""
         edges = [cells.edges for cells in self.cells]
-        chances = blur_of(sample, list(self.layers), [c.boxes for c in self.cells]).matrix(edges, values)[self.kept]
+        chances = self._blur(sample).matrix(edges, values)[self.kept]
         volumes = reduce(np.multiply.outer, map(np.diff, edges)).ravel()[self.kept]
         np.maximum(chances, _STRAY * volumes[:, None], out=chances)
         total = chances.sum(axis=0)
@@ -131,7 +141,8 @@ def pooled(sample: Sample, pilots: Sequence[Pilot], fineness: float) -> list[lis
     sizes = np.array([np.prod(noise.sd + 0.05) for noise in sample.noises])
     layers = np.array([k for k in np.argsort(sizes, kind="stable") if sample.shares[k] > 0])
     if sample.entangled:
-        runs = sorted(_runs(sample, layers, _STRATA[sample.dimension]), key=lambda run: -sample.shares[run].sum())
+        most = int(np.clip(sample.n / _ROWS + OFFSET, 3, _STRATA[sample.dimension]))
+        runs = sorted(_runs(sample, layers, most), key=lambda run: -sample.shares[run].sum())
         return [[Pool.of(sample, pilots, run, fineness)] for run in runs]
     runs = _runs(sample, layers, _POOLS[sample.dimension])
     return [[Pool.of(sample, pilots, run, fineness / len(runs) ** 0.25) for run in runs]]

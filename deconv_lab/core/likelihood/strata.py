@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.core.grid import contract
 from deconv_lab.core.likelihood import smooth
 from deconv_lab.core.likelihood.models import Average, Models
 from deconv_lab.core.likelihood.pilot import Pilot
 from deconv_lab.core.likelihood.readings import Pool, pooled
-from deconv_lab.core.likelihood.scoring import Counts
+from deconv_lab.core.likelihood.resolution import softeners
+from deconv_lab.core.likelihood.scoring import Counts, Mode
 from deconv_lab.core.sample import Sample
 
 _FINENESS = {1: (1, 2, 4), 2: (1,)}
+_MINOR = 0.05  # A stratum with less of the weight than this is fitted by splines alone.
 _STRAINED = 0.2  # A best smoothing below this means that the data want more knots.
 
 
@@ -24,6 +28,33 @@ class Stratum:
     pools: Sequence[Pool]
     share: float
     average: Average
+    softeners: Sequence[Array | None]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(
+        cls, sample: Sample, pools: Sequence[Pool], models: Models, data: Counts, rungs: dict[float, Mode]
+    ) -> "Stratum":
+        share, layers = data.n / sample.n, [k for pool in pools for k in pool.layers]
+        average = models.average(data, rungs, thorough=share > _MINOR)
+        return cls(
+            pools, share, average, softeners(sample, layers, models.spline.edges, average.masses), models.spline.shape
+        )
+
+    @property
+    def spiked(self) -> bool:
+        return any(matrix is not None for matrix in self.softeners)
+
+    def softened(self, masses: Array) -> Array:
+        """Flat masses with no spike narrower than the data can resolve. Leading dimensions are a batch."""
+        if not self.spiked:
+            return masses
+        matrices = [np.eye(size) if matrix is None else matrix for size, matrix in zip(self.shape, self.softeners)]
+        return contract(masses.reshape(*masses.shape[:-1], *self.shape), matrices).reshape(masses.shape)
+
+    @cached_property
+    def masses(self) -> Array:
+        return self.softened(self.average.masses)
 
 
 def fit_strata(sample: Sample, pilots: Sequence[Pilot]) -> tuple[tuple[Array, ...], tuple[Stratum, ...]]:
@@ -39,10 +70,10 @@ def fit_strata(sample: Sample, pilots: Sequence[Pilot]) -> tuple[tuple[Array, ..
         rungs = smooth.ladder(data, models.penalty)
         if max(rungs, key=lambda smoothing: rungs[smoothing].log_evidence) >= _STRAINED:
             break
-    strata = [Stratum(largest, data.n / sample.n, models.average(data, rungs))]
+    strata = [Stratum.of(sample, largest, models, data, rungs)]
     for pools in others:
         data = _counts(sample, pools, models.spline.edges)
-        strata.append(Stratum(pools, data.n / sample.n, models.average(data, smooth.ladder(data, models.penalty))))
+        strata.append(Stratum.of(sample, pools, models, data, smooth.ladder(data, models.penalty)))
     return models.spline.edges, tuple(strata)
 
 

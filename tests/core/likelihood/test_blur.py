@@ -47,7 +47,10 @@ def test_heavy_tails_are_right_far_out():
 def test_independent_columns_multiply():
     law = Independent((Gamma(shape=4, scale=0.15), Laplace(scale=0.4)))
     exact = np.kron(slow_matrix(stats.gamma(4, scale=0.15).cdf), slow_matrix(stats.laplace(0, 0.4).cdf))
-    assert np.abs(blur_of(law).matrix([READINGS] * 2, [VALUES] * 2) - exact).max() < 3e-3
+    blur, masses = blur_of(law), np.random.default_rng(0).random(exact.shape[1])
+    matrix = blur.matrix([READINGS] * 2, [VALUES] * 2)
+    assert np.abs(matrix - exact).max() < 3e-3
+    assert blur.applied([READINGS] * 2, [VALUES] * 2, masses) == pytest.approx(matrix @ masses)
 
 
 def test_correlation_is_kept():
