@@ -77,8 +77,8 @@ def _projection_curves(scene: Scene, focus: Focus, j: int) -> tuple[Chart, Chart
     moves = []
     for norm, other in _projections(scene, focus).items():
         name, colour = _NORMS[norm]
-        points = (NOTHING, NOTHING) if other is None else (x, other.part(j).cdf(x) - before)
-        moves.append(Line(*points, colour, f"{name} projection", "solid" if norm == "l2" else "dashed"))
+        at, move = (NOTHING, NOTHING) if other is None else (x, other.part(j).cdf(x) - before)
+        moves.append(Line(at, move, colour, f"{name} projection", "solid" if norm == "l2" else "dashed"))
     change = _about_zero("Change in the share below", *(line.y for line in moves))
     return (
         Chart(axis, height, marks, "The estimate before projection"),
@@ -91,7 +91,7 @@ def _projection_maps(scene: Scene, focus: Focus) -> tuple[Chart, ...]:
     grid = [x.centres(CELLS), y.centres(CELLS)]
     density, before = raw.pdf_grid(grid), raw.cdf_grid(grid)
     density /= density.max()
-    reach = max(-density.min(), 0.01)
+    reach = max(-float(np.quantile(density, 0.002)), 0.01)
     marks = (
         Map(density, Axis("Density, over its peak", -reach, reach, style="percent"), "signed"),
         Line(*contours(grid[0], grid[1], density, np.array([0.25, 0.5, 0.75])), "white", width=1),
@@ -102,7 +102,7 @@ def _projection_maps(scene: Scene, focus: Focus) -> tuple[Chart, ...]:
         else other.part(*focus.columns).distribution.cdf_grid(grid) - before
         for norm, other in _projections(scene, focus).items()
     }
-    change = _about_zero("Change in the share below", *moves.values())
+    change = _about_zero("CDF change", *moves.values())
     return (
         Chart(x, y, marks, "The estimate before projection"),
         *(Chart(x, y, (Map(move, change, "signed"),), f"What {_NORMS[n][0]} moved") for n, move in moves.items()),
@@ -110,9 +110,10 @@ def _projection_maps(scene: Scene, focus: Focus) -> tuple[Chart, ...]:
 
 
 def _projection_finding(fit: "Fit", prefix: str) -> str:
-    masses, projection = fit.raw.masses, fit.projection
+    masses, projection = fit.raw.marginal(list(range(fit.dimension))).masses, fit.projection
+    proof = f"certified to be within {projection.gap:.1g} of" if projection.gap > 1e-12 else "which is"
     return (
         f"{prefix}Negative mass before projection: {abs(masses[masses < 0].sum()):.2%}. "
         f"The {_NORMS[projection.norm][0]} projection moved the estimate by {projection.distance:.2g}, "
-        f"certified to be within {projection.gap:.1g} of the least possible."
+        f"{proof} the least possible."
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.charts.axis import Axis
+from deconv_lab.charts.axis import Axis, number
 from deconv_lab.charts.marks import NOTHING, Area, Chart, Dot, Line, Map, Mark, View, contours, upright
 from deconv_lab.charts.palette import SERIES
 from deconv_lab.charts.scene import Focus, Scene
@@ -44,7 +44,7 @@ def density_view(scene: Scene, focus: Focus) -> View:
     sides = tuple(_density_chart(scene, focus, j) for j in focus.columns)
     if len(sides) == 1:
         caption = "The curve is high where values are common: blue with the noise taken out, orange as measured."
-        return View("density", "Density", caption, sides, hint=_HINT)
+        return View("density", "Density", caption, sides, _own_bandwidth(scene, focus), _HINT)
     caption = (
         "The map is strongest where values are common, and its rings hold 50% and 90% of them: "
         "blue with the noise taken out, orange as measured."
@@ -56,7 +56,8 @@ def density_view(scene: Scene, focus: Focus) -> View:
         Line(*_rings(grid, _blurred_readings(scene, focus.columns)), "orange", width=1.5),
         Line(*_rings(grid, shades.values), "blue"),
     )
-    return View("density", "Density", caption, (_map_chart(scene, focus, marks), *sides), hint=_MAP_HINT)
+    charts = (_map_chart(scene, focus, marks), *sides)
+    return View("density", "Density", caption, charts, _own_bandwidth(scene, focus), _MAP_HINT)
 
 
 def groups_view(scene: Scene, focus: Focus) -> View:
@@ -87,7 +88,7 @@ def headline(scene: Scene, focus: Focus) -> str:
     if focus.box is None:
         return fit.headline(focus.threshold[list(focus.columns)], intervals=focus.complete)
     if focus.complete and fit.has_intervals:
-        share = share_with_interval(*fit.prob_interval(*focus.box, LEVEL))
+        share = share_with_interval(*fit.prob_interval(focus.box[0], focus.box[1], LEVEL))
     else:
         share = percent(fit.prob(*focus.box))
     sides = [
@@ -117,6 +118,13 @@ def histogram(
     return Area(x, np.zeros_like(y), y, "orange", label, 0.25), Line(x, y, "orange", width=1)
 
 
+def _own_bandwidth(scene: Scene, focus: Focus) -> tuple[str, ...]:
+    if scene.for_density is scene:
+        return ()
+    widths = " and ".join(map(number, scene.for_density.part(*focus.columns).bandwidth))
+    return (f"Drawn from a fit tuned for the density, with bandwidth {widths}.",)
+
+
 def _band(scene: Scene, column: int, colour: str, ready: bool, label: str = "") -> Area:
     if not ready:
         return Area(NOTHING, NOTHING, NOTHING, colour, label)
@@ -128,7 +136,7 @@ def _cdf_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     alone, edges = len(focus.columns) == 1, scene.edges(j, 160)
     marks: list[Mark] = [_band(scene, j, "blue", focus.complete, _BAND)] if fit.has_intervals else []
     marks.append(upright(at, _SHARE))
-    if alone and fit.raw is not None:
+    if alone and fit.method == "kernel":
         marks.append(Line(x, fit.raw.cdf_grid([x]), "purple", "Before projection", "dashed", 1.25))
     if focus.overlay:
         marks.append(_overlay(scene, focus, j, "cdf"))
@@ -148,14 +156,14 @@ def _density_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     height = density_axis(max(line.y.max(initial=0) for line in (outline, *curves)))
     below = np.minimum(x, at)
     shaded = Area(below, np.zeros_like(x), fit.pdf(below), "blue", opacity=0.25)
-    marks = (fill, outline, shaded, upright(at, height), *curves)
+    marks: tuple[Mark, ...] = (fill, outline, shaded, upright(at, height), *curves)
     return Chart(scene.axis(j, ("threshold", j)), height, marks, handle=at)
 
 
 def _overlay(scene: Scene, focus: Focus, j: int, function: str) -> Line:
     fit, x = scene.likelihood(wait=focus.complete), scene.curve(j)
-    points = (NOTHING, NOTHING) if fit is None else (x, getattr(fit.marginal(j), function)(x))
-    return Line(*points, "green", "Likelihood fit")
+    x, y = (NOTHING, NOTHING) if fit is None else (x, getattr(fit.marginal(j), function)(x))
+    return Line(x, y, "green", "Likelihood fit")
 
 
 def _map_chart(scene: Scene, focus: Focus, marks: Sequence[Mark]) -> Chart:

@@ -84,6 +84,9 @@ class Chart:
     def map(self) -> Map | None:
         return next((mark for mark in self.marks if isinstance(mark, Map)), None)
 
+    def holds(self, dot: Dot) -> bool:
+        return bool(0 <= self.x.fraction(dot.x) <= 1 and 0 <= self.y.fraction(dot.y) <= 1)
+
     def corner(self, dot: Dot) -> tuple[bool, bool]:
         """Whether a dot's text stands to its left, and whether above it: as it asks, unless an edge is in the way."""
         x, y = float(self.x.fraction(dot.x)), float(self.y.fraction(dot.y))
@@ -137,6 +140,8 @@ def contours(x: Array, y: Array, table: Array, levels: Array) -> tuple[Array, Ar
     from contourpy import contour_generator
 
     generator = contour_generator(x, y, table.T, line_type="Separate")
-    pieces = [np.vstack([piece, [np.nan, np.nan]]) for height in levels for piece in generator.lines(height)]
+    pieces = [
+        np.vstack([np.asarray(piece), [np.nan, np.nan]]) for height in levels for piece in generator.lines(height)
+    ]
     points = np.vstack([np.empty((0, 2)), *pieces])
     return points[:, 0], points[:, 1]

@@ -11,14 +11,15 @@ COLOURS = {
     "green": ("#009e73", "#2cc79b"),
     "purple": ("#b8568f", "#e08fc0"),
     "red": ("#c8420c", "#ff7a45"),
-    "sky": ("#56b4e9", "#b5e0f8"),
+    "sky": ("#8ccbf0", "#2f6c94"),
     "olive": ("#8f8600", "#f0e442"),
     "ink": ("#22272e", "#e8eaed"),
     "muted": ("#7a828c", "#9aa0a6"),
+    "flame": ("#c8420c", "#c8420c"),  # These three go on maps, which look the same in both themes.
     "white": ("#ffffff", "#ffffff"),
     "black": ("#111111", "#111111"),
 }
-SERIES = ("blue", "orange", "green", "purple", "red", "sky", "olive", "ink")
+SERIES = ("blue", "orange", "green", "purple", "red", "olive", "ink")
 
 
 def _ramp(*stops: str) -> Array:

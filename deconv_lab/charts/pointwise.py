@@ -90,7 +90,7 @@ def _slice_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     marks = (
         cost_map(costs, costs.min(axis=1, keepdims=True)),
         Line(x, chosen, "white", width=4),
-        Line(x, chosen, "red", "Local bandwidth"),
+        Line(x, chosen, "flame", "Local bandwidth"),
         upright(at, up, "black"),
     )
     return Chart(across, up, marks, "The criterion at every value", handle=at)

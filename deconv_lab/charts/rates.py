@@ -43,7 +43,7 @@ def cdf_rates_view(alpha: float, beta: float, dimension: int, first_alpha: float
     curse = (
         Line(d, np.array([2 * cdf_rate([alpha] * k, 1).exponent for k in d]), "green", "Every β = 1", width=1.25),
         Line(d, np.array([2 * cdf_rate([alpha] * k, 2).exponent for k in d]), "purple", "Every β = 2", width=1.25),
-        Line(d, np.array([exponent(d=k) for k in d]), "blue", width=2.5),
+        Line(d, np.array([exponent(d=int(k)) for k in d]), "blue", width=2.5),
         Dot(dimension, now, "blue"),
     )
 
@@ -98,7 +98,7 @@ def zones_view(beta: float, r: float, p: float, dimension: int, theta: float | N
     rate, y = density_rate(betas, r, p, theta), up.points(161)
     height = Axis("Exponent of n", 0, 0.52)
     borders = (1 / rate.tail_boundary, 1 / rate.sparse_boundary)
-    exponents = (
+    exponents: tuple[Line | Dot, ...] = (
         *(upright(border, height, "muted") for border in borders),
         Line(y, np.array([density_rate(betas, r, reciprocal(value), theta).exponent for value in y]), "ink"),
         Dot(1 / p, rate.exponent, "ink", text=f"{rate.exponent:.2f}"),

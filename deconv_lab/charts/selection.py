@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 PENALTIES = 2.0 ** np.linspace(-2, 3, 21)  # Multiples of the calibrated constant.
 _FINE = 240  # Cells across a map of uneven candidates.
-_COST = Axis("Criterion, over its least", 1, 5, log=True, style="times", named={1: "1×", 2: "2×", 3: "3×", 5: "5×"})
+_COST_SCALES = ((1, 2, 5), (1, 2, 5, 20), (1, 10, 100), (1, 10, 100, 1000))  # The ticks of each, from end to end.
 
 
 def criterion_view(scene: Scene, focus: Focus) -> View:
@@ -57,7 +57,7 @@ def evidence_view(scene: Scene, focus: Focus) -> View:
             Dot(estimate.smoothing, 0, "blue", "Best"),
         )
         title = str(scene.fit.names[j]) if len(focus.columns) > 1 and scene.independent else ""
-        charts.append(Chart(across, Axis("Its logarithm, less the best", -depth, depth / 12), marks, title))
+        charts.append(Chart(across, Axis("Log marginal likelihood (best = 0)", -depth, depth / 12), marks, title))
     caption = "The higher the curve, the better that much smoothing explains the data; the fit averages the best ones."
     return View("criterion", "Criterion", caption, tuple(charts))
 
@@ -71,9 +71,9 @@ def multiple(fit: "Fit") -> float:
 def ladder_axis(scene: Scene, column: int, ladder: Array, *others: float) -> Axis:
     """A log axis that gives each of a column's candidate bandwidths a whole cell, and reaches any `others`."""
     fit = scene.fit
-    label = "Bandwidth" if fit.dimension == 1 else f"Bandwidth of {fit.labels[column]}"
-    if fit.options.get("transform") is not None:
-        label += ", transformed"
+    label = "Bandwidth" if fit.dimension == 1 else f"Bandwidth of {fit.names[column]}"
+    unit = fit.units[column] if fit.frame.columns[column].transform is None else "transformed"
+    label += f" ({unit})" if unit else ""
     below, above = (np.sqrt(ladder[1] / ladder[0]), np.sqrt(ladder[-1] / ladder[-2])) if len(ladder) > 1 else (2, 2)
     low, high = min([ladder[0] / below, *np.divide(others, 1.1)]), max([ladder[-1] * above, *np.multiply(others, 1.1)])
     return Axis(label, float(low), float(high), log=True)
@@ -88,13 +88,17 @@ def profile(table: Array, kept: Sequence[int]) -> Array:
 def cost_map(costs: Array, least: Array | float) -> Map:
     """A criterion as a multiple of its least, blank where a candidate is ruled out."""
     ratios = np.divide(costs, np.maximum(least, 1e-300), out=np.full(costs.shape, np.nan), where=np.isfinite(costs))
-    return Map(ratios, _COST, "cost", smooth=False)
+    typical = np.nanmedian(np.append(ratios, 1))
+    ticks = next((ticks for ticks in _COST_SCALES if ticks[-1] >= typical), _COST_SCALES[-1])
+    scale = Axis("Criterion, over its least", 1, ticks[-1], log=True, named={tick: f"{tick}×" for tick in ticks})
+    return Map(ratios, scale, "cost", smooth=False)
 
 
 def _bandwidth_axis(scene: Scene, j: int) -> Axis:
     fit, k = scene.tuned(j)
     ladder = fit.selection.axes[k]
-    return replace(ladder_axis(scene, j, ladder, fit.bandwidth[k]), sets=("bandwidth", j))
+    first = max(np.searchsorted(ladder, fit.selection.bandwidths[:, k].min()) - 2, 0)  # Just a rim of excluded cells.
+    return replace(ladder_axis(scene, j, ladder[first:], fit.bandwidth[k]), sets=("bandwidth", j))
 
 
 def _penalty_axis(scene: Scene) -> Axis:
@@ -129,12 +133,12 @@ def _terms_chart(scene: Scene, j: int) -> Chart:
     order = np.lexsort((criterion, widths))
     best = order[np.unique(widths[order], return_index=True)[1]]  # At each width, the other columns' best.
     h, least, used = widths[best], max(criterion.min(), 1e-300), float(fit.bandwidth[k])
-    height = Axis("Cost, over the least sum", 0, 4, style="times")
+    height = Axis("Cost, over the least sum", 0.1, 30, True, "times")
     marks = (
         upright(used, height, label="In use"),
-        Line(h, selection.penalty[best] / least, "purple", "Noise (penalty)", width=1.5),
-        Line(h, selection.bias[best] / least, "green", "Blur (bias D)", width=1.5),
-        Line(h, criterion[best] / least, "blue", "Sum", width=2.5),
+        Line(h, criterion[best] / least, "sky", "Sum", width=5),
+        Line(h, selection.penalty[best] / least, "purple", "Noise (penalty)", width=1.75),
+        Line(h, selection.bias[best] / least, "green", "Blur (bias D)", width=1.75),
         Dot(float(selection.bandwidth[k]), 1, "blue", "Automatic"),
     )
     return Chart(_bandwidth_axis(scene, j), height, marks, "The two costs", handle=used)
@@ -142,14 +146,13 @@ def _terms_chart(scene: Scene, j: int) -> Chart:
 
 def _path_chart(scene: Scene, j: int) -> Chart:
     (fit, k), used = scene.tuned(j), multiple(scene.fit)
-    up = ladder_axis(scene, j, fit.selection.axes[k])
-    up = up if scene.fit.dimension == 1 else replace(up, label="Bandwidth")
+    up = replace(_bandwidth_axis(scene, j), sets=None)
     marks = (
         upright(used, up),
         Line(PENALTIES, _sweep(scene, j)[1], "blue"),
         Dot(used, float(fit.selection.bandwidth[k]), "blue"),
     )
-    return Chart(_penalty_axis(scene), up, marks, "How the choice moves with the penalty", handle=used)
+    return Chart(_penalty_axis(scene), up, marks, "The choice under other penalties", handle=used)
 
 
 def _cells(ladder: Array, axis: Axis) -> Array:
@@ -157,7 +160,7 @@ def _cells(ladder: Array, axis: Axis) -> Array:
 
 
 def _pair_surface(scene: Scene, columns: Sequence[int]) -> Chart:
-    fit, places = scene.fit.full, [scene.tuned(j)[1] for j in columns]
+    fit, places = scene.full, [scene.tuned(j)[1] for j in columns]
     selection = fit.selection
     x, y = (replace(_bandwidth_axis(scene, j), stops=selection.axes[k]) for j, k in zip(columns, places))
     costs = profile(selection.surface(selection.criterion), places)
@@ -166,7 +169,7 @@ def _pair_surface(scene: Scene, columns: Sequence[int]) -> Chart:
     marks = (
         cost_map(costs, selection.criterion.min()),
         Dot(used[0], used[1], "white", "In use", size=2.4),
-        Dot(chosen[0], chosen[1], "red", "Automatic", size=0.8),
+        Dot(chosen[0], chosen[1], "flame", "Automatic", size=0.8),
     )
     return Chart(x, y, marks)
 
@@ -178,10 +181,10 @@ def _penalty_surface(scene: Scene, j: int) -> Chart:
     rows = costs[_cells(PENALTIES, y)]
     marks = (
         cost_map(rows[:, _cells(ladder, x)].T, np.nanmin(rows, axis=1)),
-        Line(path, PENALTIES, "red", "Choice under each penalty", width=1.5),
+        Line(path, PENALTIES, "flame", "Choice under each penalty", width=1.5),
         upright(float(fit.bandwidth[k]), y, "black"),
         Dot(float(fit.bandwidth[k]), used, "white", "In use", size=2.4),
-        Dot(float(fit.selection.bandwidth[k]), used, "red", "Automatic", size=0.8),
+        Dot(float(fit.selection.bandwidth[k]), used, "flame", "Automatic", size=0.8),
     )
     return Chart(x, y, marks)
 

@@ -1,11 +1,12 @@
 """A whole view in widgets: its legend, its charts and the words under them."""
 
 from collections.abc import Callable
+from functools import cache
 from html import escape
 
 from deconv_lab._types import Array
 from deconv_lab.charts.marks import Area, Dot, Line, View
-from deconv_lab.notebook.canvas import Canvas, Picks, colour
+from deconv_lab.notebook.canvas import Canvas, Picks, colour, room_for
 from deconv_lab.notebook.kit import Kit, flag
 
 _DASHES = {"solid": "none", "dashed": "5 3", "dotted": "2 3"}
@@ -17,20 +18,21 @@ class Board:
     def __init__(
         self, kit: Kit, picked: Callable[[Picks], None], boxed: Callable[[Array | None], None] = lambda box: None
     ) -> None:
-        self._new_canvas = lambda: Canvas(kit, picked, boxed)
-        self.canvases: list[Canvas] = []
+        self._canvas = cache(lambda index, room: Canvas(kit, room, picked, boxed))
+        self.canvases: list[Canvas] = []  # Those on show.
         self._legend, self._charts, self._words = kit.text("legend"), kit.box("charts"), kit.text("words")
         self.widget = kit.box("board", self._legend, self._charts, self._words)
 
     def draw(self, view: View) -> None:
         count = len(view.charts)
-        self.canvases += [self._new_canvas() for _ in range(count - len(self.canvases))]
+        rooms = (room_for(chart.y.ticks(view.most_ticks(k)[1]).values()) for k, chart in enumerate(view.charts))
+        self.canvases = [self._canvas(index, room) for index, room in enumerate(rooms)]
         for index, (canvas, chart) in enumerate(zip(self.canvases, view.charts)):
             canvas.draw(chart, view.most_ticks(index))
         for number in range(1, 5):
             flag(self._charts, f"of-{number}", number == count)
         flag(self._charts, "maps", any(chart.map for chart in view.charts[1:]))
-        self._charts.children = [canvas.widget for canvas in self.canvases[:count]]
+        self._charts.children = [canvas.widget for canvas in self.canvases]
         self._legend.value = "".join(f"<span>{_key(mark)}{escape(mark.label)}</span>" for mark in view.legend)
         findings = "".join(f"<li>{escape(finding)}</li>" for finding in view.findings)
         caption = f'<p class="dl-caption">{escape(view.caption)} <em>{escape(view.hint)}</em></p>'

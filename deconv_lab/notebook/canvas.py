@@ -5,8 +5,9 @@ precision, and a redraw sends only the marks that moved.
 """
 
 import io
+import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from html import escape
 from typing import Any
 
@@ -33,11 +34,14 @@ def colour(name: str) -> str:
 class Canvas:
     """A figure that can show any chart. Marks are kept and used again, so their number stays bounded."""
 
-    def __init__(self, kit: Kit, picked: Callable[[Picks], None], boxed: Callable[[Array | None], None]) -> None:
+    def __init__(
+        self, kit: Kit, room: int, picked: Callable[[Picks], None], boxed: Callable[[Array | None], None]
+    ) -> None:
+        """`room` is the width in pixels for the y axis' ticks. It is fixed, since bqplot reads its margins once."""
         self._kit, self._picked, self._boxed = kit, picked, boxed
         self._scales = {name: kit.make(bqplot.LinearScale, min=0, max=SPAN, allow_padding=False) for name in "xy"}
         self._axes = [
-            kit.make(bqplot.Axis, scale=self._scales["x"], side="bottom", label_offset="34px"),
+            kit.make(bqplot.Axis, scale=self._scales["x"], side="bottom"),
             kit.make(bqplot.Axis, scale=self._scales["y"], side="left"),
         ]
         self._pool: dict[tuple[Any, ...], Any] = {}
@@ -46,15 +50,17 @@ class Canvas:
         self._selector: bqplot.interacts.BrushSelector | None = None
         self._dragging = False
         self._heading = kit.text("heading")
+        self._labels = (kit.text("x-label"), kit.text("y-label"))  # In HTML, where a long name wraps.
         self.figure = kit.make(
             bqplot.Figure,
             axes=self._axes,
             scale_x=self._scales["x"],
             scale_y=self._scales["y"],
+            fig_margin={"top": 10, "right": 18, "bottom": 24, "left": room},
             padding_y=0,
             display_toolbar=False,
         )
-        self.widget = kit.box("chart", self._heading, self.figure)
+        self.widget = kit.box("chart", self._heading, self.figure, *self._labels)
 
     def draw(self, chart: Chart, ticks: tuple[int, int]) -> None:
         """Show `chart`, with at most about `ticks` labels along x and along y."""
@@ -65,17 +71,13 @@ class Canvas:
             marks.append(self._click_sheet())
         if chart.handle is not None:
             marks.append(self._grip(chart.handle))
-        for widget, axis, most in zip(self._axes, (chart.x, chart.y), ticks):
+        for widget, name, axis, most in zip(self._axes, self._labels, (chart.x, chart.y), ticks):
+            name.value = escape(axis.label)
             labels = {round(float(axis.fraction(value)) * SPAN): text for value, text in axis.ticks(most).items()}
             grid = "solid" if labels and chart.map is None else "none"
             labels = labels or {0: ""}  # With no ticks at all, bqplot would choose its own.
-            _update(widget, label=axis.label, tick_labels=labels, tick_values=np.array(list(labels)), grid_lines=grid)
-        # In steps, so that the figure does not shift whenever a label gains a digit.
-        longest = max(map(len, self._axes[1].tick_labels.values()))
-        room = 8 if not longest else 46 if longest <= 6 else 14 + 20 * -(-longest // 3)
-        _update(self._axes[1], label_offset=f"{room + 2}px")
-        margin = {"top": 10, "right": 18, "bottom": 42, "left": room + 16}
-        _update(self.figure, marks=marks, fig_margin=margin, interaction=self._brush() if chart.brush else None)
+            _update(widget, tick_labels=labels, tick_values=np.array(list(labels)), grid_lines=grid)
+        _update(self.figure, marks=marks, interaction=self._brush() if chart.brush else None)
         flag(self.widget, "clickable", bool(chart.x.sets or chart.y.sets))
         title = f"<b>{escape(chart.title)}</b>" if chart.title else ""
         self._heading.value = title + (_colour_bar(chart.map) if chart.map else "")
@@ -93,7 +95,7 @@ class Canvas:
                 ready(self._pool[key])
         return self._pool[key]
 
-    def _place(self, x: ArrayLike, y: ArrayLike) -> dict[str, Array]:
+    def _place(self, x: ArrayLike, y: ArrayLike) -> dict[str, Any]:
         """Points on the scales. Far ones are drawn in, since browsers drop paths with huge coordinates."""
         fractions = {"x": self.chart.x.fraction(x), "y": self.chart.y.fraction(y)}
         return {name: (np.clip(f, -50, 50) * SPAN).round(1) for name, f in fractions.items()}
@@ -104,11 +106,14 @@ class Canvas:
         colours = [colour(mark.colour)]
         if isinstance(mark, Dot):
             return self._draw_dot(mark, colours)
+        looks: dict[str, Any]
         if isinstance(mark, Line):
             looks, x, y = {"colors": colours, "line_style": mark.dash, "stroke_width": mark.width}, mark.x, mark.y
         else:
             looks = {"fill": "inside", "fill_colors": colours, "fill_opacities": [mark.opacity], "stroke_width": 0}
             x, y = _outline(mark)
+        end = np.flatnonzero(np.isfinite(x + y)).max(initial=-1) + 1  # bqplot logs an error if a curve ends in NaN.
+        x, y = x[:end], y[:end]
         if len(x) < 2:  # bqplot needs two points; these lie out of sight.
             return [self._mark(bqplot.Lines, looks, x=np.full(2, -SPAN, float), y=np.full(2, -SPAN, float))]
         return [self._mark(bqplot.Lines, looks, **self._place(x, y))]
@@ -122,8 +127,9 @@ class Canvas:
         if dot.text:
             left, up = self.chart.corner(dot)
             side = {"align": "end" if left else "start", "x_offset": -8 if left else 8, "y_offset": -10 if up else 12}
-            looks = {"colors": colours, "default_size": 13}
-            marks.append(self._mark(bqplot.Label, looks, text=np.array([dot.text]), **side, **place))
+            looks = {"colors": colours, "default_size": 13, "apply_clip": False, **side}
+            text = dot.text if self.chart.holds(dot) else " "
+            marks.append(self._mark(bqplot.Label, looks, text=np.array([text]), **place))
         return marks
 
     def _draw_map(self, mark: Map) -> Any:
@@ -179,6 +185,12 @@ class Canvas:
             return
         axes = (self.chart.x, self.chart.y)
         self._boxed(np.array([sorted(axis.pick(at / SPAN) for at in side) for axis, side in zip(axes, sides)]).T)
+
+
+def room_for(labels: Iterable[str]) -> int:
+    """The pixels that tick labels need, in steps so wide that one more digit seldom matters."""
+    longest = max(map(len, labels), default=0)
+    return 14 if not longest else 48 if longest <= 6 else 10 + 20 * math.ceil(longest / 3)
 
 
 def _update(widget: widgets.Widget, **traits: Any) -> None:

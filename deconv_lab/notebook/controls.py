@@ -1,14 +1,14 @@
 """The panel's tabs, sliders and menus. They report what the user does, and are set to match each frame."""
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
 from deconv_lab.charts import catalogue
-from deconv_lab.charts.axis import significant
+from deconv_lab.charts.axis import Axis
 from deconv_lab.charts.selection import PENALTIES, multiple
+from deconv_lab.notebook.dial import Dial
 from deconv_lab.notebook.kit import Kit, reveal
 from deconv_lab.notebook.session import Frame
 from deconv_lab.options import CHOICES
@@ -40,7 +40,8 @@ class Viewpoint:
         show: Callable[..., None],
         pick: Callable[[dict[tuple[str, int], float]], None],
     ) -> None:
-        self._kit, self._show, self._columns = kit, show, (0, 1)
+        self._kit, self._show = kit, show
+        self._columns: tuple[int, ...] = ()
         self.tabs = kit.control(widgets.ToggleButtons, "tabs", self._tab)
         shapes = [("Share below", "cdf"), ("Density", "density")]
         self.shape = kit.control(widgets.ToggleButtons, "switch", show, options=shapes)
@@ -54,7 +55,7 @@ class Viewpoint:
             for text, options in menus.items()
         ]
         self.thresholds = [
-            kit.control(widgets.FloatText, "number", lambda v, k=k: pick({("threshold", self._columns[k]): v}))
+            kit.control(widgets.FloatText, "number", lambda v, k=k: pick({("threshold", self._columns[k]): v}))  # type: ignore[misc]
             for k in range(min(fit.dimension, 2))
         ]
         self.row = kit.box("row", self.shape, *self.columns, *self.thresholds, self.overlay)
@@ -104,35 +105,14 @@ class Tuning:
         update: Callable[..., None],
         pick: Callable[[dict[tuple[str, int], float]], None],
     ) -> None:
-        self._kit, self._columns = kit, (0, 1)
+        self._kit = kit
+        self._columns: tuple[int, ...] = ()
         self.bandwidths = [
-            kit.control(
-                widgets.FloatLogSlider,
-                "bandwidth",
-                lambda h, k=k: pick({("bandwidth", self._columns[k]): significant(h)}),
-                step=0.01,
-                readout_format=",.3r",
-            )
+            Dial(kit, "bandwidth", 150, lambda h, k=k: pick({("bandwidth", self._columns[k]): h}))  # type: ignore[misc]
             for k in range(min(fit.dimension, 2))
         ]
-        self.penalty = kit.control(
-            widgets.FloatLogSlider,
-            "penalty",
-            lambda constant: pick({("penalty", 0): significant(constant)}),
-            step=0.02,
-            readout_format=".3r",
-            tooltip="A larger penalty makes the automatic choice smoother",
-        )
-        self.noise = kit.control(
-            widgets.FloatSlider,
-            "noise",
-            lambda factor: update(noise_factor=None if round(factor, 2) == 1 else round(factor, 2)),
-            description="Noise size",
-            max=max(2, fit.options.get("noise_factor") or 1),
-            step=0.05,
-            readout_format=".0%",
-            tooltip="What if the noise were smaller or larger than stated?",
-        )
+        self.penalty = Dial(kit, "penalty", 100, lambda constant: pick({("penalty", 0): constant}))
+        self.noise = Dial(kit, "noise", 40, lambda factor: update(noise_factor=None if factor == 1 else factor))
         self.menus = {
             name: kit.control(widgets.Dropdown, f"menu-{name}", self._chooser(name, update), description=text)
             for name, text in _MENUS.items()
@@ -141,7 +121,7 @@ class Tuning:
         self.blend = kit.control(
             widgets.Checkbox, "blend", lambda on: update(blend=on), description="Blend bandwidths", indent=False
         )
-        self.sliders = kit.box("sliders", *self.bandwidths, self.penalty, self.noise)
+        self.sliders = kit.box("sliders", *(dial.widget for dial in (*self.bandwidths, self.noise, self.penalty)))
         self.row = kit.box("row", *self.menus.values(), self.blend)
 
     def _chooser(self, name: str, update: Callable[..., None]) -> Callable[[str], None]:
@@ -150,20 +130,21 @@ class Tuning:
     def match(self, frame: Frame) -> None:
         scene, fit, assign = frame.scene, frame.scene.fit, self._kit.set
         self._columns, options, kernel = frame.wish.focus.columns, fit.options, fit.method == "kernel"
-        for k, slider in enumerate(self.bandwidths):
-            reveal(slider, kernel and k < len(self._columns))
+        for k, dial in enumerate(self.bandwidths):
+            reveal(dial.widget, kernel and k < len(self._columns))
             if kernel and k < len(self._columns):
                 j = self._columns[k]
-                self._place(slider, fit.bandwidth[j], *fit.bandwidth_range[j])
                 text = "Bandwidth" if fit.dimension == 1 else f"Bandwidth {'xy'[k]}"
-                assign(slider, description=text, tooltip=f"How much {fit.names[j]} is smoothed")
-        paper = options.get("penalty") == "paper"
-        self._place(self.penalty, multiple(fit), PENALTIES[0], PENALTIES[-1])
-        assign(self.penalty, description="Paper's penalty" if paper else "Penalty")
-        reveal(self.penalty, fit.method == "pointwise" or (kernel and frame.view.name in ("criterion", "surface")))
-        factor = options.get("noise_factor")
-        assign(self.noise, value=1 if factor is None else factor)
-        reveal(self.noise, scene.noisy or factor is not None)
+                low, high = scene.part(j).bandwidth_range[0] * (1.005, 1)  # Rounding must not go under the least.
+                dial.place(fit.bandwidth[j], Axis(text, low, high, log=True), f"How much {fit.names[j]} is smoothed")
+        paper, factor = options.get("penalty") == "paper", options.get("noise_factor")
+        penalties = Axis("Paper's penalty" if paper else "Penalty ×", PENALTIES[0], PENALTIES[-1], log=True)
+        self.penalty.place(multiple(fit), penalties, "A larger penalty makes the automatic choice smoother")
+        tuning = kernel and frame.view.name in ("criterion", "surface")
+        reveal(self.penalty.widget, tuning or fit.method == "pointwise")
+        what_if = "What if the noise were smaller or larger than assumed?"
+        self.noise.place(1 if factor is None else factor, Axis("Noise size ×", 0, 2), what_if)
+        reveal(self.noise.widget, scene.noisy or factor is not None)
         assign(self.blend, value=not paper if options.get("blend") is None else options["blend"])
         reveal(self.blend, fit.method == "pointwise")
 
@@ -180,12 +161,3 @@ class Tuning:
                 if entries != menu.options:
                     assign(menu, options=entries)
                 assign(menu, value=chosen[name] if isinstance(chosen[name], str) else _OWN)
-
-    def _place(self, slider: widgets.FloatLogSlider, value: float, low: float, high: float) -> None:
-        """Put a log slider at `value`, leaving alone one that is being dragged there."""
-        ends = (math.log10(min(low, value)), math.log10(max(high, value)))
-        if abs(slider.min - ends[0]) > 0.01 or abs(slider.max - ends[1]) > 0.01:
-            order = ("max", "min") if ends[1] > slider.max else ("min", "max")  # The ends may never cross.
-            self._kit.set(slider, **{name: ends[name == "max"] for name in order}, value=float(value))
-        elif significant(slider.value) != significant(value):
-            self._kit.set(slider, value=float(value))

@@ -43,8 +43,8 @@ class RateExplorer(Live):
 
         self.controls: dict[str, Any] = {}
         tabs = [("CDF under noise", "cdf"), ("Density zones", "zones")]
-        alpha = {"min": 0, "max": 6, "step": 0.25}
-        beta = {"min": 0, "max": rates.MOST_BETA, "step": 0.05}
+        alpha: dict[str, Any] = {"min": 0, "max": 6, "step": 0.25}
+        beta: dict[str, Any] = {"min": 0, "max": rates.MOST_BETA, "step": 0.05}
         norms = [("∞" if math.isinf(norm) else f"{norm:g}", norm) for norm in _NORMS]
         sliders = (
             control("first_alpha", widgets.FloatSlider, "Smoothness α₁", **alpha),

@@ -106,7 +106,7 @@ class Live(ABC):
         png = base64.b64encode(draw(view)._repr_png_()).decode()
         picture = f'<img src="data:image/png;base64,{png}" alt="{escape(view.title)}" style="max-width:100%">'
         words = "".join(f"<p>{escape(sentence)}</p>" for sentence in (view.caption, *view.findings))
-        page = f'<div class="deconv-still-{self._name}">{picture}{words}{html}</div>'
+        page = f'<div class="deconv-still-{self._name} tex2jax_ignore mathjax_ignore">{picture}{words}{html}</div>'
         return {"text/html": page, "image/png": png, "text/plain": text}
 
     def _take_cell(self, shell: Any) -> None:

@@ -145,7 +145,7 @@ class Panel(Live):
         self._headline.value = escape(frame.headline)
         if frame.notes is not None:
             notes = [note for note in frame.notes if note not in frame.view.findings]
-            self._notes.value = "".join(f"<p>{escape(note)}</p>" for note in notes)
+            self._notes.value = escape(" ".join(notes))
         if frame.wish is self._wish:  # Otherwise the controls are ahead of the picture.
             self._match(frame)
 
@@ -186,7 +186,7 @@ class Panel(Live):
                 values[column] = value
                 wish = wish.looking(**{name: values}, box=None)
             elif name == "bandwidth":
-                full = self._frame.scene.fit.full
+                full = self._frame.scene.full
                 widths = wish.options.get("bandwidth")
                 widths = [significant(h) for h in (widths if isinstance(widths, tuple) else full.bandwidth)]
                 widths[full.place(self._frame.scene.fit.names[column])] = value

@@ -63,7 +63,7 @@ class Session:
         focus = replace(wish.focus, overlay=overlay, complete=complete or key in scene.finished)
         view, notes = builders[name](scene, focus), None
         if focus.complete:
-            notes = scene.keep(("notes", focus.columns), lambda: scene.part(*focus.columns).summary().notes)
+            notes = scene.keep(("notes", focus.columns), lambda: _notes(scene.part(*focus.columns)))
             scene.finished.add(key)
         return Frame(wish, scene, view, headline(scene, focus), notes)
 
@@ -75,7 +75,6 @@ class Session:
             return last
         # From the last fit, since it has the most work to pass on. Every option is stated, so the path does not matter.
         scene = Scene(last.fit.refit(**{name: options.get(name) for name in TUNABLE}), last)
-        scene.fit.pieces  # noqa: B018  (A fit is lazy, and one that fails must not be built on.)
         self._last = (options, scene)
         return scene
 
@@ -92,6 +91,12 @@ class Session:
             values["threshold"] = frame.wish.focus.threshold
         values["method"] = None if fit.method == "kernel" else fit.method
         return {name: _plain(value) for name, value in values.items()}
+
+
+def _notes(fit: "Fit") -> tuple[str, ...]:
+    """The summary's notes, less the routine findings of the Check view."""
+    routine = set(fit.checks.findings) - set(getattr(fit.checks, "concerns", ()))
+    return tuple(note for note in fit.summary().notes if note not in routine)
 
 
 def _plain(value: Any) -> Any:

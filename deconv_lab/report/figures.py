@@ -1,6 +1,7 @@
 """Charts drawn by matplotlib, on `Figure` objects that pyplot never sees."""
 
 import io
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib.axis import Axis as Spine
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
@@ -61,7 +63,9 @@ def draw(view: View, width: float = 8.0) -> Picture:
     places = figure.subplot_mosaic(mosaic)
     for index, chart in enumerate(view.charts):
         _draw_chart(places[str(index)], chart, view.most_ticks(index))
-    _add_legend(figure, view, loc="outside upper left", ncols=4)
+    _add_legend(
+        figure, view, loc="outside upper left", ncols=5 if sum(len(mark.label) for mark in view.legend) < 64 else 4
+    )
     return figure
 
 
@@ -102,7 +106,9 @@ def _draw_chart(ax: Axes, chart: Chart, most_ticks: tuple[int, int]) -> None:
 
 def _draw_map(ax: Axes, mark: Map) -> None:
     interpolation = "bilinear" if mark.smooth else "nearest"
-    ax.imshow(mark.pixels(), extent=(0, 1, 0, 1), transform=ax.transAxes, aspect="auto", interpolation=interpolation)
+    image = AxesImage(ax, extent=(0, 1, 0, 1), origin="upper", interpolation=interpolation)
+    image.set(data=mark.pixels(), transform=ax.transAxes)  # Not imshow, which would take the extent for the limits.
+    ax.add_image(image)
     ramp = RAMPS[mark.ramp] / 255
     on_white = ListedColormap(ramp[:, :3] * ramp[:, 3:] + 1 - ramp[:, 3:])
     bar = ax.figure.colorbar(ScalarMappable(cmap=on_white), ax=ax, pad=0.02, aspect=28)
@@ -116,7 +122,7 @@ def _label(spine: Spine, axis: Axis, most: int, as_fractions: bool = False) -> N
     spine.set_minor_locator(NullLocator())
     spine.set_ticks(places, list(ticks.values()))
     spine.set_tick_params(length=0, pad=4, labelsize=8.5, labelcolor="#545b64")
-    spine.set_label_text(axis.label, size=9, color=_LIGHT["ink"], **_TEXT)
+    spine.set_label_text(textwrap.fill(axis.label, 6 * most + 12), size=9, color=_LIGHT["ink"], **_TEXT)
 
 
 def _style(mark: Line | Area | Dot) -> dict[str, Any]:

@@ -1,0 +1,115 @@
+"""How long the panel takes to answer a drag or a click, measured in real JupyterLab under headless Chromium.
+
+    python -m benchmarks.panel_latency [--rows 1000000] [--moves 15]
+
+A time runs from the browser's pointer event to the first frame drawn after the answer's last change to the page.
+Bands follow once the pointer rests, and are not in it. "Burst" is the wait after the last of 60 unpaused moves.
+"""
+
+import argparse
+import statistics
+
+from tests.browser import harness
+
+SETUP = """
+import numpy as np, deconv_lab as dl
+rng, noise = np.random.default_rng(0), dl.Laplace(sd=0.7)
+def panel(d, n, **options):
+    x = rng.normal(size=(n, d)) * 0.8 + rng.choice([-1.2, 1.2], size=(n, 1))
+    return dl.deconvolve(x + noise.rvs(n * d, rng).reshape(n, d), noise, **options).panel()
+"""
+# The grip and the brush follow the pointer with no word from the kernel, so their changes do not count.
+WATCH = """root => {
+    const log = (window.latency = { input: 0, frames: [] });
+    for (const type of ['mousemove', 'click']) addEventListener(type, e => { log.input = e.timeStamp }, true);
+    const local = node => node.closest?.('.object_grp, .brushintsel');
+    const observer = new MutationObserver(changes => {
+        if (changes.some(change => !local(change.target)))
+            requestAnimationFrame(() => setTimeout(() => log.frames.push(performance.now())));
+    });
+    const what = { subtree: true, childList: true, attributeFilter: ['d', 'href'] };
+    for (const part of root.querySelectorAll('.dl-board, .dl-headline')) observer.observe(part, what);
+}"""
+REST = 120  # Milliseconds without a change that end an answer. The band waits longer than this.
+
+
+def timed(page, act):
+    """Milliseconds from the last pointer event of `act` to the end of the answer."""
+    page.evaluate("latency.frames = []")
+    act()
+    page.wait_for_function(
+        f"latency.frames.at(-1) > latency.input && performance.now() - latency.frames.at(-1) > {REST}", polling=20
+    )
+    start, frames = page.evaluate("[latency.input, latency.frames.filter(t => t > latency.input)]")
+    end = next((a for a, b in zip(frames, frames[1:]) if b - a > REST), frames[-1])  # noqa: RUF007
+    return end - start
+
+
+def settle(lab):
+    lab.page.wait_for_timeout(200)
+    while lab.evaluate("p._runner.busy"):
+        lab.page.wait_for_timeout(100)
+    lab.page.wait_for_timeout(200)
+
+
+def drag(lab, handle, moves, step):
+    page, box = lab.page, handle.bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.mouse.move(x, y)
+    page.mouse.down()
+    settle(lab)
+    times = [timed(page, lambda k=k: page.mouse.move(x + k * step, y)) for k in range(1, moves + 1)]
+    burst = timed(page, lambda: page.mouse.move(x - 2 * step, y, steps=60))
+    page.mouse.up()
+    settle(lab)
+    return times, burst
+
+
+def clicks(lab, chart, moves):
+    box = chart.bounding_box()
+    places = [(0.45 + 0.1 * (k % 5), 0.2 + 0.03 * k) for k in range(moves)]
+    points = [(box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in places]
+    times = [timed(lab.page, lambda point=point: lab.page.mouse.click(*point)) for point in points]
+    settle(lab)
+    return times, None
+
+
+def measure(lab, d, rows, moves):
+    lab.open([SETUP, f"p = panel({d}, {rows}); p"], f"d{d}.ipynb")
+    lab.run()
+    root = lab.output(1).locator(".dl-root")
+    root.locator(".curve").first.wait_for(state="attached")
+    root.evaluate(WATCH)
+
+    def slider(name):
+        return lambda: drag(lab, root.locator(f".dl-{name} .noUi-handle").first, moves, 5)
+
+    cases = [
+        ("Drag the bandwidth", "distribution", slider("bandwidth")),
+        ("Drag the noise size", "distribution", lambda: drag(lab, root.locator(".dl-noise .noUi-handle"), moves, -6)),
+        ("Drag the threshold", "distribution", lambda: drag(lab, root.locator(".dot").last, moves, 5)),
+        ("Drag the penalty", "criterion", slider("penalty")),
+        ("Click the surface", "surface", lambda: clicks(lab, root.locator(".bqplot").first, moves)),
+    ]
+    for name, view, act in cases:
+        lab.evaluate(f"[p.update(bandwidth=None, penalty=None, noise_factor=None), p.show({view!r})]")
+        lab.page.wait_for_timeout(1000)
+        times, burst = act()
+        wait = "" if burst is None else f"{burst:.0f}"
+        print(f"| {d}-D | {name} | {statistics.median(times):.0f} | {max(times):.0f} | {wait} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10**6)
+    parser.add_argument("--moves", type=int, default=15)
+    arguments = parser.parse_args()
+    print("| Fit | Action | Median (ms) | Slowest | Burst |\n|---|---|---|---|---|")
+    with harness.serve() as server, harness.chromium() as browser:
+        for d in (1, 2):
+            with harness.Lab(server, browser, height=1300) as lab:
+                measure(lab, d, arguments.rows, arguments.moves)
+
+
+if __name__ == "__main__":
+    main()

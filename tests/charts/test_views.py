@@ -1,0 +1,183 @@
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import deconv_lab as dl
+from deconv_lab import charts
+from deconv_lab.charts.marks import Area, Dot, Line, Map
+
+VIEWS = {
+    "kernel": ["cdf", "density", "criterion", "surface", "projection", "check"],
+    "pointwise": ["cdf", "density", "criterion", "surface", "check"],
+    "likelihood": ["cdf", "density", "criterion", "check"],
+}
+
+
+def table(d, n=1500):
+    rng = np.random.default_rng(d)
+    values = (rng.gamma(4, size=(n, d)) + rng.laplace(scale=0.6, size=(n, d))) * 10.0 ** np.arange(d)
+    return pd.DataFrame(values, columns=list("abc"[:d]))
+
+
+@cache
+def fitted(d, **options):
+    noise = [dl.Laplace(scale=0.6 * 10**j) for j in range(d)]
+    return dl.deconvolve(table(d), noise, units="kg", **options)
+
+
+def labelled(view, label):
+    return next(mark for chart in view.charts for mark in chart.marks if getattr(mark, "label", "") == label)
+
+
+def assert_drawable(view):
+    assert view.caption.endswith(".")
+    assert ". " not in view.caption
+    for chart in view.charts:
+        for axis in (chart.x, chart.y):
+            assert axis.label
+            assert np.isfinite([axis.low, axis.high]).all()
+            assert axis.low < axis.high
+        for mark in chart.marks:
+            if isinstance(mark, Line):
+                assert len(mark.x) == len(mark.y)
+                assert not np.isinf(mark.y).any()
+            elif isinstance(mark, Area):
+                assert (mark.low <= mark.high + 1e-12).all()
+            elif isinstance(mark, Dot):
+                assert chart.holds(mark)
+            else:
+                assert mark.pixels().shape == (*mark.values.shape[::-1], 4)
+
+
+@pytest.mark.parametrize(
+    ("d", "method", "independent", "columns"),
+    [(d, method, False, None) for d in (1, 2) for method in VIEWS]
+    + [(3, "kernel", False, ("c", "a")), (2, "kernel", False, "b"), (2, "pointwise", False, "b")]
+    + [(3, method, True, (2, 0)) for method in VIEWS],
+)
+def test_every_view_of_every_method(d, method, independent, columns):
+    views = charts.views(fitted(d, method=method, independent=independent), columns=columns)
+    assert [view.name for view in views] == VIEWS[method]
+    for view in views:
+        assert_drawable(view)
+    assert views[0].charts[0].x.label == {None: "a (kg)", "b": "b (kg)"}.get(columns, "c (kg)")
+
+
+@pytest.mark.parametrize("method", ["kernel", "pointwise"])
+def test_a_marginal_shows_what_the_whole_fit_shows_of_its_column(method):
+    fit = fitted(2, method=method)
+    for name in ("cdf", "criterion"):
+        own, whole = charts.view(fit.marginal("b"), name), charts.view(fit, name, columns="b")
+        np.testing.assert_allclose(own.charts[-1].marks[1].x, whole.charts[-1].marks[1].x)
+        assert_drawable(own)
+
+
+def test_the_cdf_view_shows_the_fit_its_band_and_the_share():
+    fit = fitted(1)
+    view = charts.view(fit, threshold=3, overlay=True)
+    curve, band, overlay = (labelled(view, label) for label in ("Corrected", "95% band", "Likelihood fit"))
+    np.testing.assert_allclose(curve.y, fit.cdf(curve.x))
+    np.testing.assert_allclose(band.low, fit.band().lower(band.x))
+    np.testing.assert_allclose(overlay.y, fitted(1, method="likelihood").cdf(overlay.x))
+    raw = labelled(view, "Raw data")
+    np.testing.assert_allclose(raw.y, (table(1).to_numpy() <= raw.x).mean(axis=0), atol=2e-3)
+    assert view.charts[0].marks[-1].y == pytest.approx(fit.cdf(3))
+
+
+def test_leaving_out_intervals_keeps_their_place_in_the_legend():
+    assert not labelled(charts.view(fitted(1), intervals=False), "95% band").x.size
+
+
+def test_the_criterion_is_the_sum_of_its_terms_and_least_at_the_choice():
+    fit = fitted(2)
+    for j in range(2):
+        view = charts.view(fit, "criterion", columns=j)
+        total, bias, penalty = (labelled(view, label) for label in ("Sum", "Blur (bias D)", "Noise (penalty)"))
+        np.testing.assert_allclose(total.y, bias.y + penalty.y)
+        assert total.x[total.y.argmin()] == pytest.approx(fit.bandwidth[j])
+
+
+def test_the_path_of_choices_is_what_refits_choose():
+    fit = fitted(1)
+    path = charts.view(fit, "criterion").charts[1].marks[1]
+    np.testing.assert_allclose(path.y[::5], [fit.refit(penalty=float(c)).bandwidth[0] for c in path.x[::5]])
+
+
+@pytest.mark.parametrize("columns", [(0, 1), (1, 0)])
+def test_the_surface_is_palest_at_the_choice_and_blank_where_excluded(columns):
+    fit = fitted(2)
+    (chart,) = charts.view(fit, "surface", columns=columns).charts
+    values = chart.map.values
+    place = [axis.fraction(fit.bandwidth[j]) for axis, j in zip((chart.x, chart.y), columns)]
+    assert values[tuple(int(p * size) for p, size in zip(place, values.shape))] == 1 == np.nanmin(values)
+    assert np.isnan(values).any() == (not fit.selection.admissible.all())
+    assert chart.x.pick(float(place[0]) + 0.005) == pytest.approx(fit.bandwidth[columns[0]], rel=0.005)
+
+
+def test_the_pointwise_surface_traces_the_local_bandwidth():
+    fit = fitted(1, method="pointwise", blend=False)
+    view = charts.view(fit, "surface", point=4)
+    line, criterion = labelled(view, "Local bandwidth"), labelled(view, "Criterion")
+    np.testing.assert_allclose(line.y, fit.local_bandwidth(line.x))
+    assert criterion.x[np.nanargmin(criterion.y)] == pytest.approx(fit.local_bandwidth(4.0), rel=1e-4)
+
+
+def test_the_projection_view_compares_both_norms():
+    fit = fitted(1, bandwidth=0.25)
+    view = charts.view(fit, "projection")
+    for norm, label in (("l2", "L² projection"), ("l1", "L¹ projection")):
+        move = labelled(view, label)
+        np.testing.assert_allclose(move.y, fit.refit(projection=norm).cdf(move.x) - fit.raw.cdf_grid([move.x]))
+    assert labelled(view, "Negative mass").low.min() < 0
+
+
+def test_too_much_assumed_noise_leaves_the_grey_zone():
+    def outside(fit):
+        zone, _, gap = charts.view(fit, "check").charts[1].marks
+        return np.abs(gap.y).max() > zone.high[0]
+
+    assert not outside(fitted(1))
+    assert outside(fitted(1, noise_factor=2.4, bandwidth=1.0))
+
+
+def test_groups_share_one_figure():
+    data = table(1)["a"] + np.tile([0, 3], 750)
+    fit = dl.deconvolve(data, dl.Laplace(scale=0.6), groups=np.tile(["near", "far"], 750))
+    view = charts.view(fit, "groups")
+    assert_drawable(view)
+    for label, group in fit.groups.items():
+        curve = labelled(view, label)
+        np.testing.assert_allclose(curve.y, group.cdf(curve.x))
+        assert f"{label}: {group.headline()}" in view.findings
+
+
+def test_rounded_readings_make_no_comb():
+    rng = np.random.default_rng(0)
+    fit = dl.deconvolve(2 * np.round(rng.normal(60, 8, 50_000)), dl.Normal(sd=3))
+    heights = labelled(charts.view(fit, "density"), "Raw data").high[::2]
+    assert np.abs(np.diff(heights, 2)).max() < 0.2 * heights.max()
+
+
+def test_no_chart_reaches_a_wild_reading():
+    data = np.append(table(1)["a"], 987_654.0)
+    for view in charts.views(dl.deconvolve(data, dl.Laplace(scale=0.6))):
+        for chart in view.charts:
+            assert all(np.nanmax(mark.x) < 100 for mark in chart.marks if not isinstance(mark, Map))
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"name": "groups"}, "view must be one of"),
+        ({"columns": "z"}, "no column 'z'"),
+        ({"columns": (0, 0)}, "two different ones"),
+        ({"threshold": 1}, "one finite number for each of the 2"),
+        ({"point": [1, np.nan]}, "one finite number"),
+        ({"box": [[2, 2], [1, 3]]}, "lower and an upper corner"),
+    ],
+)
+def test_bad_choices_are_named(choices, message):
+    with pytest.raises(ValueError, match=message):
+        charts.view(fitted(2), **choices)

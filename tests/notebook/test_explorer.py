@@ -1,0 +1,50 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from ipywidgets.widgets.widget import _instances
+
+import deconv_lab as dl
+from deconv_lab.charts import rates
+
+
+def test_sliders_redraw_the_rate_and_closing_leaves_no_widget():
+    before = set(_instances)
+    explorer = dl.theory.explorer()
+    assert explorer.widget is explorer.widget
+    explorer.controls["first_beta"].value = 3.5
+    explorer.controls["dimension"].value = 3
+    assert f"n^(−{dl.theory.cdf_rate(2, [3.5, 1, 1]).exponent:.3g})" in explorer.view.findings[0]
+    explorer.controls["tab"].value = "zones"
+    explorer.board.canvases[0]._pick(10_000, 0)  # The corner where r = 1 and p = ∞.
+    assert (explorer.settings["r"], explorer.settings["p"]) == (1, math.inf)
+    assert "no consistent estimator" in explorer.view.findings[0]
+    explorer.close()
+    assert set(_instances) == before
+
+
+def test_the_curse_of_dimension_is_the_papers_figure():
+    curve = rates.cdf_rates_view(2, 1.5, 2, 2, 1.5).charts[2].marks[2]
+    np.testing.assert_allclose(curve.y, 3 / (3 + curve.x * (1.5 - 0.5)))
+
+
+@pytest.mark.parametrize("beta", [0, 0.5, 4])
+def test_the_ends_of_the_sliders_draw(beta):
+    for alpha, dimension in itertools.product((0, 6), (1, 10)):
+        view = rates.cdf_rates_view(alpha, beta, dimension, alpha, beta)
+        assert all(np.isfinite(mark.x).all() for chart in view.charts for mark in chart.marks)
+
+
+def test_a_point_lies_in_the_zone_that_the_theory_names():
+    rng = np.random.default_rng(0)
+    for _ in range(12):
+        beta, (x, y), d, theta = rng.uniform(0.3, 4), rng.random(2), int(rng.integers(1, 5)), rng.choice([None, 0.5])
+        rate = dl.theory.density_rate([beta] * d, 1 / x, 1 / y, theta)
+        areas = rates.zones_view(beta, 1 / x, 1 / y, d, theta).charts[0].marks[:-1]
+        inside = [
+            area.label
+            for area in areas
+            if area.x[0] <= x <= area.x[-1] and np.interp(x, area.x, area.low) < y < np.interp(x, area.x, area.high)
+        ]
+        assert inside == [rate.zone.capitalize() + (f", {rate.part}" if rate.part else "")]

@@ -1,0 +1,218 @@
+"""The panel without a browser. With no event loop, each control is answered before it returns."""
+
+import gc
+import types
+import weakref
+
+import numpy as np
+import pandas as pd
+import pytest
+from ipywidgets.widgets.widget import _instances
+
+import deconv_lab as dl
+from deconv_lab.notebook import live
+from deconv_lab.notebook.canvas import SPAN
+from deconv_lab.notebook.panel import Panel
+
+NOISE = dl.Laplace(sd=0.7)
+DATA = pd.DataFrame(np.random.default_rng(0).gamma(4, size=(1200, 3)), columns=["a", "<b>$b$</b>", "c"])
+DATA += NOISE.rvs(DATA.size, rng=1).reshape(DATA.shape)
+
+
+def fit_of(d=1, **options):
+    return dl.deconvolve(DATA.iloc[:, :d], NOISE, **options)
+
+
+@pytest.fixture
+def opened():
+    """Opens panels, and checks afterwards that closing them leaves no widget."""
+    before, panels = set(_instances), []
+
+    def open_panel(fit, **options):
+        panels.append(Panel(fit, **options))
+        assert panels[-1].widget
+        assert message(panels[-1]) == ""
+        return panels[-1]
+
+    yield open_panel
+    for panel in panels * 2:
+        panel.close()
+    assert set(_instances) <= before
+
+
+def message(panel):
+    return panel._status.message.value
+
+
+def click(panel, chart, x, y):
+    """As the browser reports a click, in fractions of a chart."""
+    event = {"event": "element_click", "data": {"click_x": x * SPAN, "click_y": y * SPAN}}
+    sheet = panel.board.canvases[chart]._pool["sheet",]
+    sheet._handle_custom_msg(event, [])
+
+
+def test_the_changes_reproduce_the_screen_and_the_first_fit_stays(opened):
+    start = {"penalty": 2.0, "kernel": "sinc"}
+    fit = fit_of(**start)
+    bandwidth, panel, x = fit.bandwidth.copy(), opened(fit), np.linspace(0, 9, 19)
+    tuning = panel.tuning
+    assert panel.fit is fit
+    assert panel.changes == {}
+    moves = [
+        (tuning.bandwidths[0].slider, 100),
+        (tuning.noise.slider, 25),
+        (tuning.menus["projection"], "l1"),
+        (panel.viewpoint.thresholds[0], 2.5),
+        (tuning.menus["target"], "density"),
+        (tuning.penalty.slider, 70),
+        (tuning.menus["method"], "pointwise"),
+        (tuning.blend, False),
+        (tuning.menus["method"], "likelihood"),
+    ]
+    for control, value in moves:
+        earlier = panel.changes
+        control.value = value
+        assert message(panel) == ""
+        assert panel.changes != earlier
+        again = fit_of(**(start | panel.changes))
+        np.testing.assert_allclose(panel.fit.cdf(x), again.cdf(x), atol=1e-9)
+        assert panel.fit.headline() == again.headline() == panel._headline.value
+    assert fit.bandwidth == bandwidth
+    panel.buttons["reset"].click()
+    assert panel.fit is fit
+    assert tuning.menus["kernel"].value == "sinc"
+
+
+def test_a_click_on_the_surface_refits_and_the_slider_follows(opened):
+    fit = fit_of(2)
+    panel = opened(fit)
+    panel.viewpoint.tabs.value = "surface"
+    (chart,) = panel.view.charts
+    click(panel, 0, 0.6, 0.8)
+    assert panel.fit.bandwidth == pytest.approx([chart.x.pick(0.6), chart.y.pick(0.8)])
+    assert [dial.field.value for dial in panel.tuning.bandwidths] == panel.changes["bandwidth"]
+    panel.buttons["automatic"].click()
+    assert panel.changes == {}
+    assert panel.fit.bandwidth == pytest.approx(fit.bandwidth)
+
+
+def test_pairs_are_chosen_and_a_slider_moves_only_its_column(opened):
+    fit = fit_of(3, independent=True)
+    panel = opened(fit)
+    panel.viewpoint.columns[0].value = 2
+    assert [panel.view.charts[0].x.label, panel.view.charts[0].y.label] == ["c", "<b>$b$</b>"]
+    assert "<b>" not in panel._headline.value + panel.board.canvases[0]._labels[1].value
+    panel.tuning.bandwidths[0].field.value = 0.9
+    assert panel.fit.bandwidth == pytest.approx([*fit.bandwidth[:2], 0.9], rel=0.005)
+    panel.viewpoint.columns[0].value = 1  # The other one's column: they swap.
+    assert panel.view.charts[0].y.label == "c"
+    panel.viewpoint.columns[1].value = -1
+    assert len(panel.view.charts) == 1
+
+
+def test_a_marginal_has_a_panel(opened):
+    panel = opened(fit_of(2).marginal(1))
+    panel.tuning.bandwidths[0].field.value = 0.9
+    panel.viewpoint.thresholds[0].value = 3
+    assert (panel.fit.bandwidth, panel.fit.threshold) == (pytest.approx([0.9]), [3])
+
+
+def test_a_view_that_the_new_method_lacks_gives_way(opened):
+    panel = opened(fit_of())
+    panel.show("projection")
+    panel.tuning.menus["method"].value = "likelihood"
+    assert (panel.view.name, panel.viewpoint.tabs.value) == ("cdf", "distribution")
+
+
+def test_a_click_opens_a_points_own_criterion(opened):
+    panel = opened(fit_of(method="pointwise"))
+    panel.show("surface")
+    click(panel, 0, 0.7, 0.5)
+    at = panel.view.charts[0].handle
+    assert at == panel.view.charts[0].x.pick(0.7)
+    assert panel.view.charts[1].marks[0].x[0] == pytest.approx(panel.fit.local_bandwidth(at))
+    assert panel.changes == {}
+
+
+def test_an_error_shows_and_the_controls_go_back(opened):
+    panel = opened(fit_of())
+    field = panel.tuning.bandwidths[0].field
+    before, field.value = field.value, -1
+    assert "bandwidth must be" in message(panel)
+    assert (field.value, panel.changes) == (before, {})
+    field.value = 0.8
+    assert (message(panel), panel.changes) == ("", {"bandwidth": 0.8})
+
+
+def test_calls_from_code_raise_and_change_nothing():
+    panel = Panel(fit_of())
+    with pytest.raises(ValueError, match="too small"):
+        panel.update(bandwidth=1e-9)
+    with pytest.raises(TypeError, match="A panel can change"):
+        panel.update(support=(0, None))
+    with pytest.raises(ValueError, match="view must be"):
+        panel.show("nothing")
+    assert panel.changes == {}
+
+
+def test_writing_back_undoes_what_was_written_and_taken_back(opened):
+    written = []
+    panel = opened(fit_of(penalty=2), on_write=lambda changes: written.append(changes) or "Done <now>.")
+    assert panel.buttons["write"].disabled
+    panel.update(bandwidth=0.8)
+    panel.buttons["write"].click()
+    assert "Done &lt;now&gt;." in message(panel)
+    panel.buttons["reset"].click()
+    panel.buttons["write"].click()
+    assert written == [{"bandwidth": 0.8, "penalty": None}, {"bandwidth": None, "penalty": 2}]
+
+
+def test_the_report_button_overwrites_nothing(opened, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "report.html").write_text("earlier")
+    panel = opened(fit_of(method="likelihood"))
+    panel.show(threshold=3.25)
+    panel.buttons["report"].click()
+    assert (tmp_path / "report.html").read_text() == "earlier"
+    assert "below 3.25" in (tmp_path / "report-2.html").read_text(encoding="utf-8")
+    assert "report-2.html" in message(panel)
+
+
+def test_dragging_makes_no_widgets_and_keeps_no_old_fits(opened):
+    panel = opened(fit_of())
+    panel.show("surface")
+    panel.update(bandwidth=0.5)
+    count, old = len(_instances), weakref.ref(panel.fit.estimate)
+    for notch in range(60, 70):
+        panel.tuning.bandwidths[0].slider.value = notch
+    gc.collect()
+    assert (len(_instances), old()) == (count, None)
+
+
+def test_a_cell_run_again_closes_its_last_panel_and_no_other(monkeypatch):
+    outputs, shell, fit = [], types.SimpleNamespace(), fit_of()
+    monkeypatch.setattr(live, "get_ipython", lambda: shell)
+    monkeypatch.setattr(live, "display", lambda bundle, raw: outputs.append(bundle))
+
+    def run(cell, number, *panels):
+        shell.parent_header = {"metadata": {"cellId": cell}, "header": {"msg_id": number}}
+        for panel in panels:
+            panel._ipython_display_()
+
+    first, shared, second = panels = [Panel(fit) for _ in range(3)]
+    run("A", "1", first, shared)
+    run("B", "2", shared)
+    run("A", "3", second)
+    assert [panel._root is not None for panel in panels] == [False, True, True]
+    assert fit.headline() in outputs[-1]["text/html"]
+    assert "data:image/png" in outputs[-1]["text/html"]
+    for panel in panels:
+        panel.close()
+
+
+def test_a_terminal_gets_the_summary(monkeypatch, capsys):
+    monkeypatch.setattr(live, "get_ipython", type("TerminalInteractiveShell", (), {}))
+    fit, before = fit_of(), len(_instances)
+    Panel(fit)._ipython_display_()
+    assert fit.headline() in capsys.readouterr().out
+    assert len(_instances) == before
