@@ -1,8 +1,11 @@
 import os
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.browser import harness
+
+expect.set_options(timeout=harness.TIMEOUT * 1000)
 
 
 @pytest.fixture(scope="session")

@@ -60,6 +60,7 @@ class Server:
     token: str
     root: Path
     settings: Path
+    config: Path
 
 
 @contextmanager
@@ -88,7 +89,7 @@ def serve(python=sys.executable):
                 stderr=log,
             )
         try:
-            yield Server(_address(process, home), token, home / "root", home / "settings")
+            yield Server(_address(process, home), token, home / "root", home / "settings", home / "config")
         finally:
             process.terminate()
             process.wait(TIMEOUT)
@@ -109,6 +110,16 @@ def watch_errors(page):
     page.on("console", lambda m: errors.append(f"{m.text} ({m.location['url']})") if m.type == "error" else None)
     page.on("pageerror", lambda error: errors.append(str(error)))
     return errors
+
+
+def notebook_of(cells):
+    """A notebook of the given code cells, or the one in a file, set to use this environment's kernel."""
+    if isinstance(cells, Path):
+        notebook = nbformat.read(cells, as_version=4)
+    else:
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in cells])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    return notebook
 
 
 class Lab:
@@ -151,12 +162,7 @@ class Lab:
 
     def open(self, cells, name="notebook.ipynb"):
         """Open a new notebook of the given code cells (or a copy of a notebook file), and wait for its kernel."""
-        if isinstance(cells, Path):
-            notebook = nbformat.read(cells, as_version=4)
-        else:
-            notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in cells])
-        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
-        nbformat.write(notebook, self.folder / name)
+        nbformat.write(notebook_of(cells), self.folder / name)
         self.command("docmanager:open", path=f"{self.name}/{name}")
         self.idle()
 

@@ -1,0 +1,145 @@
+"""The `%%deconv` cell magic."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import ExecutionInfo
+from IPython.core.magic import Magics, cell_magic, magics_class
+from IPython.display import display
+
+from deconv_lab.api import deconvolve
+from deconv_lab.notebook import bridge, completion
+from deconv_lab.notebook.parsing import BUILDERS, USAGE, parse_line, run_body
+from deconv_lab.notebook.rewrite import rewrite
+from deconv_lab.results.fit import Fit
+
+if TYPE_CHECKING:
+    from deconv_lab.notebook.panel import Panel
+
+_HELP = f"""\
+Estimate the distribution of X from noisy readings Y = X + ε, and explore it in a live panel.
+
+Usage::
+
+    {USAGE}
+
+For example::
+
+    %%deconv intake
+    data = survey[["kcal_day1", "kcal_day2"]]
+    noise = "replicates"
+    threshold = 1500
+
+The first line
+--------------
+NAME                 The variable that gets the result; by default `fit`.
+--report FILE.html   Also write a self-contained report.
+--quiet              Show no panel.
+--panel NAME         Keep the panel in a variable: NAME.fit is the fit that it shows now.
+
+The body
+--------
+It is plain Python, run with the notebook's variables and the classes below in scope. The names that it assigns are
+the arguments of `deconv_lab.deconvolve`; start a name of your own with an underscore. Tab completes arguments,
+choices, noise laws and columns.
+"""
+
+
+class Result:
+    """What one run of a cell made."""
+
+    def __init__(self, name: str, fit: Fit, source: str, cell: str | None) -> None:
+        self.name, self.fit, self.cell = name, fit, cell
+        self.sources = [source]  # As it ran, and then as it was written back.
+        self.panel: Panel | None = None
+
+    @property
+    def shown(self) -> Fit:
+        """The fit that is on screen."""
+        return self.fit if self.panel is None else self.panel.fit
+
+    def write(self, changes: Mapping[str, Any]) -> str:
+        """Put the panel's settings into the cell, and return the words for the panel to show."""
+        first, _, body = textwrap.dedent(self.sources[0]).lstrip().partition("\n")
+        source = f"{first}\n{rewrite(body, changes)}".rstrip()
+        if self.cell is not None:
+            bridge.request_rewrite(self.cell, source, self.sources)
+        self.sources.append(source)
+        return f"This cell reproduces what is on screen. If the cell above has not changed, paste it in:\n{source}"
+
+
+@magics_class
+class DeconvMagic(Magics):
+    """Holds the magic, and the latest result of each cell."""
+
+    shell: Any
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self.results: dict[str, Result] = {}
+        self._source, self._cell = "", None
+
+    def before_cell(self, info: ExecutionInfo) -> None:
+        """Note which cell is about to run. Its earlier result goes, and so do those of cells that were deleted."""
+        self._source, self._cell = info.raw_cell or "", info.cell_id
+        request = self.shell.get_parent() if hasattr(self.shell, "get_parent") else {}
+        for cell in [self._cell or self._source, *request.get("metadata", {}).get("deletedCells", [])]:
+            if (earlier := self.results.pop(cell, None)) and earlier.panel:
+                earlier.panel.close()
+
+    @cell_magic
+    def deconv(self, line: str, cell: str) -> None:
+        asked = parse_line(line)
+        arguments = run_body(cell, self.shell.user_ns)
+        try:
+            fit = deconvolve(**arguments)
+        except (ValueError, TypeError) as error:
+            raise UsageError(str(error)) from None
+        self.shell.user_ns[asked.name] = fit
+        result = Result(asked.name, fit, self._source, self._cell)
+        typed = re.match(r"\s*%%deconv\b", self._source)  # And not called from other code, which has no such text.
+        if typed:
+            self.results[self._cell or self._source] = result
+        if not asked.quiet:
+            from deconv_lab.notebook.panel import Panel
+
+            result.panel = Panel(fit, on_write=result.write if typed else None)
+            if asked.panel:
+                self.shell.user_ns[asked.panel] = result.panel
+            display(result.panel)
+        if asked.report:
+            try:
+                fit.to_html(Path(asked.report).expanduser())
+            except OSError as error:
+                reason = f"{asked.report} could not be written: {error.strerror or error}"
+                raise UsageError(f"{reason}. The result is in {asked.name}.") from None
+            print(f"Report written to {asked.report}")
+
+
+def _help() -> str:
+    """The page for `%%deconv?`: the magic's own part, and then what `deconvolve` and the laws say of themselves."""
+    arguments = (inspect.getdoc(deconvolve) or "").partition("Parameters\n----------\n")[2]
+    arguments = re.split(r"\n\w[\w ]*\n-{4,}\n", arguments)[0]
+    classes = [
+        f"{name}({', '.join(inspect.signature(builder).parameters)})\n    {(builder.__doc__ or '').splitlines()[0]}"
+        for name, builder in BUILDERS.items()
+    ]
+    return "\n".join([_HELP, "Arguments\n---------", arguments.rstrip(), "\nIn scope\n--------", *classes])
+
+
+DeconvMagic.deconv.__doc__ = _help()
+
+
+def load(shell: Any) -> None:
+    """Give a shell the magic and its completion, once."""
+    if "DeconvMagic" in shell.magics_manager.registry:
+        return
+    magic = DeconvMagic(shell)
+    shell.register_magics(magic)
+    shell.events.register("pre_run_cell", magic.before_cell)
+    shell.Completer.custom_matchers.append(completion.matcher(shell.user_ns))

@@ -1,0 +1,178 @@
+"""How a fit was made: a paragraph for a paper, and the call and versions that reproduce it."""
+
+import importlib.metadata
+import platform
+from collections.abc import Iterator
+
+import numpy as np
+
+from deconv_lab.inputs.frame import BoxCox
+from deconv_lab.results.fit import Fit
+from deconv_lab.results.job import PerRow
+from deconv_lab.source import literal
+
+_REFERENCES = {
+    "kernel": "Scricciolo, “Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, "
+    "and a 1-Wasserstein equivalence”.",
+    "pointwise": "Goldenshluger and Lepski, “On adaptive minimax density estimation on ℝᵈ”.",
+}
+_LISTED = 8  # Columns or groups that a sentence names.
+
+
+def paragraph(fit: Fit) -> str:
+    """The methods section."""
+    method = {"kernel": _kernel, "pointwise": _pointwise, "likelihood": _likelihood}[fit.method]
+    software = f"Computations used deconv_lab {versions()['deconv_lab']}."
+    return " ".join([*_data(fit), *_noise(fit), *method(fit), *_structure(fit), *_intervals(fit), software])
+
+
+def reference(fit: Fit) -> str | None:
+    return _REFERENCES.get(fit.method)
+
+
+def call(fit: Fit) -> str:
+    """The call that made the fit. What has a value in each row is left for the reader to supply."""
+    lines = ["data,", f"{_law(fit)},"]
+    lines += [f"{name}={name if isinstance(v, PerRow) else literal(v)}," for name, v in fit.options.items()]
+    whole = fit.dimension == sum(len(piece.support) for piece, _ in fit.pieces)
+    margin = "" if whole else f".marginal({literal(list(fit.names))})"
+    return "\n    ".join(["from deconv_lab import *\n\nfit = deconvolve(", *lines]) + f"\n){margin}"
+
+
+def versions() -> dict[str, str]:
+    found = {"Python": platform.python_version()}
+    for name in ("deconv_lab", "numpy", "scipy"):
+        try:
+            found[name] = importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            found[name] = "(not installed: run from source)"
+    return found
+
+
+def _replicated(fit: Fit) -> bool:
+    return fit.pieces[0][0].reduction.lesson is not None
+
+
+def _law(fit: Fit) -> str:
+    """The noise as it was typed."""
+    factor = fit.options.get("noise_factor", 1)
+    return '"replicates"' if _replicated(fit) else fit.noise_description.removesuffix(f", times {factor:g}")
+
+
+def _listed(items: list[str]) -> str:
+    items = items if len(items) <= _LISTED else [*items[: _LISTED - 1], f"{len(items) - _LISTED + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _data(fit: Fit) -> Iterator[str]:
+    kind = "joint distribution" if fit.dimension > 1 else "distribution"
+    dropped = f", after leaving out {fit.dropped:,} with missing values" if fit.dropped else ""
+    yield f"The {kind} of {_listed(list(fit.labels))} was estimated from {fit.rows:,} rows{dropped}."
+    if "counts" in fit.options:
+        yield "Each row counted as often as it occurred."
+    if "weights" in fit.options:
+        yield f"Rows carried sampling weights, for an effective sample size of {fit.n:,.0f}."
+    if fit.far:
+        yield f"Rows far outside the rest ({fit.far:,}) were kept as read, with no correction."
+
+
+def _scale(transform: BoxCox | None) -> str:
+    if transform is None:
+        return "original"
+    if not transform.shift and transform.power in (0, 0.5):
+        return "square-root" if transform.power else "logarithmic"
+    return f"Box–Cox (power {transform.power:g}" + (f", shift {transform.shift:g})" if transform.shift else ")")
+
+
+def _noise(fit: Fit) -> Iterator[str]:
+    scales = [_scale(column.transform) for column in fit.frame.columns]
+    if "transform" not in fit.options:
+        where = ""
+    else:
+        where = f", on the {scales[0]} scale" if len(set(scales)) == 1 else f", on {_listed(scales)} scales in turn"
+    entangled = any(piece.estimate.sample.entangled for piece, _ in fit.pieces)
+    yield f"Each reading was modelled as the true value plus {'an' if entangled else 'an independent'} error{where}."
+    if _replicated(fit):
+        yield (
+            "The law of the error, its skew included, was estimated from the repeated readings within rows, and each "
+            "row's mean was deconvolved."
+        )
+        if any(piece.reduction.shifts for piece, _ in fit.pieces):
+            yield "Systematic shifts between occasions were removed by moving each to the reference occasion."
+    else:
+        original = ", in the data's own units" if fit.options.get("noise_scale") == "original" else ""
+        yield f"The law of the error was taken to be {_law(fit)}{original}."
+    if fit.options.get("noise_factor", 1) != 1:
+        yield f"The size of the error was then multiplied by {fit.options['noise_factor']:g}."
+    if entangled:
+        yield "As its size depended on the value, rows were corrected in classes of like error size, and then mixed."
+    if any(column.errors is not None for column in fit.frame.columns):
+        yield "Results were carried back to the original scale as the mean reading that each value gives rise to."
+
+
+def _penalty(fit: Fit) -> str:
+    penalty = fit.options.get("penalty", 1)
+    if penalty == "paper":
+        return ", with the paper's own penalty"
+    return "" if penalty == 1 else f", with {penalty:g} times the default penalty"
+
+
+def _kernel(fit: Fit) -> Iterator[str]:
+    density = fit.options.get("target") == "density"
+    target = "density" if density else "distribution function"
+    kernel = fit.options.get("kernel", "flat-top")
+    kernel = f"the {kernel} kernel" if isinstance(kernel, str) else f"the kernel {literal(kernel)}"
+    yield f"The {target} was obtained by deconvolution kernel estimation (Scricciolo), with {kernel}."
+    sizes = _listed([f"{h:.3g}" for h in fit.bandwidth]) + (" on the transformed scale" * ("transform" in fit.options))
+    subject = f"The bandwidth, {sizes}, was" if fit.dimension == 1 else f"The bandwidths, {sizes}, were"
+    if "bandwidth" not in fit.options:
+        yield f"{subject} chosen from the data by a Goldenshluger–Lepski rule{_penalty(fit)}."
+    elif np.ndim(fit.options["bandwidth"]) == 2:
+        yield f"The analyst set a bandwidth matrix, whose diagonal was {sizes}."
+    else:
+        yield f"{subject} set by the analyst."
+    norm = {"l1": "L¹", "l2": "L²"}[fit.projection.norm]
+    yield f"The estimate was then projected in {norm} onto the nearest proper {target}."
+
+
+def _pointwise(fit: Fit) -> Iterator[str]:
+    yield (
+        "The density was obtained by kernel estimation with a bandwidth for each point, chosen from the data by the "
+        f"rule of Goldenshluger and Lepski{_penalty(fit)}."
+    )
+    if any(noise.cov.any() for piece, _ in fit.pieces for noise in piece.estimate.sample.noises):
+        yield "Deconvolution kernels removed the error."
+    if fit.options.get("blend", fit.options.get("penalty") != "paper"):
+        yield "Estimates whose criterion was near the least were blended, so that the result has no jumps."
+    yield "The estimate was then made non-negative, with a total mass of one."
+
+
+def _likelihood(fit: Fit) -> Iterator[str]:
+    yield (
+        "The logarithm of the density was modelled by cubic B-splines, and fitted through the error's law to the binned "
+        "readings by penalised likelihood. Fits of different smoothness were averaged by their marginal likelihood."
+    )
+
+
+def _structure(fit: Fit) -> Iterator[str]:
+    if "support" in fit.options:
+        yield f"True values were confined to {literal(fit.options['support'])}."
+    if fit.parts:
+        yield "The columns were assumed to be independent, so each was fitted alone."
+    if fit.groups:
+        yield f"Each group ({_listed([str(label) for label in fit.groups])}) was also fitted alone, in the same way."
+
+
+def _intervals(fit: Fit) -> Iterator[str]:
+    if not fit.has_intervals:
+        return
+    source = (
+        f"a multiplier bootstrap of {'an undersmoothed estimate' if fit.method == 'kernel' else 'the linearised fit'}"
+    )
+    design = [name for name in ("clusters", "strata") if name in fit.options]
+    learned = any(piece.estimate.sample.learned for piece, _ in fit.pieces)
+    yield (
+        f"Pointwise 95% intervals and simultaneous 95% bands came from {source}"
+        + (f", following the survey's {' and '.join(design)}" if design else "")
+        + ("; they include the uncertainty of the error's law." if learned else "; they take the error's law as known.")
+    )

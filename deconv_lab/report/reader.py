@@ -1,0 +1,110 @@
+"""The curves behind a report's threshold reader and bandwidth slider, which `assets/reader.js` draws."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.charts.scene import LEVEL
+from deconv_lab.core.sample import Sample
+from deconv_lab.estimators.base import Settings
+from deconv_lab.estimators.kernel import KernelEstimate
+from deconv_lab.noise.algebra import marginal
+from deconv_lab.report.privacy import PrivateScene
+from deconv_lab.results.fit import Fit
+
+_MULTIPLES = 2 ** (np.arange(-6, 7) / 4)  # Of the bandwidth: the slider's stops.
+_SLIDERS = 4  # Columns that get one.
+_SERIES = 60
+_POINTS = 200
+
+
+def series(scene: PrivateScene) -> list[dict[str, Any]]:
+    """What the reader offers: each column, and then each column in each group."""
+    columns = range(scene.fit.dimension)
+    wanted = [(scene, j, "") for j in columns]
+    wanted += [(group, j, f", group {label}") for label, group in scene.groups().items() for j in columns]
+    return [_series(each, j, suffix, each is scene and j < _SLIDERS) for each, j, suffix in wanted[:_SERIES]]
+
+
+def _series(scene: PrivateScene, j: int, suffix: str, slider: bool) -> dict[str, Any]:
+    fit, axis, grid = scene.part(j), scene.axis(j), scene.grid(j, _POINTS)
+    threshold = float(np.clip(fit.threshold[0], axis.low, axis.high))
+    x = np.union1d(np.clip(grid, axis.low, axis.high), [threshold])  # So that the reader agrees with the table.
+    edges, observed = scene.observed(j)
+    return {
+        "name": axis.label + suffix,
+        "label": axis.label,
+        "low": axis.low,
+        "high": axis.high,
+        "step": grid[1] - grid[0],
+        "ticks": list(axis.ticks(8).items()),
+        "threshold": threshold,
+        "x": x.tolist(),
+        "shares": _short(fit.cdf(x)),
+        "interval": [_short(end) for end in fit.prob_interval(None, x, LEVEL)[1:]] if fit.has_intervals else None,
+        "edges": [float(f"{edge:.15g}") for edge in edges],
+        "observed": _short(observed),
+        "atThreshold": _short(fit.observed.cdf([threshold]))[0] if threshold == fit.threshold[0] else None,
+        "own": fit.method == "kernel",
+        **(_stops(fit, x) if slider else {"stops": [], "start": 0}),
+    }
+
+
+def _stops(fit: Fit, x: Array) -> dict[str, Any]:
+    """Kernel estimates of one column around the fit's bandwidth, or else around the one that a kernel fit would choose.
+
+    A margin of the kernel estimate is the estimate from that margin, so no stop needs a joint fit.
+    """
+    ((piece, (j,)),) = fit.pieces
+    estimate, sample = piece.estimate, _margin(piece.estimate.sample, j)
+    if isinstance(estimate, KernelEstimate):
+        settings = replace(
+            estimate.settings, grid=None, kernel=estimate.settings.kernel and (estimate.settings.kernel[j],)
+        )
+        middle = np.diag(estimate.smoother.matrix)[[j]]
+    elif chosen := _attempt(sample, settings := Settings()):
+        middle = np.diag(chosen.smoother.matrix)
+    else:
+        return {"stops": [], "start": 0}
+    z = fit.frame.to_standard(0, x)
+    bulk = 1 - piece.outliers.share
+    far = fit.cdf(x) - bulk * estimate.distribution.marginal([j]).cdf(z)
+    stops, start = [], 0
+    for multiple in _MULTIPLES:
+        if multiple == 1:
+            start = len(stops)
+        if multiple == 1 and fit.method == "kernel":
+            shares = fit.cdf(x)
+        elif other := _attempt(sample, replace(settings, bandwidth=multiple * middle, penalty=None)):
+            shares = np.clip(far + bulk * other.distribution.cdf(z), 0, 1)
+        else:
+            continue
+        stops.append({"bandwidth": f"{multiple * middle[0] * fit.frame.scale[0]:.3g}", "shares": _short(shares)})
+    return {"stops": stops, "start": start}
+
+
+def _attempt(sample: Sample, settings: Settings) -> KernelEstimate | None:
+    """None where the kernel method refuses: the noise, or the bins, allow no such bandwidth."""
+    try:
+        return KernelEstimate.fit(sample, settings)
+    except ValueError:
+        return None
+
+
+def _margin(sample: Sample, j: int) -> Sample:
+    if sample.dimension == 1:
+        return sample
+    return replace(
+        sample,
+        masses=sample.margin(j),
+        squares=replace(sample, masses=sample.squares).margin(j),
+        noises=tuple(marginal(noise, j) for noise in sample.noises),
+        design=None,
+        **{name: (getattr(sample, name)[j],) for name in ("axes", "support", "steps", "rounded")},
+    )
+
+
+def _short(shares: Array) -> list[float]:
+    return list(np.round(shares, 5).tolist())

@@ -1,0 +1,68 @@
+"""A report's downloads: the estimate on round grids, as CSV."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.charts.scene import LEVEL
+from deconv_lab.report.privacy import PrivateScene
+
+_ROWS = 4000  # At the most, roughly, in each file.
+_POINTS = 200  # At the most, on one axis.
+
+Rows = Iterator[Sequence[str]]
+
+
+def margins(scene: PrivateScene) -> str:
+    """Each column's own distribution, one under another."""
+    fit = scene.fit
+    most = min(max(_ROWS // (fit.dimension * (1 + len(fit.groups))), 10), _POINTS)
+
+    def rows(each: PrivateScene) -> Rows:
+        for j, label in enumerate(fit.labels):
+            part, x = each.part(j), each.grid(j, most)
+            band = part.band(LEVEL) if fit.has_intervals else None
+            shares = [part.cdf(x), *([band.lower(x), band.upper(x)] if band else []), np.interp(x, *each.observed(j))]
+            yield from ([_text(label), *row] for row in _numbers([x], shares, part.pdf(x)))
+
+    band = ["band_low", "band_high"] if fit.has_intervals else []
+    return _csv(scene, ["column", "value", "cdf", *band, "raw_data_cdf", "pdf"], rows)
+
+
+def joint(scene: PrivateScene) -> str:
+    """The joint distribution, with a row for each node."""
+    fit = scene.fit
+    most = max(math.floor((_ROWS / (1 + len(fit.groups))) ** (1 / fit.dimension)), 2)
+
+    def rows(each: PrivateScene) -> Rows:
+        axes, table = [each.grid(j, most) for j in range(fit.dimension)], each.fit.distribution
+        return _numbers(np.meshgrid(*axes, indexing="ij"), [table.cdf_grid(axes)], table.pdf_grid(axes))
+
+    names = [f"{label} (value)" if label in ("cdf", "pdf", "group") else label for label in fit.labels]
+    return _csv(scene, [*map(_text, names), "cdf", "pdf"], rows)
+
+
+def _csv(scene: PrivateScene, heading: Sequence[str], rows: Callable[[PrivateScene], Rows]) -> str:
+    """With groups, a first column names them; it is empty for the fit of all rows."""
+    file, groups = io.StringIO(), scene.groups()
+    writer = csv.writer(file)
+    writer.writerow(["group", *heading] if groups else heading)
+    for label, each in [("", scene), *groups.items()]:
+        writer.writerows([_text(label), *row] if groups else row for row in rows(each))
+    return file.getvalue()
+
+
+def _numbers(places: Iterable[Array], shares: Iterable[Array], density: Array) -> Rows:
+    columns = [[f"{value:.15g}" for value in place.flat] for place in places]
+    columns += [[f"{share:.5f}" for share in np.clip(column, 0, 1).flat] for column in shares]
+    return zip(*columns, [f"{value:.4g}" for value in density.flat])
+
+
+def _text(name: str) -> str:
+    """A name that a spreadsheet will not take for a formula, whichever separator it splits on."""
+    return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+@-])", r"\1'", name)

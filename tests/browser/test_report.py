@@ -1,0 +1,81 @@
+"""The report from file://, with every request blocked."""
+
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import deconv_lab as dl
+from tests.browser.harness import watch_errors
+
+
+@pytest.fixture
+def read(browser, tmp_path):
+    """Opens a fit's report. A request, or a console error, fails the test."""
+    path, requests = tmp_path / "report.html", []
+    with browser.new_page(offline=True) as page:
+        errors = watch_errors(page)
+        page.route(lambda url: url != path.as_uri(), lambda route: (requests.append(route.request.url), route.abort()))
+
+        def read(fit, title=None):
+            fit.to_html(path, title)
+            page.goto(path.as_uri())
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            return page
+
+        yield read
+    assert (errors, requests) == ([], [])
+
+
+def shares(page):
+    """The percentages in the reader's sentence."""
+    return [float(share) / 100 for share in re.findall(r"([\d.]+)%", page.locator("#reading").inner_text())]
+
+
+def test_reader_slider_download_and_print(read):
+    fit = dl.deconvolve(dl.datasets.nhanes()[["kcal_day1", "kcal_day2"]], "replicates", threshold=1500)
+    page = read(fit)
+    assert shares(page) == pytest.approx([*fit.prob_interval(None, 1500), fit.observed.cdf(1500)], abs=6e-4)
+
+    page.get_by_label("Threshold").fill("2345")
+    assert shares(page)[0] == pytest.approx(fit.cdf(2345), abs=1e-3)
+    page.get_by_label("Bandwidth").first.press("End")
+    wide = fit.refit(bandwidth=fit.bandwidth * 2**1.5)
+    assert shares(page)[-1] == pytest.approx(wide.cdf(2345), abs=1e-3)
+    page.get_by_role("button", name="Reset").click()
+    expect(page.locator("#setting")).to_contain_text("as reported")
+
+    page.locator("#chart").click()
+    threshold = float(page.get_by_label("Threshold").input_value())
+    assert threshold != 2345
+    assert shares(page)[0] == pytest.approx(fit.cdf(threshold), abs=1e-3)
+    page.get_by_label("Threshold").fill("1e9")
+    expect(page.locator("#reading")).to_contain_text("Give a threshold from")
+
+    with page.expect_download() as download:
+        page.get_by_role("link", name="distribution.csv").click()
+    grid = pd.read_csv(io.BytesIO(download.value.path().read_bytes()))
+    np.testing.assert_allclose(grid["cdf"], fit.cdf(grid["value"]), atol=1e-5)
+
+    page.set_viewport_size({"width": 380, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    page.emulate_media(media="print")
+    expect(page.locator("#reader")).to_be_hidden()
+    assert page.pdf().startswith(b"%PDF")
+
+
+def test_names_stay_text(read):
+    names = ["</script><b id=x>$\\frac{$", "=1+1 \x01 {{ 7*7 }} 能量"]
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(600, 2)), columns=names)
+    title = "</title><i id=x>"
+    fit = dl.deconvolve(data, dl.Laplace(sd=0.3), groups=rng.choice(["<u id=x>", "&amp;"], 600), units="<!--")
+    page = read(fit, title)
+    assert page.title() == page.locator("h1").inner_text() == title
+    expect(page.locator("#x")).to_have_count(0)
+    expect(page.locator("#chart .label")).to_have_text(fit.labels[0])
+    page.locator("#series").select_option(index=2)
+    assert shares(page)[0] == pytest.approx(fit.groups["&amp;"].marginal(0).cdf(fit.threshold[0]), abs=6e-4)
