@@ -124,12 +124,12 @@ def _averaged(family: Family, table: Array, window: float) -> Array:
 
 
 def _rising(proxy: Array, penalty: Array) -> Array:
-    """An averaged bias proxy, raised to that of every narrower candidate, and past it where that is beyond doubt.
+    """An averaged bias proxy, raised past that of any narrower candidate whose own bias is beyond doubt.
 
     A wide window dilutes a spike's proxy. Left so, the widest kernel would win at the spike, and lose its mass.
     """
     d, result = proxy.ndim // 2, proxy.copy()
-    floor = np.maximum(proxy, 2 * (proxy - penalty))
+    floor = 2 * (proxy - 2 * penalty)
     for j in range(d):
         for narrower, wider in itertools.pairwise(np.moveaxis(floor, j, 0)):
             np.maximum(wider, narrower, out=wider)
