@@ -1,12 +1,10 @@
 """The distribution of what you meant to measure, from noisy measurements. Start with `deconvolve`."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deconv_lab import datasets
-from deconv_lab.api import deconvolve
 from deconv_lab.core.kernels import HigherOrder
-from deconv_lab.inputs.frame import BoxCox
 from deconv_lab.noise import (
     Correlated,
     ExpPower,
@@ -21,8 +19,14 @@ from deconv_lab.noise import (
     SymmetricGamma,
     Uniform,
 )
-from deconv_lab.results.fit import Fit
-from deconv_lab.results.transport import wasserstein
+
+if TYPE_CHECKING:
+    from deconv_lab import theory
+    from deconv_lab.api import deconvolve
+    from deconv_lab.inputs.frame import BoxCox
+    from deconv_lab.results.fit import Fit
+    from deconv_lab.results.transport import wasserstein
+    from deconv_lab.theory.simulation import simulate
 
 __all__ = [
     "BoxCox",
@@ -47,13 +51,20 @@ __all__ = [
     "wasserstein",
 ]
 
+_ON_FIRST_USE = {
+    "BoxCox": "inputs.frame",
+    "Fit": "results.fit",
+    "deconvolve": "api",
+    "simulate": "theory.simulation",
+    "wasserstein": "results.transport",
+}
+
 
 def __getattr__(name: str) -> Any:
-    """What few users need is loaded on first use."""
+    if name in _ON_FIRST_USE:
+        return getattr(importlib.import_module(f"deconv_lab.{_ON_FIRST_USE[name]}"), name)
     if name == "theory":
         return importlib.import_module("deconv_lab.theory")
-    if name == "simulate":
-        return importlib.import_module("deconv_lab.theory.simulation").simulate
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("deconv_lab")
     raise AttributeError(f"module 'deconv_lab' has no attribute {name!r}")

@@ -104,10 +104,16 @@ class Quadrature:
         The last sum on each axis takes in all that lies beyond. Leading dimensions of `spectrum` are a batch.
         """
         matrices = []
-        for j, x in enumerate(knots):
-            matrix = self.matrix(j, np.append((x[:-1] + x[1:]) / 2, np.inf))
+        for j, (x, t) in enumerate(zip(knots, self.frequencies)):
+            widths = np.diff(x)
+            if np.ptp(widths) < 1e-10 * widths[0]:
+                widths = widths[:1]
+                matrix = powers(np.exp(-1j * widths * t), len(x)) * self.matrix(j, x[:1] + widths / 2)
+                matrix[-1] = t == 0
+            else:
+                matrix = self.matrix(j, np.append(x[:-1] + widths / 2, np.inf))
             # Tents add width² f′/8 to the CDF there, which is taken off beforehand.
-            matrix[:-1] *= 1 + np.minimum(np.outer(np.diff(x) ** 2 / 8, self.frequencies[j] ** 2), 0.6)
+            matrix[:-1] *= 1 + np.minimum(np.outer(widths**2 / 8, t**2), 0.6)
             matrices.append(matrix)
         return np.ascontiguousarray(contract(spectrum, matrices).real)
 

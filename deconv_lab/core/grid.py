@@ -9,7 +9,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 
-_RUN = 2**15  # Points binned at a time, so that the temporaries stay in cache.
+_RUN = 2**16  # Points binned at a time, so that the temporaries stay in cache.
 
 
 @dataclass(frozen=True)
@@ -65,18 +65,32 @@ def deposit(
             some_weights, some_layers = (None if side is None else side[run] for side in (weights, layers))
             deposit(table, axes, [x[run] for x in columns], some_weights, some_layers)
         return
-    cells = [axis.locate(x) for axis, x in zip(axes, columns)]
-    shape = [axis.size for axis in axes]
     flat = table.reshape(-1)
-    if len(axes) == 1 and layers is None:  # Two sums by cell give both nodes' shares, with no index arithmetic.
-        index, fraction = cells[0]
-        upper = np.bincount(index, fraction if weights is None else fraction * weights, flat.size)
-        flat += np.bincount(index, weights, flat.size) - upper
+    if len(axes) == 1 and layers is None:
+        totals, upper = _by_cell(axes[0], columns[0], weights)
+        flat += totals - upper
         flat[1:] += upper[:-1]
         return
+    cells = [axis.locate(x) for axis, x in zip(axes, columns)]
+    shape = [axis.size for axis in axes]
     offset = 0 if layers is None else layers * math.prod(shape)
     for index, share in corners(cells, shape):
         np.add.at(flat, index + offset, share if weights is None else share * weights)
+
+
+def _by_cell(axis: Axis, x: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The weight in each cell, and the part of it that goes to the cell's upper node."""
+    if weights is not None:
+        index, fraction = axis.locate(x)
+        return np.bincount(index, weights, axis.size), np.bincount(index, fraction * weights, axis.size)
+    # One sum gives both: with positions raised by more than all fractions can add to, its quotient is the count.
+    position = x - axis.low
+    position *= (1 - 1e-15) / axis.step
+    index, lift = position.astype(np.intp), 2.0 * len(x)
+    position += lift
+    sums, bases = np.bincount(index, position, axis.size), np.arange(axis.size) + lift
+    counts = np.floor(sums / np.maximum(bases, 1) + 0.25)
+    return counts, sums - counts * bases
 
 
 def rebin(table: Array, dimension: int, nodes: Array, target: Axis) -> Array:

@@ -14,8 +14,7 @@ _ITERATIONS = 2000
 _PATIENCE = 100  # Past this many iterations, the tolerance grows in proportion.
 _CHECK_EVERY = 10
 _RELAXATION = 1.7
-_FIRST_STEP = 1000.0  # Times the geometric mean of CᵀWC's eigenvalues.
-_SHRINK = 40.0  # For L¹: the soft threshold, in tolerances.
+_FIRST_STEP = {"l2": 1000.0, "l1": 100.0}  # Times the geometric mean of CᵀWC's eigenvalues.
 
 
 @dataclass(frozen=True)
@@ -106,11 +105,11 @@ class _Splitting:
         cdf, weights = self.cdf, self.weights
         forward, summed = [basis.T for basis in self.bases], [basis.cumsum(axis=0) for basis in self.bases]
         backward = [matrix.T for matrix in summed]
-        step = _FIRST_STEP * float(np.exp(np.log(self.values).mean()))
+        step = _FIRST_STEP[self.norm] * float(np.exp(np.log(self.values).mean()))
         feasible = best = onto_simplex(difference(cdf))[0]
         distance, bound, level = self._distance(best), 0.0, 0.0
         dual, pull = np.zeros_like(cdf), contract(weights * cdf, backward)
-        residual, multiplier, threshold = np.zeros_like(cdf), np.zeros_like(cdf), _SHRINK * tolerance
+        residual, multiplier, threshold = np.zeros_like(cdf), np.zeros_like(cdf), 2 * distance
         iteration = 0
         while distance - bound > tolerance * max(1, iteration / _PATIENCE) and iteration < _ITERATIONS:
             iteration += 1

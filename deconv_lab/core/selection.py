@@ -117,7 +117,9 @@ def select(sample: Sample, kernels: Sequence[Kernel], target: str, constant: flo
             high = np.maximum(_LARGEST * widths, 2 * low)
             axes = [a * (b / a) ** np.linspace(0, 1, _CANDIDATES[index]) for a, b in zip(low, high)]
             selection = _calibrated(lattice, kernels, axes, target)
-        near_edge = (selection.bandwidth < 1.6 * smallest) & (smallest > np.maximum(floor, sound))
+        near_edge = (selection.bandwidth < (1.6 if index == 0 else 1.1) * smallest) & (
+            smallest > np.maximum(floor, sound)
+        )
         if not near_edge.any():
             return selection if isinstance(constant, str) or constant == 1 else selection.at(constant)
         smallest = np.where(near_edge, np.maximum(smallest / (3 if index == 0 else 2), floor), smallest)
@@ -173,17 +175,17 @@ class _Lattice:
 
 
 def _over_pairs(terms: Array, tapers: Sequence[Array], admissible: Array) -> Array:
-    """Σ terms × K_h′² (1 − K_h)² for all admissible h (rows) and h′ (columns), as three contractions."""
-
-    def pairs(power: int) -> Array:
-        table = terms
-        for taper in tapers:  # Each step eats a frequency axis, and appends one for h′ and one for h.
-            scaled = np.moveaxis(table, 0, -1)[..., None, :] * taper**2
-            table = (scaled.reshape(-1, taper.shape[1]) @ taper.T**power).reshape(*scaled.shape[:-1], len(taper))
-        return table
-
+    """Σ terms × K_h′² (1 − K_h)² for all admissible h (rows) and h′ (columns)."""
     count, kept = len(tapers), admissible.ravel()
-    mixed = (pairs(2) - 2 * pairs(1)).transpose([*range(1, 2 * count, 2), *range(0, 2 * count, 2)])
+    if count == 1:
+        taper = tapers[0][kept]
+        return np.asarray(((1 - taper) ** 2 * terms) @ (taper**2).T)
+
+    def pairs(power: int) -> Array:  # With the square multiplied out, each term is a product over the axes.
+        return contract(terms, [(taper[:, None] ** power * taper**2).reshape(-1, taper.shape[1]) for taper in tapers])
+
+    mixed = (pairs(2) - 2 * pairs(1)).reshape(np.repeat(admissible.shape, 2))
+    mixed = mixed.transpose([*range(0, 2 * count, 2), *range(1, 2 * count, 2)])
     sums = mixed.reshape(kept.size, -1).compress(kept, axis=0).compress(kept, axis=1)
     sums += contract(terms, [taper**2 for taper in tapers])[admissible]
     return np.maximum(sums, 0, out=sums)

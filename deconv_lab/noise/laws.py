@@ -231,7 +231,7 @@ class FromCharacteristic(Formula):
             self._beta = math.inf if beta == math.inf else positive("beta", beta, zero=True)
 
     def _decay(self, unit: float) -> float:
-        decades = np.outer([1e2, 1e3, 1e4], np.linspace(1, 1.5, 257))
+        decades = np.outer([1e2, 1e3, 1e4], np.geomspace(1, 1.5, 4001))
         peaks = np.abs(self._characteristic(unit * decades)).max(axis=1)
         if not peaks.min() > 1e-300:
             return math.inf
