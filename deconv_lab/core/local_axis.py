@@ -8,6 +8,7 @@ import numpy as np
 from scipy import fft
 
 from deconv_lab._types import Array
+from deconv_lab.core.distribution import Tents
 from deconv_lab.core.grid import Axis
 
 GRADING = 0.15  # The gap between knots grows by at most this share from one to the next.
@@ -25,6 +26,7 @@ class LocalAxis:
     period: int
     picks: Array
     closed: tuple[bool, bool] = (False, False)
+    averaged: bool = False  # Read the mean under each knot's tent, which keeps the mass, instead of the value there.
 
     @cached_property
     def knots(self) -> Array:
@@ -46,44 +48,55 @@ class LocalAxis:
 
     def read(self, table: Array) -> Array:
         """Values along the period (the last dimension) at the knots, mirror images included."""
-        if not any(self.closed):
-            return table[..., self.picks]
-        sources, starts = self._images
-        return np.add.reduceat(table[..., sources], starts, axis=-1)
+        first, last = self.picks[[0, -1]]
+        if any(self.closed):
+            values = np.add.reduceat(table[..., self._images[0]], self._images[1], axis=-1)
+        else:
+            values = table[..., first : last + 1]
+        return self._tent_means(values) if self.averaged else values[..., self.picks - first]
 
     def matrices(self, transforms: Array, columns: int) -> Array:
         """For even kernels given by their transforms, the (knots, columns) matrices that convolve and `read`."""
-        taps = fft.irfft(transforms[:, : self.period // 2 + 1], self.period).astype(transforms.dtype)
-        sources, starts = self._images
-        lags = (sources[:, None] - np.arange(columns)) % self.period
-        return np.stack([np.add.reduceat(row[lags], starts) if any(self.closed) else row[lags] for row in taps])
+        rows = fft.rfft(self.read(np.eye(self.period, dtype=transforms.dtype)).T)
+        return np.stack([fft.irfft(rows * row[: rows.shape[1]], self.period)[:, :columns] for row in transforms])
 
     def tighten(self, values: Array, axis: int) -> Array:
-        """Values at the knots, moved so that the chords between them are right on average rather than at the knots."""
-        table = np.moveaxis(values, axis, -1).copy()
-        widths = np.diff(self.knots)
-        before, after = widths[:-1], widths[1:]
-        slopes = np.diff(table) / widths
-        table[..., 1:-1] -= np.diff(slopes) * (before**3 + after**3) / (6 * (before + after) ** 2)
-        table[..., [0, -1]] -= slopes[..., [0, -1]] * widths[[0, -1]] * [1, -1] * self.closed / 6  # By mirror symmetry.
-        return np.moveaxis(table, -1, axis)
+        """Values that were `read`, with the blur of averaging and of the chords between knots taken off."""
+        if not self.averaged:
+            return values
+        table, (cell, along) = np.moveaxis(values, axis, -1), self._places
+        blurred = self._tent_means(table[..., cell] * (1 - along) + table[..., cell + 1] * along)
+        return np.moveaxis(2 * table - blurred, -1, axis)
+
+    @cached_property
+    def _places(self) -> tuple[Array, Array]:
+        """For each node from the first knot to the last: its interval between knots, and how far along that it is."""
+        return Tents(self.picks).locate(np.arange(self.picks[0], self.picks[-1] + 1))
+
+    def _tent_means(self, values: Array) -> Array:
+        """Values on those nodes, averaged under each knot's tent."""
+        starts, gaps = self.picks[:-1] - self.picks[0], np.diff(self.picks)
+        upper = np.add.reduceat(values[..., :-1] * self._places[1][:-1].astype(values.dtype), starts, axis=-1)
+        sums = np.zeros((*values.shape[:-1], len(self.picks)), dtype=values.dtype)
+        sums[..., :-1] = np.add.reduceat(values[..., :-1], starts, axis=-1) - upper
+        sums[..., 1:] += upper
+        sums[..., [0, -1]] += values[..., [0, -1]] * [-0.5, 0.5]  # The end nodes count half.
+        sums /= np.convolve(gaps, [0.5, 0.5])
+        return sums
 
     @cached_property
     def _images(self) -> tuple[Array, Array]:
-        """The nodes of the period that fold onto knots, in the knots' order; and where each knot's begin."""
+        """The nodes of the period in the order of those that they fold onto; and where each one's images begin."""
         first, last = self.picks[[0, -1]]
-        spare = self.period - self.lattice.size
-        nodes = np.arange(self.period) - spare // 2
+        nodes = np.arange(self.period) - (self.period - self.lattice.size) // 2
         if all(self.closed):
             folded = last - np.abs((nodes - first) % (2 * (last - first)) - (last - first))
-        elif any(self.closed):
-            folded = first + np.abs(nodes - first) if self.closed[0] else last - np.abs(nodes - last)
         else:
-            folded = nodes
-        copies = np.isin(folded, self.picks) * (1 + np.isin(folded, self.picks[[0, -1]][list(self.closed)]))
+            folded = first + np.abs(nodes - first) if self.closed[0] else last - np.abs(nodes - last)
+        copies = ((first <= folded) & (folded <= last)) * (1 + np.isin(folded, self.picks[[0, -1]][list(self.closed)]))
         nodes, folded = np.repeat(nodes, copies), np.repeat(folded, copies)
         order = np.argsort(folded, kind="stable")
-        return nodes[order] % self.period, np.searchsorted(folded[order], self.picks)
+        return nodes[order] % self.period, np.searchsorted(folded[order], np.arange(first, last + 1))
 
 
 @dataclass(frozen=True)

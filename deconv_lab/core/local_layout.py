@@ -30,12 +30,12 @@ def is_noisy(sample: Sample) -> bool:
     return any(noise.cov.any() for noise in sample.noises)
 
 
-def lay_out(sample: Sample, kernels: Sequence[LocalKernel], grid: Sequence[int] | None, dyadic: bool) -> Family:
-    """The family of estimators for a sample. `dyadic` asks for the paper's bandwidths, each half the one before."""
+def lay_out(sample: Sample, kernels: Sequence[LocalKernel], grid: Sequence[int] | None, paper: bool) -> Family:
+    """The family of estimators for a sample. `paper` asks for dyadic bandwidths, and values exactly at the knots."""
     d, noisy = sample.dimension, is_noisy(sample)
     if grid is not None:
         _require_memory(sample, grid, grid)
-    ladders = tuple(_ladder(sample, j, kernels[j], None if grid is None else grid[j], dyadic) for j in range(d))
+    ladders = tuple(_ladder(sample, j, kernels[j], None if grid is None else grid[j], paper) for j in range(d))
     _require_memory(sample, [len(ladder.axis.picks) for ladder in ladders], [ladder.axis.period for ladder in ladders])
     if not noisy:
         sample = replace(
@@ -48,7 +48,7 @@ def lay_out(sample: Sample, kernels: Sequence[LocalKernel], grid: Sequence[int] 
     return (DeconvolutionFamily if noisy else Family)(binned, ladders)
 
 
-def _ladder(sample: Sample, j: int, kernel: LocalKernel, knots: int | None, dyadic: bool) -> Ladder:
+def _ladder(sample: Sample, j: int, kernel: LocalKernel, knots: int | None, paper: bool) -> Ladder:
     d, bins, noisy, marginal = sample.dimension, sample.axes[j], is_noisy(sample), sample.margin(j).sum(axis=0)
     rounding = max(sample.steps[j], heap_step(bins, marginal, sample.n))
     span = Span.around(bins, sample.support[j], margin=max(3.5 * sample.n**-0.2, 2 * rounding))
@@ -68,11 +68,13 @@ def _ladder(sample: Sample, j: int, kernel: LocalKernel, knots: int | None, dyad
 
     inside = lattice.low + lattice.step * np.arange(first, last + 1)
     below = np.interp(np.append(inside - lattice.step / 2, inside[-1]), bins.nodes, marginal.cumsum() - marginal / 2)
-    axis = LocalAxis(lattice, period, first + pick_knots(np.diff(below), knots or KNOTS[d]), span.closed)
+    axis = LocalAxis(
+        lattice, period, first + pick_knots(np.diff(below), knots or KNOTS[d]), span.closed, averaged=not paper
+    )
 
     finest = KNOTS_ACROSS * max(max(lattice.step, bins.step) * kernel.detail, axis.spacing.min())
     narrowest = min(max(narrowest, finest), widest)
-    if dyadic:
+    if paper:
         widths = widest / 2.0 ** np.arange(math.floor(math.log2(widest / narrowest)), -1, -1)
     else:  # Rungs less than a few percent apart would tell nothing new.
         widths = np.geomspace(narrowest, widest, min(RUNGS[d], 1 + math.ceil(math.log(widest / narrowest) / 0.06)))
@@ -96,7 +98,8 @@ def _require_memory(sample: Sample, knots: Sequence[int], periods: Sequence[int]
     d = sample.dimension
     pairs = RUNGS[d] * (RUNGS[d] + 1) // 2
     tables = 36 * RUNGS[d] ** d * math.prod(knots)
-    banks = pairs * sum(period * (24 if d == 1 else 8 * count) for count, period in zip(knots, periods))
+    banks = pairs * sum(period * (24 if d == 1 else 16 * count) for count, period in zip(knots, periods))
+    banks += 0 if d == 1 else 24 * max(periods) ** 2
     layers = 40 * (len(sample.noises) if is_noisy(sample) else 0) * math.prod(periods)
     require_memory(
         tables + banks + layers,

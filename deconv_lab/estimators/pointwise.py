@@ -48,7 +48,7 @@ class PointwiseEstimate(Estimate):
             raise ValueError('method="pointwise" is tuned for the density: for target="cdf", use method="kernel".')
         d, noisy, paper = sample.dimension, is_noisy(sample), settings.penalty == "paper"
         kernels = [_kernel(name, noisy, paper) for name in settings.kernel or (None,) * d]
-        family = lay_out(sample, kernels, settings.grid, dyadic=paper)
+        family = lay_out(sample, kernels, settings.grid, paper)
         scores, weights = select(family, TUNING[d, noisy], settings)
 
         signed = (weights * family.estimates).sum(axis=tuple(range(d)), dtype=float)
