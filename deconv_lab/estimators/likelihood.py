@@ -14,6 +14,7 @@ from deconv_lab.core.likelihood import posterior
 from deconv_lab.core.likelihood.pilot import Pilot, midpoints
 from deconv_lab.core.likelihood.readings import blur_of, fluctuations
 from deconv_lab.core.likelihood.strata import Stratum, fit_strata
+from deconv_lab.core.likelihood.threads import single_threaded
 from deconv_lab.core.sample import Sample
 from deconv_lab.estimators.base import Draws, Estimate, Settings
 from deconv_lab.limits import require_memory
@@ -47,6 +48,7 @@ class LikelihoodEstimate(Estimate):
     strata: tuple[Stratum, ...]
 
     @classmethod
+    @single_threaded()
     def fit(cls, sample: Sample, settings: Settings, previous: Estimate | None = None) -> "LikelihoodEstimate":
         if settings.grid is not None:
             if min(settings.grid) < 3:
@@ -74,6 +76,7 @@ class LikelihoodEstimate(Estimate):
             strata=fitted,
         )
 
+    @single_threaded()
     def draws(self, count: int, rng: np.random.Generator) -> Draws:
         pools = [pool for stratum in self.strata for pool in stratum.pools]
         errors = fluctuations(self.sample, pools, count, rng)

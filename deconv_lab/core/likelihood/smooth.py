@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Sequence
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from deconv_lab._types import Array
 from deconv_lab.core.likelihood.pilot import LEVELS, Pilot, graded
@@ -18,9 +19,10 @@ _PARTS = {1: 4, 2: 3}  # Cells of X in each gap.
 _STEP = {1: 0.16, 2: 0.33}  # Between the central knots, in sds of X.
 _VAGUE = 2.0  # The prior sd of the polynomial that a penalty leaves free, in units of X's sd.
 _FIRST = {1: 16.0, 2: 1.0}  # The smoothing that is tried first.
+_TOLERANCE = {1: 0.02, 2: 0.15}
 _RATIO = 4.0  # From one smoothing to the next.
 _HOPELESS = 5.0  # A ladder ends when the log evidence has fallen this far below its best.
-_ROUNDS = {1: 6, 2: 5}  # Updates of the local smoothings.
+_ROUNDS = {1: 6, 2: 4}  # Updates of the local smoothings.
 _ANCHOR = 0.05  # The degrees of freedom by which each local smoothing leans to the global one.
 _REACH = 0.8  # How far, in knots, a local smoothing looks to its neighbours.
 
@@ -39,7 +41,7 @@ def spline_for(sample: Sample, pilots: Sequence[Pilot], fineness: float) -> Spli
                 high,
                 scale=scale,
                 n=sample.n,
-                step=_STEP[d] * scale * min(1, (sample.n / 1e4) ** -0.1) / fineness,
+                step=_STEP[d] * scale * min(1, (sample.n / 1e4) ** -0.07) / fineness,
                 least=max(min(pilot.noise, scale) / 5, step / 4, axis.step),
                 most=int(_GAPS[d] * fineness**0.5),
             )
@@ -51,9 +53,13 @@ class Penalty:
     """Priors that keep a spline's differences of one order small, and hardly bind the polynomial that has none."""
 
     def __init__(self, spline: Spline, pilots: Sequence[Pilot], order: int) -> None:
+        from scipy.sparse import csr_array
+
         self.spline = spline
-        self.rows, self.places = spline.differences(order)
-        self.roughness = self.rows.T @ self.rows
+        rows, self.places = spline.differences(order)
+        self.rows: Any = rows if len(pilots) == 1 else csr_array(rows)
+        self.roughness = self.rows.T @ rows
+        self._dense = rows
         z = [(x - pilot.centre) / pilot.scale for x, pilot in zip(spline.points, pilots)]
         self.squares = np.sum(np.square(z), axis=0)
         shares = [
@@ -73,7 +79,7 @@ class Penalty:
         return Prior(self.mean, smoothing * self.roughness + self.vague)
 
     def local(self, smoothings: Array) -> Prior:
-        return Prior(self.mean, (self.rows.T * smoothings) @ self.rows + self.vague)
+        return Prior(self.mean, self.rows.T @ (smoothings[:, None] * self._dense) + self.vague)
 
     @cached_property
     def neighbours(self) -> Array:
@@ -84,17 +90,17 @@ class Penalty:
 def ladder(data: Counts, penalty: Penalty) -> dict[float, Mode]:
     """Fits at smoothings a fixed ratio apart, outwards from a middling one until the evidence has fallen away."""
     spline = penalty.spline
-    first = _FIRST[len(spline.shape)]
+    first, tolerance = _FIRST[len(spline.shape)], _TOLERANCE[len(spline.shape)]
     # The start has heavy tails, since a reading that a fit finds impossible has no pull on it.
     start = spline.nearest(-2.5 * np.log1p(penalty.squares / 4))
-    modes = {first: climb(data, spline, penalty.even(first), start)}
+    modes = {first: climb(data, spline, penalty.even(first), start, tolerance=tolerance)}
     for ratio in (1 / _RATIO, _RATIO):
         smoothing = first
         while 1e-5 < smoothing < 1e6:
-            start, smoothing = modes[smoothing].coefficients, smoothing * ratio
-            modes[smoothing] = climb(data, spline, penalty.even(smoothing), start)
             if modes[smoothing].log_evidence < max(mode.log_evidence for mode in modes.values()) - _HOPELESS:
                 break
+            start, smoothing = modes[smoothing].coefficients, smoothing * ratio
+            modes[smoothing] = climb(data, spline, penalty.even(smoothing), start, tolerance=tolerance)
     return dict(sorted(modes.items()))
 
 
@@ -104,13 +110,20 @@ def adapted(data: Counts, penalty: Penalty, smoothing: float, mode: Mode) -> Mod
     Each round sets a difference's weight to the degrees of freedom that it and its neighbours use, over their squares.
     That is MacKay's update for the marginal likelihood.
     """
-    weights = np.full(len(penalty.rows), smoothing)
-    for _ in range(_ROUNDS[len(penalty.spline.shape)]):
+    d, weights = len(penalty.spline.shape), np.full(len(penalty.places), smoothing)
+    for _ in range(_ROUNDS[d]):
         before, after = (
-            np.square(solve_triangular(root, penalty.rows.T, lower=True, check_finite=False)).sum(axis=0)
+            np.square(penalty.rows @ lapack.dtrtri(root, lower=True)[0].T).sum(axis=1)
             for root in (mode.prior.root, mode.root)
         )
         freedom, squares = weights * np.maximum(before - after, 0), (penalty.rows @ mode.coefficients) ** 2
         weights = (penalty.neighbours @ freedom + _ANCHOR) / (penalty.neighbours @ squares + _ANCHOR / smoothing)
-        mode = climb(data, penalty.spline, penalty.local(weights.clip(1e-6, 1e7)), mode.coefficients, steps=3)
+        mode = climb(
+            data,
+            penalty.spline,
+            penalty.local(weights.clip(1e-6, 1e7)),
+            mode.coefficients,
+            steps=3,
+            tolerance=_TOLERANCE[d],
+        )
     return mode
