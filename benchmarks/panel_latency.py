@@ -1,12 +1,13 @@
 """How long the panel takes to answer a drag or a click, measured in real JupyterLab under headless Chromium.
 
-    python -m benchmarks.panel_latency [--rows 1000000] [--moves 15]
+    python -m benchmarks.panel_latency [--rows 1000000] [--moves 10]
 
 A time runs from the browser's pointer event to the first frame drawn after the answer's last change to the page.
 Bands follow once the pointer rests, and are not in it. "Burst" is the wait after the last of 60 unpaused moves.
 """
 
 import argparse
+import os
 import statistics
 
 from tests.browser import harness
@@ -18,31 +19,32 @@ def panel(d, n, **options):
     x = rng.normal(size=(n, d)) * 0.8 + rng.choice([-1.2, 1.2], size=(n, 1))
     return dl.deconvolve(x + noise.rvs(n * d, rng).reshape(n, d), noise, **options).panel()
 """
-# The grip and the brush follow the pointer with no word from the kernel, so their changes do not count.
+# A grip follows the pointer with no word from the kernel, so its changes do not count. The headline is the first part
+# to be redrawn, and regains its interval with the band: from then on, changes are no longer the answer's.
 WATCH = """root => {
-    const log = (window.latency = { input: 0, frames: [] });
-    for (const type of ['mousemove', 'click']) addEventListener(type, e => { log.input = e.timeStamp }, true);
-    const local = node => node.closest?.('.object_grp, .brushintsel');
+    const log = (window.latency = { input: 0, end: 0, changed: 0, bare: false, banded: false });
+    for (const type of ['mousemove', 'click'])
+        addEventListener(type, e => Object.assign(log, { input: e.timeStamp, bare: false, banded: false }), true);
+    log.whole = () => root.querySelector('.dl-headline').textContent.includes('(');
     const observer = new MutationObserver(changes => {
-        if (changes.some(change => !local(change.target)))
-            requestAnimationFrame(() => setTimeout(() => log.frames.push(performance.now())));
+        if (changes.every(change => change.target.closest?.('.object_grp'))) return;
+        log.changed = performance.now();
+        log.banded ||= log.bare && log.whole();
+        log.bare ||= !log.whole();
+        if (!log.banded) requestAnimationFrame(() => setTimeout(() => { log.end = performance.now() }));
     });
     const what = { subtree: true, childList: true, attributeFilter: ['d', 'href'] };
     for (const part of root.querySelectorAll('.dl-board, .dl-headline')) observer.observe(part, what);
 }"""
-REST = 120  # Milliseconds without a change that end an answer. The band waits longer than this.
 
 
 def timed(page, act):
     """Milliseconds from the last pointer event of `act` to the end of the answer."""
-    page.evaluate("latency.frames = []")
     act()
     page.wait_for_function(
-        f"latency.frames.at(-1) > latency.input && performance.now() - latency.frames.at(-1) > {REST}", polling=20
+        "latency.end > latency.input && latency.whole() && performance.now() - latency.changed > 250", polling=100
     )
-    start, frames = page.evaluate("[latency.input, latency.frames.filter(t => t > latency.input)]")
-    end = next((a for a, b in zip(frames, frames[1:]) if b - a > REST), frames[-1])  # noqa: RUF007
-    return end - start
+    return page.evaluate("latency.end - latency.input")
 
 
 def settle(lab):
@@ -59,7 +61,12 @@ def drag(lab, handle, moves, step):
     page.mouse.down()
     settle(lab)
     times = [timed(page, lambda k=k: page.mouse.move(x + k * step, y)) for k in range(1, moves + 1)]
-    burst = timed(page, lambda: page.mouse.move(x - 2 * step, y, steps=60))
+
+    def sweep():
+        page.mouse.move(x - 2 * step, y, steps=59)
+        page.mouse.move(x - 4 * step, y)
+
+    burst = timed(page, sweep)
     page.mouse.up()
     settle(lab)
     return times, burst
@@ -102,13 +109,14 @@ def measure(lab, d, rows, moves):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10**6)
-    parser.add_argument("--moves", type=int, default=15)
+    parser.add_argument("--moves", type=int, default=10)
     arguments = parser.parse_args()
     print("| Fit | Action | Median (ms) | Slowest | Burst |\n|---|---|---|---|---|")
     with harness.serve() as server, harness.chromium() as browser:
         for d in (1, 2):
             with harness.Lab(server, browser, height=1300) as lab:
                 measure(lab, d, arguments.rows, arguments.moves)
+    print(f"Load average: {os.getloadavg()[0]:.1f}")
 
 
 if __name__ == "__main__":

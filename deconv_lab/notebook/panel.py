@@ -141,8 +141,8 @@ class Panel(Live):
 
     def _draw(self, frame: Frame) -> None:
         self._shown = frame
-        self.board.draw(frame.view)
         self._headline.value = escape(frame.headline)
+        self.board.draw(frame.view)
         if frame.notes is not None:
             notes = [note for note in frame.notes if note not in frame.view.findings]
             self._notes.value = escape(" ".join(notes))
