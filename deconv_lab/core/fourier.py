@@ -45,10 +45,13 @@ def _times(rows: Array, matrix: Array) -> Array:
     return np.asarray(rows @ matrix if np.iscomplexobj(rows) else (rows @ matrix.view(float)).view(complex))
 
 
-def convolve(masses: Array, step: float, characteristic: Callable[[Array], Array]) -> Array:
-    """Evenly spaced masses after adding an independent error. What passes one end comes in at the other."""
+def convolve(
+    masses: Array, step: float, characteristic: Callable[[Array], Array] | None = None, blur: float = 0
+) -> Array:
+    """Evenly spaced masses after adding an error, and a normal one of sd `blur`. What passes one end wraps round."""
     t = 2 * math.pi * np.fft.rfftfreq(masses.shape[-1], step)
-    return np.fft.irfft(np.fft.rfft(masses) * np.conj(characteristic(t)), masses.shape[-1])
+    factor = np.exp(-((blur * t) ** 2) / 2) * (1 if characteristic is None else np.conj(characteristic(t)))
+    return np.fft.irfft(np.fft.rfft(masses) * factor, masses.shape[-1])
 
 
 class Quadrature:
@@ -56,22 +59,25 @@ class Quadrature:
 
     On each axis, 1{X ≤ x} = ½ − (1/2π) ∫ exp(it(X − x)) / (it) dt. Nothing is periodic, so no tail wraps round; the
     rule is exact while |X − x| stays within `span`. The last axis holds only t ≥ 0, as φ(−t) is the conjugate of φ(t).
+    A `rough` rule has evenly spaced frequencies, half as many, and lets the kernel's far tails wrap round.
     """
 
-    def __init__(self, reach: Array, span: Array) -> None:
+    def __init__(self, reach: Array, span: Array, *, rough: bool = False) -> None:
         self.frequencies: list[Array] = []
         self._weights: list[Array] = []
-        for j, count in enumerate(self.counts(reach, span)):
-            nodes, weights = _rule(count)
+        for j, count in enumerate(self.counts(reach, span, rough=rough)):
+            nodes, weights = ((np.arange(count) + 0.5) / count, np.full(count, 1 / count)) if rough else _rule(count)
             t, weights = reach[j] * nodes, 1j * weights / (2 * math.pi * nodes)
             last = j == len(reach) - 1
             self.frequencies.append(np.concatenate([[0.0], t] if last else [[0.0], t, -t]))
             self._weights.append(np.concatenate([[0.5], 2 * weights] if last else [[0.5], weights, -weights]))
 
     @staticmethod
-    def counts(reach: Array, span: Array) -> list[int]:
+    def counts(reach: Array, span: Array, *, rough: bool = False) -> list[int]:
         """The number of positive frequencies on each axis. The margin resolves the kernel's own shape."""
         margin = (24, 20, 10, 6)[len(reach) - 1]
+        if rough:
+            return [math.ceil(r * s / (2 * math.pi)) + margin // 6 for r, s in zip(reach, span)]
         return [4 * math.ceil((0.3 * r * s + margin) / 4) for r, s in zip(reach, span)]
 
     def matrix(self, j: int, x: Array) -> Array:

@@ -96,19 +96,27 @@ def finest(sample: Sample) -> Array:
     return np.array([axis.step / 2.2 for axis in sample.axes])
 
 
+def smallest_tried(sample: Sample) -> Array:
+    """The floor of the search: set by the bins, by the number of frequencies, and by the comb of rounded data."""
+    by_frequencies = _periods(sample) / (2 * math.pi * _FREQUENCIES[sample.dimension - 1])
+    return np.asarray(np.max([finest(sample), by_frequencies, np.array(sample.steps) / 4.5], axis=0))
+
+
+def _periods(sample: Sample) -> Array:
+    return np.array([axis.high - axis.low + _PADDING for axis in sample.axes])
+
+
 def select(sample: Sample, kernels: Sequence[Kernel], target: str, constant: float | str) -> Selection:
     """Compare all pairs of candidates, and look further down while the choice is near the smallest."""
     index = sample.dimension - 1
-    periods = np.array([axis.high - axis.low + _PADDING for axis in sample.axes])
     # A kernel whose transform falls early smooths more at the same h, so its candidates start lower.
     u = np.linspace(0, 1, 65)
     widths = np.array([min(1.0, 1.6 * float(np.mean(np.clip(kernel.transform(u), 0, 1)))) for kernel in kernels])
-    limit = np.maximum(finest(sample), periods / (2 * math.pi * _FREQUENCIES[index]))
-    floor = np.maximum(limit, np.array(sample.steps) / 4.5)  # Below this, rounded data would show as a comb.
+    floor = smallest_tried(sample)
     smallest = np.maximum(_SMALLEST[index] * widths, floor)
     refuse_zeros(sample, 1 / smallest)
     while True:
-        lattice = _Lattice(sample, periods, smallest, target)
+        lattice = _Lattice(sample, smallest, target)
         sound = lattice.sound()
         if isinstance(constant, str):
             selection = _by_the_paper(lattice, kernels, np.maximum(smallest, sound))
@@ -127,8 +135,7 @@ def select(sample: Sample, kernels: Sequence[Kernel], target: str, constant: flo
 
 def spread(sample: Sample, kernels: Sequence[Kernel], bandwidths: Array) -> Array:
     """V, in the norm for the CDF, at each row of `bandwidths`."""
-    periods = np.array([axis.high - axis.low + _PADDING for axis in sample.axes])
-    lattice = _Lattice(sample, periods, bandwidths.min(axis=0), "cdf")
+    lattice = _Lattice(sample, bandwidths.min(axis=0), "cdf")
     tapers = [lattice.tapers(kernels, h[:, None]) for h in bandwidths]
     return np.sqrt([contract(lattice.variance, [taper**2 for taper in each]).item() for each in tapers])
 
@@ -136,8 +143,8 @@ def spread(sample: Sample, kernels: Sequence[Kernel], bandwidths: Array) -> Arra
 class _Lattice:
     """The terms of B² and V² at the frequencies 2πk/period, folded onto k ≥ 0 since every kernel is even."""
 
-    def __init__(self, sample: Sample, periods: Array, smallest: Array, target: str) -> None:
-        self.sample = sample
+    def __init__(self, sample: Sample, smallest: Array, target: str) -> None:
+        self.sample, periods = sample, _periods(sample)
         self.t = [np.arange(int(p / (2 * math.pi * h)) + 2) * (2 * math.pi / p) for p, h in zip(periods, smallest)]
         self.spectrum = Spectrum(sample, [np.concatenate([t, -t]) for t in self.t[:-1]] + self.t[-1:])
         weights = []

@@ -46,13 +46,18 @@ class Smoother:
             np.multiply, (kernel.transform(project(row, t)) for kernel, row in zip(self.kernels, self.matrix))
         )
 
-    def quadrature(self, sample: Sample, lows: Sequence[float], highs: Sequence[float]) -> Quadrature:
+    def spectrum(self, sample: Sample, quadrature: Quadrature) -> Array:
+        return np.asarray(self.taper(quadrature.frequencies) * Spectrum(sample, quadrature.frequencies).values)
+
+    def quadrature(
+        self, sample: Sample, lows: Sequence[float], highs: Sequence[float], *, rough: bool = False
+    ) -> Quadrature:
         """A rule that is exact for points between `lows` and `highs`."""
         span = np.array([max(high - axis.low, axis.high - low) for axis, low, high in zip(sample.axes, lows, highs)])
-        counts = Quadrature.counts(self.reach, span)
-        size = 48.0 * (len(sample.noises) + 2) * math.prod(2 * count for count in counts)
+        counts = Quadrature.counts(self.reach, span, rough=rough)
+        size = 24.0 * (len(sample.noises) + 2) * math.prod(2 * count for count in counts)
         require_memory(size, "This bandwidth", "Give a larger one, or fit fewer columns at a time.")
-        return Quadrature(self.reach, span)
+        return Quadrature(self.reach, span, rough=rough)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,14 +122,13 @@ class KernelEstimate(Estimate):
         points = np.where(points < lows - margin, -np.inf, np.where(points > highs + margin, np.inf, points))
         finite = np.where(np.isfinite(points), points, lows)
         quadrature = self.smoother.quadrature(sample, finite.min(axis=0, initial=0), finite.max(axis=0, initial=0))
-        frequencies = quadrature.frequencies
-        return quadrature.cdf(self.smoother.taper(frequencies) * Spectrum(sample, frequencies).values, points)
+        return quadrature.cdf(self.smoother.spectrum(sample, quadrature), points)
 
     def draws(self, count: int, rng: np.random.Generator) -> Draws:
         smoother, fine = self._undersmoothed(), self.sample
         sample = fine.rebinned(
             [
-                Axis(axis.low, axis.high, min(axis.size, math.ceil((axis.high - axis.low) * reach) + 8))
+                Axis(axis.low, axis.high, min(axis.size, math.ceil(0.7 * (axis.high - axis.low) * reach) + 4))
                 for axis, reach in zip(fine.axes, smoother.reach)
             ]
         )
@@ -133,14 +137,16 @@ class KernelEstimate(Estimate):
             np.interp(np.linspace(0, len(x) - 1, min(len(x), most)), np.arange(len(x)), x)
             for x in self.distribution.knots
         )
-        quadrature = smoother.quadrature(sample, [x[0] for x in knots], [x[-1] for x in knots])
+        lows, highs = [x[0] for x in knots], [x[-1] for x in knots]
+        exact = smoother.quadrature(fine, lows, highs, rough=fine.dimension > 3)
+        centre = difference(exact.running_sums(smoother.spectrum(fine, exact), knots))
+        quadrature = smoother.quadrature(sample, lows, highs, rough=True)
         frequencies = quadrature.frequencies
         spectrum, taper = Spectrum(sample, frequencies), smoother.taper(frequencies)
 
         def masses(values: Array) -> Array:
             return difference(quadrature.running_sums(taper * values, knots), sample.dimension)
 
-        centre = masses(Spectrum(fine, frequencies).values)
         batch = max(1, 2**21 // max(sample.masses.size, spectrum.gains.size))
         sizes = np.diff([*range(0, count, batch), count])
         changes = np.concatenate([masses(spectrum.responses(sample.fluctuations(size, rng))) for size in sizes])
@@ -156,7 +162,7 @@ class KernelEstimate(Estimate):
         """A smoother with less bias, bought with a bounded growth of the variance."""
         least, growth = _UNDERSMOOTHING
         h = 1 / self.smoother.reach
-        floor = np.maximum(rule.finest(self.sample), np.array(self.sample.steps) / 4.5)
+        floor = rule.smallest_tried(self.sample) * (1, 1, 1.5, 1.5)[len(h) - 1]
         factors = np.geomspace(1, min(max(least, float((floor / h).max())), 1), 13)
         spread = rule.spread(self.sample, self.smoother.kernels, np.outer(factors, h))
         return Smoother(self.smoother.kernels, self.smoother.matrix * factors[spread <= growth * spread[0]].min())

@@ -78,6 +78,9 @@ def binned(
     centre, scale = np.array([(window.centre, window.scale) for window in windows]).T
     total = float(masses.sum())
     masses = np.maximum(masses, 0) / total
+    # A layer whose rows are all far outliers keeps a trace of mass, so that none is empty.
+    layers = masses.reshape(len(noises), -1)
+    layers[~layers.any(axis=1), layers.shape[1] // 2] = 1e-15
     squares = masses / total if np.ndim(squares) == 0 else np.maximum(squares, 0) / total**2
     steps, rounded = zip(*(window.rounding(census.readings) for window in windows))
     sample = Sample(

@@ -46,15 +46,22 @@ def entangled(sample: Sample) -> bool:
     return False
 
 
+def narrowness(sample: Sample, j: int) -> tuple[float, float]:
+    """The share of rows in layers that are narrower than their own noise, and the layers' share of the variance."""
+    nodes, shares = sample.axes[j].nodes, sample.shares
+    masses = sample.margin(j) / shares[:, None]
+    means = masses @ nodes
+    within, between = masses @ nodes**2 - means**2, shares @ (means - shares @ means) ** 2
+    slack = 2 * np.sqrt(5 / (sample.n * shares))  # Two standard errors of a log variance.
+    narrow = within < np.array([noise.cov[j, j] for noise in sample.noises]) * np.exp(-slack)
+    return float(shares @ narrow), float(between / (between + shares @ within))
+
+
 def bars_follow_readings(sample: Sample) -> bool:
-    """Whether many rows are in layers that are narrower than their own noise, as with bars of "15% of the reading"."""
-    narrow = np.zeros(len(sample.shares), dtype=bool)
-    slack = 2 * np.sqrt(5 / (sample.n * sample.shares))  # Two standard errors of a log variance.
-    for j, axis in enumerate(sample.axes):
-        masses = sample.margin(j) / sample.shares[:, None]
-        variances = masses @ axis.nodes**2 - (masses @ axis.nodes) ** 2
-        narrow |= variances < np.array([noise.cov[j, j] for noise in sample.noises]) * np.exp(-slack)
-    return bool(sample.shares @ narrow > 0.1)
+    """Whether the bars cut the readings into slices narrower than their noise, as "15% of the reading" does."""
+    return any(
+        narrow > 0.1 and sliced > 0.2 for narrow, sliced in (narrowness(sample, j) for j in range(sample.dimension))
+    )
 
 
 def relabelled(sample: Sample) -> Sample:

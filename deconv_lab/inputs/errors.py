@@ -58,7 +58,7 @@ class Stated:
     def measured(self, transforms: Sequence[BoxCox | None], block: Block) -> Block:
         """Give each row its side "noise": the columns' variances, then their leans, then any covariances.
 
-        Its readings, which are on the working scale, lose their own error's mean. `transforms` carry bars that were
+        Its readings, which are on the working scale, lose their own error's mean ("read" keeps them). `transforms` carry bars that were
         given in the user's units over to that scale.
         """
         values, variances, leans, stretches = list(block.values), [], [], []
@@ -71,13 +71,16 @@ class Stated:
                 level = np.maximum(transform.inverse(values[j]) + transform.shift, 1e-100)
                 relative = np.log1p(np.minimum(sd / level, 1e100) ** 2)
                 stretch = np.sqrt(relative) * level**transform.power / np.maximum(sd, 1e-300)
-                mean = mean * stretch - (1 - transform.power) * relative * level**transform.power / 2
+                # That expansion fails for bars as large as the reading, so its shift is bounded.
+                unit = level**transform.power
+                mean = np.clip(mean * stretch - (1 - transform.power) * relative * unit / 2, -unit / 2, unit / 2)
             values[j] = values[j] - mean
             variances.append((sd * stretch) ** 2)
             leans.append(lean)
             stretches.append(stretch)
         covariances = [block.sides[f"cov {i} {j}"] * stretches[i] * stretches[j] for i, j in self._pairs]
-        return replace(block, values=values).with_sides(noise=np.array(variances + leans + covariances))
+        noise = np.array(variances + leans + covariances)
+        return replace(block, values=values).with_sides(noise=noise, read=np.array(block.values))
 
     def describer(self, scale: Array) -> Describer:
         """For rows that have been `measured`."""

@@ -9,6 +9,8 @@ from deconv_lab._types import Array
 from deconv_lab.inputs.rows import Block
 from deconv_lab.noise.base import positive
 
+_TABLE = 4096  # More points than this are averaged over the errors by way of a table.
+
 
 @dataclass(frozen=True)
 class BoxCox:
@@ -79,7 +81,10 @@ class Scale:
         errors, weights = self.errors
         if self.transform.power == 0:
             return self.transform.inverse(working + np.log(weights @ np.exp(errors)))
-        return self.transform.inverse(working[..., None] + errors) @ weights
+        if z.size <= _TABLE:
+            return self.transform.inverse(working[..., None] + errors) @ weights
+        nodes = np.sinh(np.linspace(*np.arcsinh([np.nanmin(z), np.nanmax(z)]), _TABLE))
+        return np.interp(z, nodes, self.to_user(nodes))
 
     def to_standard(self, x: Array) -> Array:
         working = x if self.transform is None else self.transform.forward(x)

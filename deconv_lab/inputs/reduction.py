@@ -1,6 +1,7 @@
 """From clean rows to a `Sample`: the recipes for a shared law, for error bars and for replicates."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ from deconv_lab._types import Array
 from deconv_lab.core.fourier import transform
 from deconv_lab.core.outliers import Outliers
 from deconv_lab.core.sample import Sample
+from deconv_lab.inputs import vague
 from deconv_lab.inputs.binning import binned
 from deconv_lab.inputs.cleaning import Census
 from deconv_lab.inputs.dependence import bars_follow_readings, entangled, relabelled
@@ -23,9 +25,6 @@ from deconv_lab.inputs.rows import Block, Rows, Sums
 from deconv_lab.inputs.window import Constant, Window, find_window
 from deconv_lab.noise.algebra import centred, marginal, side_by_side
 from deconv_lab.noise.laws import NoNoise
-
-VAGUE = "with an error bar too large to tell anything"
-_TOO_WIDE = 4.0  # An error bar of more than this many sd of the data makes its row vague.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +75,8 @@ class Reduction:
     outliers: Outliers
     frame: Frame
     census: Census
-    zeros: Array  # The share of each quantity's readings that are exactly 0.
     rows: Rows | None  # On the working scale, with their layers. None in a fit that was pickled without them.
+    zeros: tuple[float, ...] = ()  # The share of each quantity's readings that are exactly 0.
     plain: "Reduction | None" = None  # The readings as the user sees them, where `sample` holds adjusted ones.
     shifts: tuple[Shift, ...] = ()
     lesson: Lesson | None = None
@@ -105,6 +104,12 @@ def reduce(rows: Rows, plan: Plan) -> Reduction:
         each = tuple(transform for transform in plan.transforms for _ in range(plan.occasions))
         working = rows.map(partial(transformed, plan.labels, each))
     if plan.stated is None:
+        for j in np.flatnonzero(zeros > 0.5 * present):
+            raise ValueError(
+                f"{(zeros / present)[j]:.0%} of the readings of {plan.names[j]!r} are exactly 0, so they are not a true "
+                "value plus noise, and no fit would be right. To fit the amount on the occasions that had any, make the "
+                "zeros NaN."
+            )
         reduction = _with_replicates(working, plan, census)
         plain = rows.map(partial(row_means, plan.occasions, None))
     elif plan.stated.per_row or plan.original:
@@ -116,14 +121,17 @@ def reduce(rows: Rows, plan: Plan) -> Reduction:
         exact = Stated((Column(NoNoise()),) * len(plan.names))
         untouched = replace(plan, transforms=(None,) * len(plan.names), strata=None)
         reduction = replace(reduction, plain=replace(_with_law(plain, untouched, exact, census), rows=None))
-    return replace(reduction, zeros=zeros / present)
+    return replace(reduction, zeros=tuple(zeros / present))
 
 
 def _with_law(rows: Rows, plan: Plan, stated: Stated, census: Census) -> Reduction:
     windows, law = _windows(rows, plan), stated.law
     frame = _frame(windows, plan, law.mean)
     sample, outliers = binned(rows, windows, [centred(law, 1 / frame.scale)], census, plan.strata, own=True)
-    return Reduction(plan.names, sample, outliers, frame, census, np.zeros(len(windows)), rows)
+    if outliers.count and vague.thrown_by_noise(sample, outliers):
+        census = replace(census, left_out=census.left_out + Counter({"thrown far out by the noise": outliers.count}))
+        outliers = Outliers(outliers.points[:0], outliers.masses[:0], 0)
+    return Reduction(plan.names, sample, outliers, frame, census, rows)
 
 
 def _with_replicates(rows: Rows, plan: Plan, census: Census) -> Reduction:
@@ -147,83 +155,30 @@ def _with_replicates(rows: Rows, plan: Plan, census: Census) -> Reduction:
     )
     # The learned noise holds any rounding of the readings.
     sample = replace(sample, entangled=entangled(sample), rounded=(False,) * len(windows))
-    zeros = np.zeros(len(windows))
-    return Reduction(plan.names, sample, outliers, Frame(tuple(columns)), census, zeros, means, None, shifts, lesson)
+    return Reduction(plan.names, sample, outliers, Frame(tuple(columns)), census, means, shifts=shifts, lesson=lesson)
 
 
 def _with_bars(rows: Rows, plan: Plan, stated: Stated, census: Census) -> Reduction:
     d = len(plan.names)
     rows = rows.map(partial(stated.measured, plan.transforms if plan.original else (None,) * d))
-    # Vague rows would set the scale, and the scale says which rows are vague, so the two are settled in turn.
-    windows, sharp, count = _windows(rows, plan), rows, census
-    for _ in range(12):
-        marked = rows.map(partial(_mark_vague, windows))
-        vague, wide, lean, lean_squares = marked.sum(partial(_vague_sums, windows))
-        for j in np.flatnonzero(wide > 0.5 * census.weight):
-            if sharp is rows:
-                raise _too_noisy(
-                    plan.names[j], f"over {_TOO_WIDE * windows[j].scale:.3g} in most rows", windows[j].scale
-                )
-        if not vague:
-            break
-        sharp, before = marked.map(_without_vague), np.array([window.scale for window in windows])
-        count = Census.of(sharp)
-        count.require_enough()
-        windows = _windows(sharp, plan)
-        if all(window.scale > 0.9 * scale for window, scale in zip(windows, before)):
-            break
-    frame = _frame(windows, plan, np.zeros(d))
-    assign, laws = layered(sharp, stated.describer(frame.scale), d)
-    sample, outliers = binned(sharp.map(assign), windows, laws, count, plan.strata, own=True)
-    # Vague readings scatter evenly round the bulk, unless the bars are large because the values are.
-    tangled = entangled(sample) or bool((lean**2 > 16 * lean_squares + 1e-300).any())
-    final = sharp.map(assign)
-    if tangled and vague:  # Leaving those rows out would cut off a tail. They stay at their readings.
-        final, count = marked.map(assign).map(partial(_vague_as_exact, len(laws))), census
-        exact = side_by_side([NoNoise()] * d)
-        sample, outliers = binned(final, windows, [*laws, exact], census, plan.strata, own=False)
-    sample = _occupied(replace(sample, entangled=tangled))
+    windows = _windows(rows, plan)
+    for j in np.flatnonzero(rows.sum(partial(vague.too_wide, windows)) > 0.5 * census.weight):
+        scale = windows[j].scale
+        raise _too_noisy(plan.names[j], f"over {vague.TOO_WIDE * scale:.3g} in most rows", scale)
+    sort = vague.Sorted.of(rows, windows, partial(_windows, plan=plan))
+    frame, count = _frame(sort.windows, plan, np.zeros(d)), Census.of(sort.sharp)
+    count.require_enough()
+    assign, laws = layered(sort.sharp, stated.describer(frame.scale), d)
+    final = sort.sharp.map(assign)
+    sample, outliers = binned(final, sort.windows, laws, count, plan.strata, own=True)
+    tangled = sort.lopsided or entangled(sample)
+    if tangled and sort.count:  # Leaving the vague rows out would cut off a tail.
+        final, count, exact = sort.as_read(assign, len(laws)), census, side_by_side([NoNoise()] * d)
+        sample, outliers = binned(final, sort.windows, [*laws, exact], census, plan.strata, own=False)
+    sample = replace(sample, entangled=tangled)
     if tangled and bars_follow_readings(sample):
         sample = relabelled(sample)
-    return Reduction(plan.names, sample, outliers, frame, count, np.zeros(d), final)
-
-
-def _occupied(sample: Sample) -> Sample:
-    """The sample with a trace of mass in any layer whose rows are all far outliers, so that none is empty."""
-    masses = sample.masses
-    masses.reshape(len(masses), -1)[sample.shares == 0, masses[0].size // 2] = 1e-15
-    return replace(sample, masses=masses)
-
-
-def _scores(windows: Sequence[Window], block: Block) -> tuple[Array, Array]:
-    """Each error bar in sd of the data, and each reading's distance from the centre in its own bars."""
-    centre, scale = np.array([(window.centre, window.scale) for window in windows]).T[:, :, None]
-    bars = np.sqrt(block.sides["noise"][: len(windows)])
-    return bars / scale, (np.array(block.values) - centre) / np.maximum(bars, 1e-9 * scale)
-
-
-def _mark_vague(windows: Sequence[Window], block: Block) -> Block:
-    """A row is vague if a bar dwarfs the data, or if noise alone could have carried it out of the bulk."""
-    bars, scores = _scores(windows, block)
-    outside = np.array([(x < w.axis.low) | (x > w.axis.high) for x, w in zip(block.values, windows)])
-    vague = ((bars > _TOO_WIDE) & (np.abs(scores) < 12)) | (outside & (np.abs(scores) < 5))
-    return block.with_sides(vague=vague.any(axis=0))
-
-
-def _vague_sums(windows: Sequence[Window], block: Block) -> Sums:
-    block = block.without(~block.sides["vague"])
-    bars, scores = _scores(windows, block)
-    lean = scores * (bars > _TOO_WIDE) * (np.abs(scores) > 0.5) * (np.abs(scores) < 12)
-    squares = block.sides.get("squares", block.masses)
-    return Sums((len(block), (bars > _TOO_WIDE) @ block.masses, lean @ block.masses, lean**2 @ squares))
-
-
-def _without_vague(block: Block) -> Block:
-    return block.without(block.sides["vague"], VAGUE)
-
-
-def _vague_as_exact(layer: int, block: Block) -> Block:
-    return block.with_sides(layers=np.where(block.sides["vague"], layer, block.sides["layers"]))
+    return Reduction(plan.names, sample, outliers, frame, count, final)
 
 
 def _columns(columns: slice, block: Block) -> Block:
@@ -231,14 +186,12 @@ def _columns(columns: slice, block: Block) -> Block:
 
 
 def _zeros(occasions: int, block: Block) -> Sums:
-    def total(marks: Array) -> float:
-        return float(np.count_nonzero(marks) if block.weights is None else marks @ block.weights)
-
-    zeros = [total(x == 0) for x in block.values]
-    present = [
-        total(~np.isnan(x)) if occasions > 1 else len(x) if block.weights is None else block.weights.sum()
-        for x in block.values
-    ]
+    """By quantity: the weight of the readings that are exactly 0, and that of all its readings."""
+    weights = block.weights
+    zeros = [np.count_nonzero(x == 0) if weights is None else (x == 0) @ weights for x in block.values]
+    if occasions == 1:
+        return Sums((np.array(zeros), len(block) if weights is None else weights.sum()))
+    present = [~np.isnan(x) @ block.masses for x in block.values]
     return Sums(np.reshape(counts, (-1, occasions)).sum(axis=1) for counts in (zeros, present))
 
 

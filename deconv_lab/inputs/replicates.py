@@ -160,9 +160,7 @@ class Lesson:
     def errors(self, j: int) -> tuple[Array, Array]:
         """One reading's error as values and weights, out to the largest gap that was seen."""
         law, step = marginal(self.single, j), self.largest[j] / 256
-        weights = convolve(
-            np.eye(1, 2048, 1024)[0], step, lambda t: law.characteristic(t) * np.exp(-2 * (step * t) ** 2)
-        )
+        weights = convolve(np.eye(1, 2048, 1024)[0], step, law.characteristic, blur=2 * step)
         values, weights = step * np.arange(-256, 257), np.maximum(weights[768:1281], 0)
         return values - values @ weights / weights.sum(), weights / weights.sum()
 

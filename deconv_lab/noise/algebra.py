@@ -47,7 +47,9 @@ class Linear(Composite):
 
     def characteristic(self, *t: Array) -> Array:
         value = self.parts[0].characteristic(*(project(column, t) for column in self.matrix.T))
-        return value * np.exp(1j * project(self.shift, t)) if self.shift.any() else value
+        if self.shift.any():
+            value = value * np.exp(1j * project(self.shift, t))
+        return value if self.matrix.any(axis=1).all() else np.broadcast_to(value, np.broadcast(*t).shape)
 
     @property
     def mean(self) -> Array:

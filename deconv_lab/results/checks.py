@@ -1,7 +1,7 @@
 """Is the model believable? Findings in plain words, which give no single reading away."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,46 +11,53 @@ from deconv_lab.core.distribution import Distribution
 from deconv_lab.core.fourier import convolve
 from deconv_lab.core.grid import Axis, rebin
 from deconv_lab.core.outliers import Outliers
+from deconv_lab.inputs.dependence import narrowness
 from deconv_lab.noise.algebra import marginal
-from deconv_lab.results.piece import Piece
+from deconv_lab.results.piece import Piece, readings
 from deconv_lab.results.wording import percent
 
 _NODES = 2048
 _KOLMOGOROV = 1.63  # √n times the largest error of an ECDF stays under this 99% of the time.
 _SLACK = 0.01  # A gap that smoothing alone may leave.
-_PILE = 0.02  # A share of exact zeros that is worth a word.
+_PILE = 0.005  # A share of exact zeros that is worth a word.
 
 
 @dataclass(frozen=True, eq=False)
 class Checks:
-    """Each field but `findings` has an entry for each column.
+    """Each field before `findings` has an entry for each column.
 
     noise_share : the noise's share of the variance of the readings, on the working scale
     readings : the readings that were fitted (with replicates, the rows' means after the shift between occasions)
     renoised : the fit with the noise put back, which should match `readings`
     gap : the largest difference between those two CDFs
+    tolerance : the largest gap that chance and smoothing account for
+    findings : all this in words; `concerns` are those that speak against the fit
     """
 
     noise_share: Array
     readings: tuple[Distribution, ...]
     renoised: tuple[Distribution, ...]
     gap: Array
+    tolerance: Array
     findings: tuple[str, ...]
+    concerns: tuple[str, ...]
 
     @classmethod
     def of(cls, columns: Sequence[tuple[Piece, int]]) -> "Checks":
         checked = [_Column(piece, j) for piece, j in columns]
         findings = [
-            f"{column.name}: {finding[0].lower()}{finding[1:]}" if len(checked) > 1 else finding
+            (f"{column.name}: {text[0].lower()}{text[1:]}" if len(checked) > 1 else text, against)
             for column in checked
-            for finding in column.findings()
+            for text, against in column.findings()
         ]
         return cls(
             np.array([column.noise_share for column in checked]),
             tuple(column.in_user_units(column.seen) for column in checked),
             tuple(column.in_user_units(column.renoised) for column in checked),
             np.array([column.gap for column in checked]),
-            tuple(findings),
+            np.array([column.tolerance for column in checked]),
+            tuple(text for text, _ in findings),
+            tuple(text for text, against in findings if against),
         )
 
 
@@ -72,16 +79,17 @@ class _Column:
         fitted = np.diff(piece.estimate.distribution.marginal([j]).cdf(edges))
         shares = sample.shares[:, None]
         if sample.entangled:  # Each value gets the errors of the rows that lie near it.
-            near = np.maximum(self._blurred(layers, 0.1), 0) + 1e-9 * shares
+            near = np.maximum(convolve(layers, axis.step, blur=0.1), 0) + 1e-9 * shares
             shares = near / near.sum(axis=0)
-        renoised = sum(convolve(part, axis.step, law.characteristic) for part, law in zip(shares * fitted, laws))
-        self.seen, self.renoised = layers.sum(axis=0), np.maximum(self._blurred(np.asarray(renoised), axis.step), 0)
+        renoised = sum(
+            convolve(part, axis.step, law.characteristic, axis.step) for part, law in zip(shares * fitted, laws)
+        )
+        self.seen, self.renoised = layers.sum(axis=0), np.maximum(renoised, 0)
         # Rounded readings make a staircase, which no smooth curve matches, so both are blurred over a step.
         blur = max(0.6 * sample.steps[j], own.step)
-        self.gap = float(np.abs(np.cumsum(self._blurred(self.seen - self.renoised / self.renoised.sum(), blur))).max())
-
-    def _blurred(self, masses: Array, sd: float) -> Array:
-        return convolve(masses, self.axis.step, lambda t: np.exp(-((sd * t) ** 2) / 2))
+        self.gap = float(
+            np.abs(np.cumsum(convolve(self.seen - self.renoised / self.renoised.sum(), axis.step, blur=blur))).max()
+        )
 
     def in_user_units(self, masses: Array) -> Distribution:
         scale, far = self.piece.reduction.frame.columns[self.j], self.piece.reduction.outliers
@@ -92,51 +100,64 @@ class _Column:
             table = Distribution((self.axis.nodes[kept],), masses[kept] / masses[kept].sum())
         return Outliers(far.points[:, [self.j]], far.masses, far.count).attached(table).mapped([scale.reading])
 
-    def findings(self) -> list[str]:
-        reduction, j = self.piece.reduction, self.j
-        found = [f"Noise makes up {percent(self.noise_share)} of the variance of the readings."]
-        if self.noise_share > 0.8:
-            found[0] += " With so little signal left, the shape of the fit is uncertain: look at its intervals."
-        if self.gap <= _KOLMOGOROV / math.sqrt(self.sample.n) + _SLACK:
-            verdict = "so they do not speak against the noise"
+    @property
+    def tolerance(self) -> float:
+        return _KOLMOGOROV / math.sqrt(self.sample.n) + _SLACK
+
+    def findings(self) -> Iterator[tuple[str, bool]]:
+        """Each finding, and whether it speaks against the fit."""
+        share = f"Noise makes up {percent(self.noise_share)} of the variance of the readings."
+        faint = self.noise_share > 0.8
+        yield share + faint * " With so little signal left, the shape of the fit is uncertain.", faint
+        match = f"With the noise put back, the fit is within {100 * self.gap:.1f} points of the readings"
+        if self.gap <= self.tolerance:
+            yield f"{match}, so they do not speak against the noise.", False
         else:
-            verdict = "more than chance allows. The noise may be too large or of another shape, or the fit too smooth"
-        found.append(
-            f"With the noise put back, the fit is within {100 * self.gap:.1f} points of the readings, {verdict}."
-        )
-        transformed = reduction.frame.columns[j].transform is not None
-        growth = 1.0 if reduction.lesson is None else reduction.lesson.growth[j]
-        if growth > 1.25 and not transformed:
-            found.append(
-                f"Errors grow with the value: repeated readings differ {growth:.1f} times as much in the top third as in "
-                'the bottom. Skewed noise does that, and is allowed for; if it is the level that does, use transform="log".'
+            cause = "The noise may be too large or of another shape, or the fit too smooth."
+            yield f"{match}, more than chance allows. {cause}", True
+        yield from self._growth()
+        if self.piece.reduction.lesson is None and len(self.sds) > 1:
+            narrow, _ = narrowness(self.sample, self.j)
+            if narrow > 0.1:
+                yield (
+                    f"{percent(narrow)} of the rows scatter less than their own error bars allow. If those bars are "
+                    "overstated, the fit is too narrow.",
+                    True,
+                )
+        if self._zeros_stand_out():
+            yield (
+                f"{percent(self.piece.reduction.zeros[self.j])} of the readings are exactly 0. Added noise makes no "
+                "such pile: if they stand for missing readings, make them NaN; if not, do not rely on the fit near 0.",
+                True,
             )
+
+    def _growth(self) -> Iterator[tuple[str, bool]]:
+        reduction, shares = self.piece.reduction, self.sample.shares
+        growth = 1.0 if reduction.lesson is None else reduction.lesson.growth[self.j]
+        differ = f"readings differ {growth:.1f} times as much in the top third of rows as in the bottom"
+        if growth > 1.25 and reduction.frame.columns[self.j].transform is None:
+            cure = 'Skewed noise does that, and is allowed for; if it is the level that does, use transform="log".'
+            yield f"Errors grow with the value: repeated {differ}. {cure}", False
         elif not 0.7 < growth < 1.4:
-            found.append(
-                f"Repeated readings differ {growth:.1f} times as much in the top third as in the bottom, which was read "
-                "as skewed noise. Another power in transform=BoxCox(power) may even that out."
+            cure = (
+                "A transform=BoxCox(power) with a " + ("lower" if growth > 1 else "higher") + " power evens that out."
             )
+            yield f"Repeated {differ}, which was read as skewed noise. {cure}", False
         if self.sample.entangled:
-            shares = self.sample.shares
             trend = shares @ ((self.means - shares @ self.means) * self.sds)
             how = "grow with" if trend > 0.02 * shares @ self.sds else "depend on"
-            found.append(
-                f"Errors {how} the value, so rows were corrected in classes of like error size, and then mixed."
+            yield (
+                f"Errors {how} the value, so rows were corrected in classes of like error size, and then mixed.",
+                False,
             )
-        if (
-            reduction.zeros[j] > _PILE
-            and reduction.zeros[j] * reduction.census.readings > 5
-            and self._zeros_stand_out()
-        ):
-            found.append(
-                f"{percent(reduction.zeros[j])} of the readings are exactly 0. Added noise makes no such pile: if the zeros "
-                "stand for missing readings, make them NaN; if they are real, do not rely on the fit near 0."
-            )
-        return found
 
     def _zeros_stand_out(self) -> bool:
-        """Whether there are more zeros than rounding would give any one value."""
-        reduction = self.piece.reduction
-        plain = reduction.plain or reduction
-        step = plain.sample.steps[self.j] if plain.sample.rounded[self.j] else 0
-        return bool(reduction.zeros[self.j] > 0.6 * step)
+        """Whether there are far more zeros than rounding would give a value in their neighbourhood."""
+        reduction, j = self.piece.reduction, self.j
+        zeros, plain = reduction.zeros[j], reduction.plain or reduction
+        if zeros < _PILE or zeros * reduction.census.readings <= 5:
+            return False
+        step = plain.sample.steps[j] * plain.frame.scale[j]
+        inner, outer = step / 2, step / 2 + max(2 * step, 0.2 * plain.frame.scale[j])
+        cdf = readings(plain, [j]).cdf([-outer, -inner, inner, outer])
+        return bool(zeros > 3 * step * max(cdf[1] - cdf[0], cdf[3] - cdf[2]) / (outer - inner))

@@ -133,6 +133,13 @@ class Fit(Shares):
         chosen = tuple(self._columns[j] for j in places)
         return self if chosen == self._columns else Fit(self._job, chosen, self._whole and self._whole.marginal(places))
 
+    @cached_property
+    def full(self) -> "Fit":
+        """The fit of all the columns, of which this may be a marginal."""
+        if self._columns == tuple(range(len(self._job.names))):
+            return self
+        return Fit(self._job, None, self._whole and self._whole.full)
+
     def place(self, column: int | str) -> int:
         """The position of a column, from its name or position."""
         if isinstance(column, str) and column in self.names:

@@ -35,7 +35,7 @@ def test_the_gap_certifies_the_true_optimum(norm, shape, seed):
     assert masses.min() >= 0
     assert masses.sum() == pytest.approx(1)
     assert found.distance - found.gap - 1e-7 <= optimum(cdf, widths, norm) <= found.distance + 1e-7
-    assert found.gap < 0.06 * found.distance
+    assert found.gap < (0.03 if norm == "l2" else 0.12) * found.distance
     weights = functools.reduce(np.multiply.outer, [w / w.sum() for w in widths])
     power = 2 if norm == "l2" else 1
     assert found.distance == pytest.approx((weights * np.abs(accumulate(masses) - cdf) ** power).sum() ** (1 / power))

@@ -65,6 +65,14 @@ def test_the_grid_holds_the_raw_estimate_and_every_box_has_mass(d):
     assert 0 <= fit.projection.gap <= 0.5 / np.sqrt(3000)
 
 
+@pytest.mark.parametrize("d", [3, 4])
+def test_many_columns_have_intervals(d):
+    fit = dl.deconvolve(sample(2000, [dl.Laplace(sd=0.5)] * d), dl.Laplace(sd=0.5), bandwidth=0.5)
+    _, low, high = fit.prob_interval(None, np.zeros(d))
+    truth = (stats.norm.cdf(1.5) ** d + stats.norm.cdf(-1.5) ** d) / 2
+    assert low < truth < high < low + 0.07
+
+
 @pytest.mark.parametrize("d", [2, 3, 4])
 def test_joint_fits_beat_the_raw_data(d):
     y, points = sample(5000, [dl.Laplace(sd=0.9)] * d), np.random.default_rng(1).normal(0.5, 1.5, (200, d))

@@ -139,3 +139,30 @@ def test_a_sample_of_skewed_errors_with_a_mean_in_two_columns():
     data = pd.DataFrame(rng.standard_normal((15_000, 2)) + errors(15_000), columns=["a", "b"])
     fit = dl.deconvolve(data, dl.FromSample(pd.DataFrame(errors(8000), columns=["a", "b"])[["b", "a"]]))
     assert max(gap(fit.marginal(0)), gap(fit.marginal(1)), abs(fit.cdf([0, 0]) - 0.25)) < 0.02
+
+
+def test_bars_of_zero_among_others():
+    y, sd = barred(3000, low=0.5, high=0.5001)
+    y[::2], sd[::2] = np.random.default_rng(1).standard_normal(1500), 0
+    assert gap(dl.deconvolve(y, dl.Normal(sd=sd))) < 0.025
+
+
+def test_a_few_large_values_with_large_bars_stay_at_their_readings():
+    y, sd = barred(2000)
+    values = np.geomspace(1e3, 1e5, 9)
+    fit = dl.deconvolve(np.r_[y, values], dl.Normal(sd_minus=np.r_[sd, values / 9], sd_plus=np.r_[sd, values / 2]))
+    assert fit.mean() == pytest.approx(np.r_[y, values].mean(), rel=1e-3)
+
+
+def test_overstated_bars_are_reported():
+    y, sd = barred(4000, high=0.4)
+    y[:1000], sd[:1000] = 0.3 * y[:1000], 0.8
+    assert "scatter less than their own error bars" in " ".join(dl.deconvolve(y, dl.Normal(sd=sd)).checks.concerns)
+
+
+def test_readings_that_heavy_tailed_noise_threw_far_out_are_not_kept():
+    rng, law = np.random.default_rng(0), dl.StudentT(df=1, scale=0.3)
+    fit = dl.deconvolve(rng.standard_normal(20_000) + law.rvs(20_000, rng), law)
+    assert fit.far == 0
+    assert gap(fit) < 0.015
+    assert fit.std() == pytest.approx(1, abs=0.1)
