@@ -58,7 +58,8 @@ class Family:
     def auxiliaries(self) -> Iterator[tuple[Rungs, Rungs, Array]]:
         """Each distinct f̂_{h,η} of §2.1.2, after the rungs of h ∨ η and of h ∧ η, which are all that it depends on."""
         pairs = [np.tril_indices(count) for count in self.rungs]
-        products = [ladder.transforms[a] * ladder.transforms[b] for ladder, (a, b) in zip(self.ladders, pairs)]
+        halves = [each.transforms[:, : each.axis.period // 2 + 1].astype(self.source.dtype) for each in self.ladders]
+        products = [half[a] * half[b] for half, (a, b) in zip(halves, pairs)]
         wide, narrow = ([pair[side].tolist() for pair in pairs] for side in (0, 1))
         for index, values in self._convolutions(self.source, products):
             yield tuple(a[i] for a, i in zip(wide, index)), tuple(b[i] for b, i in zip(narrow, index)), values
