@@ -4,7 +4,6 @@ import inspect
 import re
 import textwrap
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
@@ -14,7 +13,7 @@ from IPython.display import display
 
 from deconv_lab.api import deconvolve
 from deconv_lab.notebook import bridge, completion
-from deconv_lab.notebook.parsing import BUILDERS, USAGE, parse_line, run_body
+from deconv_lab.notebook.parsing import BUILDERS, USAGE, Line, parse_line, run_body
 from deconv_lab.notebook.rewrite import rewrite
 from deconv_lab.results.fit import Fit
 
@@ -97,9 +96,11 @@ class DeconvMagic(Magics):
         asked = parse_line(line)
         arguments = run_body(cell, self.shell.user_ns)
         try:
-            fit = deconvolve(**arguments)
-        except (ValueError, TypeError) as error:
+            self._present(deconvolve(**arguments), asked)
+        except (ValueError, TypeError) as error:  # Groups and intervals are worked out, and refused, only when shown.
             raise UsageError(str(error)) from None
+
+    def _present(self, fit: Fit, asked: Line) -> None:
         self.shell.user_ns[asked.name] = fit
         result = Result(asked.name, fit, self._source, self._cell)
         typed = re.match(r"\s*%%deconv\b", self._source)  # And not called from other code, which has no such text.
@@ -114,9 +115,9 @@ class DeconvMagic(Magics):
             display(result.panel)
         if asked.report:
             try:
-                fit.to_html(Path(asked.report).expanduser())
+                fit.to_html(asked.report)
             except OSError as error:
-                reason = f"{asked.report} could not be written: {error.strerror or error}"
+                reason = f"{asked.report} could not be written: {error.strerror or error}".rstrip(".")
                 raise UsageError(f"{reason}. The result is in {asked.name}.") from None
             print(f"Report written to {asked.report}")
 

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 import jinja2
 import matplotlib
 from markupsafe import Markup
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from deconv_lab.charts import catalogue
 from deconv_lab.charts.marks import View
@@ -30,7 +31,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ASSETS = files("deconv_lab.report") / "assets"
-_SVG = {"svg.fonttype": "none", "svg.image_inline": True, "savefig.bbox": None}
+_SVG = {"svg.fonttype": "none", "svg.image_inline": True}
+_MAP_DPI = 72  # Maps are the only pixels in a figure, and most of its size.
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -106,9 +109,14 @@ def _title(fit: Fit) -> str:
 
 
 def _views(scene: PrivateScene) -> list[View]:
-    """Every view of the first column or pair."""
-    focus = catalogue.focus_on(scene.fit)
-    return [build(scene, focus) for build in catalogue.builders(scene.fit).values()]
+    """Every view of the first column or pair, and the density of the last pair in a joint fit of more."""
+    fit, builders = scene.fit, catalogue.builders(scene.fit)
+    focus = catalogue.focus_on(fit)
+    views = [build(scene, focus) for build in builders.values()]
+    if fit.dimension > 2 and not fit.parts:
+        last = catalogue.focus_on(fit, focus, columns=(-2, -1))
+        views.insert(list(builders).index("density") + 1, builders["density"](scene, last))
+    return views
 
 
 def _blocks(fit: Fit, text: "pd.DataFrame") -> "dict[str, pd.DataFrame]":
@@ -130,7 +138,9 @@ def _picture(view: View) -> str:
     file = io.StringIO()
     with matplotlib.rc_context(_SVG), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s)Glyph .* missing from")  # The reader's browser supplies the letters.
-        figures.draw(view).savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        figure = figures.draw(view)
+        figure.set_dpi(_MAP_DPI)
+        FigureCanvasSVG(figure).print_svg(file, metadata=_NO_METADATA)  # savefig would draw everything twice.
     return _address("image/svg+xml", _NOT_XML.sub("\ufffd", file.getvalue()))
 
 

@@ -2,10 +2,12 @@
 
 import importlib.metadata
 import platform
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
+import deconv_lab
 from deconv_lab.inputs.frame import BoxCox
 from deconv_lab.results.fit import Fit
 from deconv_lab.results.job import PerRow
@@ -36,7 +38,9 @@ def call(fit: Fit) -> str:
     lines += [f"{name}={name if isinstance(v, PerRow) else literal(v)}," for name, v in fit.options.items()]
     whole = fit.dimension == sum(len(piece.support) for piece, _ in fit.pieces)
     margin = "" if whole else f".marginal({literal(list(fit.names))})"
-    return "\n    ".join(["from deconv_lab import *\n\nfit = deconvolve(", *lines]) + f"\n){margin}"
+    text = "\n    ".join(["fit = deconvolve(", *lines]) + f"\n){margin}"
+    used = [name for name in deconv_lab.__all__ if re.search(rf"\b{name}\(", text)]
+    return f"from deconv_lab import {', '.join(used)}\n\n{text}"
 
 
 def versions() -> dict[str, str]:
@@ -149,8 +153,8 @@ def _pointwise(fit: Fit) -> Iterator[str]:
 
 def _likelihood(fit: Fit) -> Iterator[str]:
     yield (
-        "The logarithm of the density was modelled by cubic B-splines, and fitted through the error's law to the binned "
-        "readings by penalised likelihood. Fits of different smoothness were averaged by their marginal likelihood."
+        "The logarithm of the density was modelled by cubic B-splines, and fitted through the error's law to the "
+        "binned readings by penalised likelihood. Fits of different smoothness were averaged by their marginal likelihood."
     )
 
 

@@ -16,10 +16,12 @@ class PrivateScene(Scene):
 
     def edges(self, column: int, most: int) -> Array:
         edges = super().edges(column, most)
-        below = self.part(column).observed.cdf(edges) * self.fit.n
+        observed, margin = self.part(column).observed, (edges[1] - edges[0]) / 8
+        # A reading on an edge counts for neither side.
+        before, after = (observed.cdf(edges + shift) * self.fit.n for shift in (-margin, margin))
         least, kept = FEWEST - 1e-6, [0]
-        for index, count in enumerate(below):
-            if count - below[kept[-1]] >= least and below[-1] - count >= least:
+        for index in range(1, len(edges)):
+            if before[index] - after[kept[-1]] >= least and before[-1] - after[index] >= least:
                 kept.append(index)
         return edges[[*kept, -1]]
 

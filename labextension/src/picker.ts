@@ -68,8 +68,7 @@ export class Picker extends Widget {
   }
 
   protected onAfterAttach(): void {
-    // The dialog looks at validity only on input, and starts to listen after its body is attached.
-    requestAnimationFrame(() => this.list.dispatchEvent(new Event('input', { bubbles: true })));
+    requestAnimationFrame(() => this.validate()); // The dialog starts to listen after its body is attached.
   }
 
   private listColumns(): void {
@@ -91,8 +90,10 @@ export class Picker extends Widget {
     }
     this.hint.textContent = replicates
       ? 'Tick two or more columns that measure the same thing.'
-      : "Tick one column or several, and give the noise's sd in each one's own units.";
+      : "Tick columns, and give the noise's sd in each one's own units.";
     const enough = this.rows.filter(({ box }) => box.checked).length >= (replicates ? 2 : 1);
     this.rows[0].box.setCustomValidity(enough ? '' : this.hint.textContent);
+    // The dialog looks at validity only on input, and before this form has had its turn.
+    this.node.dispatchEvent(new Event('input', { bubbles: true }));
   }
 }

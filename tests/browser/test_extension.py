@@ -133,6 +133,8 @@ def test_tab_completes_and_a_failed_run_closes_the_panel(lab):
     for typed, completed in [("\nmeth", "method = "), ("'lik", "method = 'likelihood")]:
         keyboard.type(typed)
         keyboard.press("Tab")
+        lab.page.locator(".jp-Completer:visible .jp-Completer-item.jp-mod-active").wait_for()
+        keyboard.press("Enter")
         expect(editor).to_contain_text(completed)
     lab.run(1)  # The string is not closed.
     expect(lab.output(1)).to_contain_text("UsageError: Line 4")

@@ -8,7 +8,7 @@ from nbconvert import HTMLExporter
 from nbconvert.preprocessors import ExecutePreprocessor
 from playwright.sync_api import expect
 
-from tests.browser.harness import notebook_of
+from tests.browser.harness import TIMEOUT, notebook_of
 
 CELLS = ["%load_ext deconv_lab", '%%deconv\ndata = dl.datasets.nhanes()["systolic_1"]\nnoise = Normal(sd=4)']
 
@@ -20,6 +20,7 @@ def visit(server, browser):
     config.parent.mkdir(exist_ok=True)
     config.write_text(json.dumps({"disabledExtensions": {"deconv_lab": True}}))
     page = browser.new_page(viewport={"width": 1100, "height": 1100})
+    page.set_default_timeout(TIMEOUT * 1000)
     page.route(lambda url: not url.startswith(server.url), lambda route: route.abort())
 
     def visit(route):
@@ -44,11 +45,12 @@ def refit_and_write(page):
 
 def test_notebook_7(visit):
     page = visit("notebooks")
-    page.wait_for_function(
-        "() => window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-    )
-    assert not page.evaluate("jupyterapp.commands.hasCommand('deconv_lab:insert-cell')")
-    page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+    page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for(state="attached")
+    expect(page.locator("[data-command='deconv_lab:insert-cell']")).to_have_count(0)
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.locator(
+        ".lm-Menu-item[data-command='runmenu:run-all'], .lm-Menu-item[data-command='notebook:run-all-cells']"
+    ).click()
     refit_and_write(page)
 
 
