@@ -1,4 +1,4 @@
-"""Error sizes that depend on the value: how to tell, and what to do when the bars were worked out from the readings."""
+"""Error sizes that depend on the value: how to tell, and what to do about bars that their own rows contradict."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,7 @@ from deconv_lab._types import Array
 from deconv_lab.core.fourier import transform
 from deconv_lab.core.grid import mesh
 from deconv_lab.core.sample import Sample
-from deconv_lab.noise.algebra import marginal
+from deconv_lab.noise.algebra import centred, marginal
 
 _SURPRISE = 3.6  # The z score at which X is taken to depend on the size of the error.
 _ROUNDS = 6  # Of Richardson–Lucy sharpening.
@@ -46,22 +46,33 @@ def entangled(sample: Sample) -> bool:
     return False
 
 
-def narrowness(sample: Sample, j: int) -> tuple[float, float]:
-    """The share of rows in layers that are narrower than their own noise, and the layers' share of the variance."""
+def _room(sample: Sample, j: int) -> tuple[Array, float]:
+    """Each layer's sd over its noise's, where that is plainly under 1, else 1; and the layers' share of the variance."""
     nodes, shares = sample.axes[j].nodes, sample.shares
     masses = sample.margin(j) / shares[:, None]
     means = masses @ nodes
-    within, between = masses @ nodes**2 - means**2, shares @ (means - shares @ means) ** 2
-    slack = 2 * np.sqrt(5 / (sample.n * shares))  # Two standard errors of a log variance.
-    narrow = within < np.array([noise.cov[j, j] for noise in sample.noises]) * np.exp(-slack)
-    return float(shares @ narrow), float(between / (between + shares @ within))
+    within, between = np.maximum(masses @ nodes**2 - means**2, 0), shares @ (means - shares @ means) ** 2
+    noise = np.array([law.cov[j, j] for law in sample.noises])
+    narrow = within < noise * np.exp(-2 * np.sqrt(5 / (sample.n * shares)))  # By two standard errors.
+    return np.sqrt(np.divide(within, noise, out=np.ones_like(noise), where=narrow)), between / (
+        between + shares @ within
+    )
 
 
 def bars_follow_readings(sample: Sample) -> bool:
     """Whether the bars cut the readings into slices narrower than their noise, as "15% of the reading" does."""
-    return any(
-        narrow > 0.1 and sliced > 0.2 for narrow, sliced in (narrowness(sample, j) for j in range(sample.dimension))
-    )
+    rooms = (_room(sample, j) for j in range(sample.dimension))
+    return any(sample.shares @ (room < 1) > 0.1 and sliced > 0.2 for room, sliced in rooms)
+
+
+def deflated(sample: Sample) -> tuple[Sample, Array]:
+    """Cut overstated bars down to the scatter of their own rows. Returns also the share of such rows, by column.
+
+    Taking out more noise than a layer holds gives it negative tails, which would cancel the other layers' true ones.
+    """
+    rooms = np.transpose([_room(sample, j)[0] for j in range(sample.dimension)])
+    noises = tuple(centred(law, room) if (room < 1).any() else law for law, room in zip(sample.noises, rooms))
+    return replace(sample, noises=noises), sample.shares @ (rooms < 1)
 
 
 def relabelled(sample: Sample) -> Sample:

@@ -16,7 +16,7 @@ from deconv_lab.core.sample import Sample
 from deconv_lab.inputs import vague
 from deconv_lab.inputs.binning import binned
 from deconv_lab.inputs.cleaning import Census
-from deconv_lab.inputs.dependence import bars_follow_readings, entangled, relabelled
+from deconv_lab.inputs.dependence import bars_follow_readings, deflated, entangled, relabelled
 from deconv_lab.inputs.errors import Column, Stated
 from deconv_lab.inputs.frame import BoxCox, Frame, Scale, transformed
 from deconv_lab.inputs.layers import layered
@@ -78,6 +78,7 @@ class Reduction:
     rows: Rows | None  # On the working scale, with their layers. None in a fit that was pickled without them.
     zeros: tuple[float, ...] = ()  # The share of each quantity's readings that are exactly 0.
     plain: "Reduction | None" = None  # The readings as the user sees them, where `sample` holds adjusted ones.
+    overstated: tuple[float, ...] = ()  # The share of rows whose bars were cut down, by column.
     shifts: tuple[Shift, ...] = ()
     lesson: Lesson | None = None
 
@@ -117,6 +118,9 @@ def reduce(rows: Rows, plan: Plan) -> Reduction:
     else:
         reduction, plain = _with_law(working, plan, plan.stated, census), None
     _require_room(reduction)
+    if plan.stated is not None and reduction.sample.entangled:
+        sample, overstated = deflated(reduction.sample)
+        reduction = replace(reduction, sample=sample, overstated=tuple(overstated))
     if plain is not None:
         exact = Stated((Column(NoNoise()),) * len(plan.names))
         untouched = replace(plan, transforms=(None,) * len(plan.names), strata=None)

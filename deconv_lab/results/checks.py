@@ -11,7 +11,6 @@ from deconv_lab.core.distribution import Distribution
 from deconv_lab.core.fourier import convolve
 from deconv_lab.core.grid import Axis, rebin
 from deconv_lab.core.outliers import Outliers
-from deconv_lab.inputs.dependence import narrowness
 from deconv_lab.noise.algebra import marginal
 from deconv_lab.results.piece import Piece, readings
 from deconv_lab.results.wording import percent
@@ -116,14 +115,13 @@ class _Column:
             cause = "The noise may be too large or of another shape, or the fit too smooth."
             yield f"{match}, more than chance allows. {cause}", True
         yield from self._growth()
-        if self.piece.reduction.lesson is None and len(self.sds) > 1:
-            narrow, _ = narrowness(self.sample, self.j)
-            if narrow > 0.1:
-                yield (
-                    f"{percent(narrow)} of the rows scatter less than their own error bars allow. If those bars are "
-                    "overstated, the fit is too narrow.",
-                    True,
-                )
+        overstated = self.piece.reduction.overstated
+        if overstated and overstated[self.j] > 0.02:
+            yield (
+                f"{percent(overstated[self.j])} of the rows scatter less than their own error bars allow, so those bars "
+                "were cut down to that scatter. If they are overstated by more, the fit is still too narrow.",
+                True,
+            )
         if self._zeros_stand_out():
             yield (
                 f"{percent(self.piece.reduction.zeros[self.j])} of the readings are exactly 0. Added noise makes no "

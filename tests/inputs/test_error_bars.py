@@ -154,10 +154,12 @@ def test_a_few_large_values_with_large_bars_stay_at_their_readings():
     assert fit.mean() == pytest.approx(np.r_[y, values].mean(), rel=1e-3)
 
 
-def test_overstated_bars_are_reported():
+def test_overstated_bars_are_reported_and_spare_the_other_rows():
     y, sd = barred(4000, high=0.4)
     y[:1000], sd[:1000] = 0.3 * y[:1000], 0.8
-    assert "scatter less than their own error bars" in " ".join(dl.deconvolve(y, dl.Normal(sd=sd)).checks.concerns)
+    fit = dl.deconvolve(y, dl.Normal(sd=sd))
+    assert "scatter less than their own error bars" in " ".join(fit.checks.concerns)
+    assert fit.sf(1.2) == pytest.approx(0.75 * stats.norm.sf(1.2), abs=0.012)
 
 
 def test_readings_that_heavy_tailed_noise_threw_far_out_are_not_kept():
