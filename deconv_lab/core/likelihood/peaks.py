@@ -12,6 +12,7 @@ _MOST = {1: 4, 2: 7}
 _CORE = 2.0  # Squared radius within which every peak is close to normal.
 _TAILS = 0.5  # The prior sd of β round 1.
 _ALIKE, _WIDTH = 0.3, 0.5  # The prior sds of a peak's log width round the others', and of what they share.
+_NARROWING = 0.7  # The prior expects each of k peaks to cover k^−this of the whole.
 _SHEAR, _HEIGHT = 1.0, 0.8  # Those of its slope, and of its log weight.
 _ODDS, _COST = 2.7, 0.7  # The log prior odds of this family, and what each peak takes from them.
 _HOPELESS = 3.0  # No more peaks are tried once the score has fallen this far below its best.
@@ -61,7 +62,7 @@ def _prior(count: int, d: int) -> Prior:
     for j in range(d):
         widths = slice(1 + (1 + d + j) * count, 1 + (2 + d + j) * count)
         covariance[widths, widths] += _WIDTH**2
-    mean = np.repeat([0, *[0] * d, *[-0.7 * np.log(count) / d] * d, *[0] * (d - 1)], count)
+    mean = np.repeat([0, *[0] * d, *[-_NARROWING * np.log(count) / d] * d, *[0] * (d - 1)], count)
     return Prior(np.r_[1, mean], np.linalg.inv(covariance))
 
 
