@@ -13,7 +13,7 @@ import warnings
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib
@@ -31,9 +31,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ASSETS = files("deconv_lab.report") / "assets"
-_SVG = {"svg.fonttype": "none", "svg.image_inline": True}
+_SVG: Any = {"svg.fonttype": "none", "svg.image_inline": True}
 _MAP_DPI = 72  # Maps are the only pixels in a figure, and most of its size.
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+_VERTEX = re.compile(r"(?m)^(L -?\d+(?:\.\d\d?)?)\d* (-?\d+(?:\.\d\d?)?)\d*")  # Cut to a hundredth of a point.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -141,7 +142,7 @@ def _picture(view: View) -> str:
         figure = figures.draw(view)
         figure.set_dpi(_MAP_DPI)
         FigureCanvasSVG(figure).print_svg(file, metadata=_NO_METADATA)  # savefig would draw everything twice.
-    return _address("image/svg+xml", _NOT_XML.sub("\ufffd", file.getvalue()))
+    return _address("image/svg+xml", _NOT_XML.sub("\ufffd", _VERTEX.sub(r"\1 \2", file.getvalue())))
 
 
 def _address(kind: str, text: str) -> str:

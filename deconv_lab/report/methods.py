@@ -170,13 +170,11 @@ def _structure(fit: Fit) -> Iterator[str]:
 def _intervals(fit: Fit) -> Iterator[str]:
     if not fit.has_intervals:
         return
-    source = (
-        f"a multiplier bootstrap of {'an undersmoothed estimate' if fit.method == 'kernel' else 'the linearised fit'}"
-    )
+    source = "an undersmoothed estimate" if fit.method == "kernel" else "the linearised fit"
     design = [name for name in ("clusters", "strata") if name in fit.options]
     learned = any(piece.estimate.sample.learned for piece, _ in fit.pieces)
     yield (
-        f"Pointwise 95% intervals and simultaneous 95% bands came from {source}"
+        f"Pointwise 95% intervals and simultaneous 95% bands came from a multiplier bootstrap of {source}"
         + (f", following the survey's {' and '.join(design)}" if design else "")
         + ("; they include the uncertainty of the error's law." if learned else "; they take the error's law as known.")
     )

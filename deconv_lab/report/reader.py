@@ -17,7 +17,7 @@ from deconv_lab.results.fit import Fit
 _MULTIPLES = 2 ** (np.arange(-6, 7) / 4)  # Of the bandwidth: the slider's stops.
 _SLIDERS = 4  # Columns that get one.
 _SERIES = 60
-_POINTS = 200
+_POINTS, _ALL_POINTS = 200, 5000  # At the most: on a curve, and over all series.
 
 
 def series(scene: PrivateScene) -> list[dict[str, Any]]:
@@ -25,11 +25,13 @@ def series(scene: PrivateScene) -> list[dict[str, Any]]:
     columns = range(scene.fit.dimension)
     wanted = [(scene, j, "") for j in columns]
     wanted += [(group, j, f", group {label}") for label, group in scene.groups().items() for j in columns]
-    return [_series(each, j, suffix, each is scene and j < _SLIDERS) for each, j, suffix in wanted[:_SERIES]]
+    del wanted[_SERIES:]
+    points = min(_POINTS, _ALL_POINTS // len(wanted))
+    return [_series(each, j, suffix, points, each is scene and j < _SLIDERS) for each, j, suffix in wanted]
 
 
-def _series(scene: PrivateScene, j: int, suffix: str, slider: bool) -> dict[str, Any]:
-    fit, axis, grid = scene.part(j), scene.axis(j), scene.grid(j, _POINTS)
+def _series(scene: PrivateScene, j: int, suffix: str, points: int, slider: bool) -> dict[str, Any]:
+    fit, axis, grid = scene.part(j), scene.axis(j), scene.grid(j, points)
     threshold = float(np.clip(fit.threshold[0], axis.low, axis.high))
     x = np.union1d(np.clip(grid, axis.low, axis.high), [threshold])  # So that the reader agrees with the table.
     edges, observed = scene.observed(j)
@@ -71,7 +73,8 @@ def _stops(fit: Fit, x: Array) -> dict[str, Any]:
     z = fit.frame.to_standard(0, x)
     bulk = 1 - piece.outliers.share
     far = fit.cdf(x) - bulk * estimate.distribution.marginal([j]).cdf(z)
-    stops, start = [], 0
+    stops: list[dict[str, Any]] = []
+    start = 0
     for multiple in _MULTIPLES:
         if multiple == 1:
             start = len(stops)
@@ -102,7 +105,10 @@ def _margin(sample: Sample, j: int) -> Sample:
         squares=replace(sample, masses=sample.squares).margin(j),
         noises=tuple(marginal(noise, j) for noise in sample.noises),
         design=None,
-        **{name: (getattr(sample, name)[j],) for name in ("axes", "support", "steps", "rounded")},
+        axes=(sample.axes[j],),
+        support=(sample.support[j],),
+        steps=(sample.steps[j],),
+        rounded=(sample.rounded[j],),
     )
 
 

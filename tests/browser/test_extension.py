@@ -75,6 +75,10 @@ def test_write_back_reproduces_the_panel_and_spares_an_edited_cell(lab):
     expect(lab.cell(1).locator(".cm-content")).to_contain_text("sinc")
     assert lab.sources()[1] == f'{CELL}\nbandwidth = 6\nkernel = "sinc"'
 
+    lab.cell(1).locator(".cm-line").last.click()
+    lab.page.keyboard.press("ControlOrMeta+z")
+    assert lab.sources()[1] == CELL
+
     lab.evaluate("panel.update(method='likelihood')")
     write.click()
     expect(lab.cell(1).locator(".cm-content")).to_contain_text("likelihood")
