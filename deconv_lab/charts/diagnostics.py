@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
 _NORMS = {"l2": ("L²", "blue"), "l1": ("L¹", "green")}
-_KOLMOGOROV = 1.36  # √n times the largest error of an ECDF stays under this 95% of the time.
 
 
 def projection_view(scene: Scene, focus: Focus) -> View:
@@ -41,8 +40,8 @@ def check_view(scene: Scene, focus: Focus) -> View:
         title = f"Noise is {percent(checks.noise_share[k])} of the variance"
         charts.append(Chart(axis, density_axis(max(outline.y.max(), curve.y.max())), (fill, outline, curve), title))
         gap = renoised.cdf(edges) - checks.readings[k].cdf(edges)
-        chance, ends = np.full(2, _KOLMOGOROV / np.sqrt(scene.fit.n)), np.array([axis.low, axis.high])
-        marks = (Area(ends, -chance, chance, "muted", "Within chance", 0.18), level(0, axis), Line(edges, gap, "green"))
+        chance, ends = np.full(2, checks.tolerance[k]), np.array([axis.low, axis.high])
+        marks = (Area(ends, -chance, chance, "muted", "Acceptable", 0.18), level(0, axis), Line(edges, gap, "green"))
         charts.append(Chart(axis, _about_zero("Gap in the share below", gap, 1.3 * chance), marks, "Their difference"))
     caption = (
         "If the noise is as assumed, putting it back gives the readings again, and the gap stays in the grey zone."

@@ -63,10 +63,6 @@ class Scene:
     def noisy(self) -> bool:
         return any(noise.cov.any() for piece, _ in self.fit.pieces for noise in piece.estimate.sample.noises)
 
-    @property
-    def full(self) -> "Fit":
-        return getattr(self.fit, "full", self.fit)
-
     def part(self, *columns: int) -> "Fit":
         """The fit of some columns."""
         if columns == tuple(range(self.fit.dimension)):
@@ -77,7 +73,7 @@ class Scene:
         """The fit that chose the smoothing of a column, and the column's place in it."""
         if self.independent:
             return self.part(column), 0
-        return self.full, self.full.place(self.fit.names[column])
+        return self.fit.full, self.fit.full.place(self.fit.names[column])
 
     def variant(self, **options: Any) -> "Scene":
         """The scene of a refit."""
@@ -95,7 +91,7 @@ class Scene:
         stamp = self.fit.options.get("noise_factor")
         if not (wait or self.has_shared("likelihood", stamp)):
             return None
-        apart = {} if self.independent or self.full.dimension == 1 else {"independent": True}
+        apart = {} if self.independent or self.fit.full.dimension == 1 else {"independent": True}
 
         def make() -> "Fit":
             return self.fit.refit(method="likelihood", **apart)

@@ -160,7 +160,7 @@ def _cells(ladder: Array, axis: Axis) -> Array:
 
 
 def _pair_surface(scene: Scene, columns: Sequence[int]) -> Chart:
-    fit, places = scene.full, [scene.tuned(j)[1] for j in columns]
+    fit, places = scene.fit.full, [scene.tuned(j)[1] for j in columns]
     selection = fit.selection
     x, y = (replace(_bandwidth_axis(scene, j), stops=selection.axes[k]) for j, k in zip(columns, places))
     costs = profile(selection.surface(selection.criterion), places)

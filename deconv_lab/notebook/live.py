@@ -9,7 +9,7 @@ from typing import Any
 
 import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
-from IPython.display import display
+from IPython.display import DisplayHandle, display
 
 from deconv_lab.charts.marks import View
 from deconv_lab.notebook.kit import Kit, flag, reveal
@@ -50,6 +50,7 @@ class Live(ABC):
     def __init__(self) -> None:
         self._root: widgets.Box | None = None
         self._name = secrets.token_hex(6)
+        self._handle: DisplayHandle | None = None
 
     @abstractmethod
     def _build(self) -> list[widgets.Widget]:
@@ -97,7 +98,12 @@ class Live(ABC):
             return
         self._take_cell(shell)
         display({_WIDGET: self.widget.get_view_spec(), "text/plain": "(The live panel needs a kernel.)"}, raw=True)
-        display(self._still_bundle(), raw=True)
+        self._handle = display(self._still_bundle(), raw=True, display_id=self._name)
+
+    def _retake(self) -> None:
+        """Bring the still picture up to date, wherever it was displayed."""
+        if self._handle is not None:
+            self._handle.update(self._still_bundle(), raw=True)
 
     def _still_bundle(self) -> dict[str, str]:
         from deconv_lab.report.figures import draw
@@ -106,7 +112,10 @@ class Live(ABC):
         png = base64.b64encode(draw(view)._repr_png_()).decode()
         picture = f'<img src="data:image/png;base64,{png}" alt="{escape(view.title)}" style="max-width:100%">'
         words = "".join(f"<p>{escape(sentence)}</p>" for sentence in (view.caption, *view.findings))
-        page = f'<div class="deconv-still-{self._name} tex2jax_ignore mathjax_ignore">{picture}{words}{html}</div>'
+        still = f"deconv-still-{self._name}"
+        # The output before this one is the widget's. With no kernel, all that it holds is an error.
+        css = f".jp-OutputArea-child:has(+ * .{still}):not(:has(.dl-root)){{display:none}}"
+        page = f'<div class="{still} tex2jax_ignore mathjax_ignore"><style>{css}</style>{picture}{words}{html}</div>'
         return {"text/html": page, "image/png": png, "text/plain": text}
 
     def _take_cell(self, shell: Any) -> None:

@@ -186,7 +186,7 @@ class Panel(Live):
                 values[column] = value
                 wish = wish.looking(**{name: values}, box=None)
             elif name == "bandwidth":
-                full = self._frame.scene.full
+                full = self._frame.scene.fit.full
                 widths = wish.options.get("bandwidth")
                 widths = [significant(h) for h in (widths if isinstance(widths, tuple) else full.bandwidth)]
                 widths[full.place(self._frame.scene.fit.names[column])] = value
@@ -204,15 +204,16 @@ class Panel(Live):
 
     def _write(self) -> None:
         """Pass on the changes, and undo those that were written earlier and have been taken back since."""
+        self._go_back()
         settings = self._session.settings(self._frame)
         changes = {name: settings[name] for name in sorted(self._written)} | self.changes
         try:
             reply = self._on_write(changes) if self._on_write else None
-        except Exception as error:
-            self._status.fail(error)
-        else:
             self._written |= changes.keys()
             self._status.say(escape(reply or "The settings were written."))
+            self._retake()  # So that a saved notebook shows what its cell now says.
+        except Exception as error:
+            self._status.fail(error)
 
     def _report(self) -> None:
         def saved(path: Path) -> None:

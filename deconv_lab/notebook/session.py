@@ -95,7 +95,7 @@ class Session:
 
 def _notes(fit: "Fit") -> tuple[str, ...]:
     """The summary's notes, less the routine findings of the Check view."""
-    routine = set(fit.checks.findings) - set(getattr(fit.checks, "concerns", ()))
+    routine = set(fit.checks.findings) - set(fit.checks.concerns)
     return tuple(note for note in fit.summary().notes if note not in routine)
 
 

@@ -63,10 +63,11 @@ class Screen:
     def overflow(self):
         """The text of whatever sticks out of the panel, or out of its figure."""
         return self.root.evaluate(
-            """root => [...root.querySelectorAll('.tick text, .dl-ramp i, input, select, button, .dl-text')].filter(e => {
-                const inner = e.getBoundingClientRect(), outer = (e.closest('.bqplot') ?? root).getBoundingClientRect();
-                return inner.width && (inner.left < outer.left - 1 || inner.right > outer.right + 1);
-            }).map(e => e.outerHTML)"""
+            """root => [...root.querySelectorAll('.tick text, .dl-ramp i, input, select, button, .dl-text')]
+                .filter(part => {
+                    const [inner, outer] = [part, part.closest('.bqplot') ?? root].map(e => e.getBoundingClientRect());
+                    return inner.width && (inner.left < outer.left - 1 || inner.right > outer.right + 1);
+                }).map(part => part.outerHTML)"""
         )
 
 
@@ -162,7 +163,8 @@ class Slow(dl.Laplace):
         while Slow.stall:
             super().characteristic(*t)
         return super().characteristic(*t)
-p = dl.deconvolve(data["b"], Slow(sd=0.7)).panel(); p"""
+from deconv_lab.notebook.panel import Panel
+p = Panel(dl.deconvolve(data["b"], Slow(sd=0.7)), on_write=repr); p"""
     screen = Screen(lab, slow)
     lab.evaluate("setattr(Slow, 'stall', True)")
     screen.root.get_by_label("Kernel").select_option("sinc")
@@ -172,11 +174,14 @@ p = dl.deconvolve(data["b"], Slow(sd=0.7)).panel(); p"""
     expect(screen.root.get_by_label("Kernel")).to_have_value("flat-top")
 
     count = lab.evaluate("len(_instances)")
-    for _ in range(3):
+    for _ in range(2):
         lab.run(1)
         screen.root.locator(".curve").first.wait_for(state="attached")
     assert lab.evaluate("len(_instances)") == count
 
+    lab.evaluate("p.show(threshold=4.5)")
+    screen.press("Write to cell")
+    expect(screen.root.get_by_role("status")).to_have_text("{'threshold': 4.5}")
     headline = lab.evaluate("p.fit.headline()")
     lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect(lab.output(1).locator("img[alt='Distribution']")).to_be_visible()

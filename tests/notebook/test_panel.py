@@ -192,7 +192,7 @@ def test_dragging_makes_no_widgets_and_keeps_no_old_fits(opened):
 def test_a_cell_run_again_closes_its_last_panel_and_no_other(monkeypatch):
     outputs, shell, fit = [], types.SimpleNamespace(), fit_of()
     monkeypatch.setattr(live, "get_ipython", lambda: shell)
-    monkeypatch.setattr(live, "display", lambda bundle, raw: outputs.append(bundle))
+    monkeypatch.setattr(live, "display", lambda bundle, **_: outputs.append(bundle))
 
     def run(cell, number, *panels):
         shell.parent_header = {"metadata": {"cellId": cell}, "header": {"msg_id": number}}
