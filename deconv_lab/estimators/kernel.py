@@ -24,7 +24,7 @@ from deconv_lab.noise.algebra import project
 _KNOTS = ((3.0, 192, 4096), (1.0, 48, 96), (0.8, 24, 36), (0.6, 12, 16))
 _DRAW_KNOTS = (512, 48, 22, 11)
 _GAP = 0.05  # The projection stops within this many n^(−1/2) of the optimum.
-_UNDERSMOOTHING = (0.55, 1.5)  # Intervals use the least bandwidth, down to this share, whose V is within this multiple.
+_UNDERSMOOTHING = (0.5, 1.5)  # Intervals use the least bandwidth, down to this share, whose V is within this multiple.
 _NOISE_DRAWS = 24
 
 
