@@ -18,7 +18,7 @@ class CompactKernel:
     """A kernel on [−½, ½], so that a bandwidth is its full width.
 
     With `terms` = ℓ it is Goldenshluger and Lepski's (3.3) over a biweight w. With none it is the fourth-order
-    biweight, which cancels the same moments as ℓ = 3 with a third of the variance.
+    biweight, which cancels the same moments as ℓ = 3 with far less variance.
     """
 
     terms: int | None = None

@@ -68,9 +68,8 @@ def _ladder(sample: Sample, j: int, kernel: LocalKernel, knots: int | None, pape
 
     inside = lattice.low + lattice.step * np.arange(first, last + 1)
     below = np.interp(np.append(inside - lattice.step / 2, inside[-1]), bins.nodes, marginal.cumsum() - marginal / 2)
-    axis = LocalAxis(
-        lattice, period, first + pick_knots(np.diff(below), knots or KNOTS[d]), span.closed, averaged=not paper
-    )
+    picks = first + pick_knots(np.diff(below), knots or KNOTS[d])
+    axis = LocalAxis(lattice, period, picks, span.closed, averaged=not paper)
 
     finest = KNOTS_ACROSS * max(max(lattice.step, bins.step) * kernel.detail, axis.spacing.min())
     narrowest = min(max(narrowest, finest), widest)
@@ -101,8 +100,5 @@ def _require_memory(sample: Sample, knots: Sequence[int], periods: Sequence[int]
     banks = pairs * sum(period * (24 if d == 1 else 16 * count) for count, period in zip(knots, periods))
     banks += 0 if d == 1 else 24 * max(periods) ** 2
     layers = 40 * (len(sample.noises) if is_noisy(sample) else 0) * math.prod(periods)
-    require_memory(
-        tables + banks + layers,
-        "This pointwise fit",
-        "Ask for a smaller grid, or leave out a support that is far narrower than the noise.",
-    )
+    cure = "Ask for a smaller grid, or leave out a support that is far narrower than the noise."
+    require_memory(tables + banks + layers, "This pointwise fit", cure)
