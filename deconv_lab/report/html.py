@@ -63,6 +63,7 @@ def write(fit: Fit, path: str | os.PathLike[str], title: str | None = None) -> P
 def render(fit: Fit, title: str | None = None) -> str:
     """The text of the report."""
     scene, summary = PrivateScene(fit), fit.summary(private=True)
+    groups = {label: group.summary(private=True) for label, group in fit.groups.items()}
     views = _views(scene)
     downloads = {"distribution.csv": tables.margins(scene)}
     if fit.dimension > 1 and not fit.parts:
@@ -74,8 +75,16 @@ def render(fit: Fit, title: str | None = None) -> str:
         fit=fit,
         summary=summary,
         tables=_blocks(fit, summary.text),
-        groups={label: group.headline() for label, group in fit.groups.items()},
-        comparisons=_comparisons(fit),
+        groups=groups,
+        comparisons=[
+            (f"{column}, group {label}", table)
+            for label, each in groups.items()
+            for column, table in _blocks(fit, each.text).items()
+        ],
+        concerns=[
+            *fit.checks.concerns,
+            *(f"Group {label}: {text}" for label, group in fit.groups.items() for text in group.checks.concerns),
+        ],
         notes=[note for note in summary.notes if note not in fit.checks.findings],
         figures=[(view, _picture(view)) for view in views if view.name != "check"],
         checks=[(view, _picture(view)) for view in views if view.name == "check"],
@@ -123,15 +132,6 @@ def _views(scene: PrivateScene) -> list[View]:
 def _blocks(fit: Fit, text: "pd.DataFrame") -> "dict[str, pd.DataFrame]":
     """The summary's table, cut into one for each column."""
     return {label: text.loc[label] if fit.dimension > 1 else text for label in fit.labels}
-
-
-def _comparisons(fit: Fit) -> "list[tuple[str, pd.DataFrame]]":
-    """Each group's table, for each column."""
-    return [
-        (f"{column}, group {label}", table)
-        for label, group in fit.groups.items()
-        for column, table in _blocks(group, group.summary(private=True).text).items()
-    ]
 
 
 def _picture(view: View) -> str:

@@ -36,8 +36,7 @@ def call(fit: Fit) -> str:
     """The call that made the fit. What has a value in each row is left for the reader to supply."""
     lines = ["data,", f"{_law(fit)},"]
     lines += [f"{name}={name if isinstance(v, PerRow) else literal(v)}," for name, v in fit.options.items()]
-    whole = fit.dimension == sum(len(piece.support) for piece, _ in fit.pieces)
-    margin = "" if whole else f".marginal({literal(list(fit.names))})"
+    margin = "" if fit.names == fit.full.names else f".marginal({literal(list(fit.names))})"
     text = "\n    ".join(["fit = deconvolve(", *lines]) + f"\n){margin}"
     used = [name for name in deconv_lab.__all__ if re.search(rf"\b{name}\(", text)]
     return f"from deconv_lab import {', '.join(used)}\n\n{text}"
@@ -154,7 +153,8 @@ def _pointwise(fit: Fit) -> Iterator[str]:
 def _likelihood(fit: Fit) -> Iterator[str]:
     yield (
         "The logarithm of the density was modelled by cubic B-splines, and fitted through the error's law to the "
-        "binned readings by penalised likelihood. Fits of different smoothness were averaged by their marginal likelihood."
+        "binned readings by penalised likelihood. Fits of different smoothness were averaged by their marginal "
+        "likelihood."
     )
 
 

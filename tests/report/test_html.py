@@ -51,6 +51,12 @@ def test_every_kind_of_fit_has_a_whole_report(d, options):
     assert all(len(each["stops"]) > 5 for each in series[:d])
 
 
+def test_a_doubt_stands_beside_the_finding():
+    fit = dl.deconvolve(readings(), dl.Normal(sd=1))
+    finding = html.unescape(render(fit).partition('<section id="table">')[0])
+    assert fit.checks.concerns[0] in finding
+
+
 def test_holds_no_reading():
     y = readings()[:, 0] * 1000
     y[:2] = 987654321.0, -24681357.0
