@@ -78,7 +78,7 @@ def _projection_curves(scene: Scene, focus: Focus, j: int) -> tuple[Chart, Chart
         name, colour = _NORMS[norm]
         at, move = (NOTHING, NOTHING) if other is None else (x, other.part(j).cdf(x) - before)
         moves.append(Line(at, move, colour, f"{name} projection", "solid" if norm == "l2" else "dashed"))
-    change = _about_zero("Change in the share below", *(line.y for line in moves))
+    change = _about_zero("Change in share below", *(line.y for line in moves))
     return (
         Chart(axis, height, marks, "The estimate before projection"),
         Chart(axis, change, (level(0, axis), *moves), "What moved"),

@@ -37,7 +37,9 @@ def cdf_view(scene: Scene, focus: Focus) -> View:
         Line(*contours(grid[0], grid[1], fit.observed.cdf_grid(grid), levels), "orange", width=1.5),
         Line(*contours(grid[0], grid[1], table, levels), "blue"),
     )
-    return View("cdf", "Distribution", caption, (_map_chart(scene, focus, marks), *sides), hint=_MAP_HINT)
+    return View(
+        "cdf", "Distribution", caption, (_map_chart(scene, focus, marks), *sides), _as_product(scene), _MAP_HINT
+    )
 
 
 def density_view(scene: Scene, focus: Focus) -> View:
@@ -57,7 +59,7 @@ def density_view(scene: Scene, focus: Focus) -> View:
         Line(*_rings(grid, shades.values), "blue"),
     )
     charts = (_map_chart(scene, focus, marks), *sides)
-    return View("density", "Density", caption, charts, _own_bandwidth(scene, focus), _MAP_HINT)
+    return View("density", "Density", caption, charts, _as_product(scene) + _own_bandwidth(scene, focus), _MAP_HINT)
 
 
 def groups_view(scene: Scene, focus: Focus) -> View:
@@ -112,10 +114,18 @@ def histogram(
     scene: Scene, column: int, readings: Distribution | None = None, label: str = "Raw data"
 ) -> tuple[Area, Line]:
     """The readings' density in round bins: its fill and its outline."""
-    edges = scene.edges(column, int(np.clip(4 * scene.fit.n ** (1 / 3), 16, 100)))
-    heights = np.diff((readings or scene.part(column).observed).cdf(edges)) / np.diff(edges)
+    readings, axis = readings or scene.part(column).observed.marginal([0]), scene.axis(column)
+    middle = max(np.ptp(axis.fraction(readings.ppf([0.25, 0.75]))), 0.01)
+    # Freedman and Diaconis' number of bins, raised since a round width is then taken that is up to 2.5 times as wide.
+    edges = scene.edges(column, int(np.clip(0.75 * scene.fit.n ** (1 / 3) / middle, 12, 160)))
+    heights = np.diff(readings.cdf(edges)) / np.diff(edges)
     x, y = np.repeat(edges, 2)[1:-1], np.repeat(heights, 2)
     return Area(x, np.zeros_like(y), y, "orange", label, 0.25), Line(x, y, "orange", width=1)
+
+
+def _as_product(scene: Scene) -> tuple[str, ...]:
+    note = "The columns are taken as independent: the map, raw data included, is the product of the charts beside it."
+    return (note,) if scene.independent else ()
 
 
 def _own_bandwidth(scene: Scene, focus: Focus) -> tuple[str, ...]:

@@ -73,7 +73,9 @@ def _scores(scene: Scene, points: Array, j: int) -> tuple[Array, Array]:
 def _criterion_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     ladder, (scores,) = _scores(scene, focus.point[None], j)
     ratios = np.where(np.isfinite(scores), scores / max(scores.min(), 1e-300), np.nan)
-    height = Axis("Over its least", 0.8, float(np.clip(1.2 * np.nanmax(ratios, initial=1), 4, 50)), True, "times")
+    height = Axis(
+        "Criterion, over its least", 0.8, float(np.clip(1.2 * np.nanmax(ratios, initial=1), 4, 50)), True, "times"
+    )
     chosen = float(_chosen(scene, focus.point[None], j)[0])
     marks = (upright(chosen, height, label="Chosen"), Line(ladder, ratios, "green", "Criterion", width=2.5))
     return Chart(ladder_axis(scene, j, ladder), height, marks, "The criterion at the point")

@@ -18,20 +18,22 @@ class Board:
     def __init__(
         self, kit: Kit, picked: Callable[[Picks], None], boxed: Callable[[Array | None], None] = lambda box: None
     ) -> None:
-        self._canvas = cache(lambda index, room: Canvas(kit, room, picked, boxed))
+        self._canvas = cache(lambda room, *slot: Canvas(kit, room, picked, boxed))
         self.canvases: list[Canvas] = []  # Those on show.
         self._legend, self._charts, self._words = kit.text("legend"), kit.box("charts"), kit.text("words")
         self.widget = kit.box("board", self._legend, self._charts, self._words)
 
     def draw(self, view: View) -> None:
         count = len(view.charts)
-        rooms = (room_for(chart.y.ticks(view.most_ticks(k)[1]).values()) for k, chart in enumerate(view.charts))
-        self.canvases = [self._canvas(index, room) for index, room in enumerate(rooms)]
-        for index, (canvas, chart) in enumerate(zip(self.canvases, view.charts)):
-            canvas.draw(chart, view.most_ticks(index))
+        maps, self.canvases = any(chart.map for chart in view.charts[1:]), []
+        for index, chart in enumerate(view.charts):
+            # A figure is slow to notice a new size, so each keeps to one slot of one layout.
+            ticks, slot = view.most_ticks(index), (index, count, maps, chart.map is None, not chart.title)
+            self.canvases.append(self._canvas(room_for(chart.y.ticks(ticks[1]).values()), *slot))
+            self.canvases[-1].draw(chart, ticks)
         for number in range(1, 5):
             flag(self._charts, f"of-{number}", number == count)
-        flag(self._charts, "maps", any(chart.map for chart in view.charts[1:]))
+        flag(self._charts, "maps", maps)
         self._charts.children = [canvas.widget for canvas in self.canvases]
         self._legend.value = "".join(f"<span>{_key(mark)}{escape(mark.label)}</span>" for mark in view.legend)
         findings = "".join(f"<li>{escape(finding)}</li>" for finding in view.findings)

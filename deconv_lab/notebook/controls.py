@@ -58,7 +58,7 @@ class Viewpoint:
             kit.control(widgets.FloatText, "number", lambda v, k=k: pick({("threshold", self._columns[k]): v}))  # type: ignore[misc]
             for k in range(min(fit.dimension, 2))
         ]
-        self.row = kit.box("row", self.shape, *self.columns, *self.thresholds, self.overlay)
+        self.row = kit.box("row", self.shape, *self.columns, kit.box("row", *self.thresholds), self.overlay)
 
     def _tab(self, tab: str) -> None:
         self._show(self.shape.value if tab == "distribution" else tab)
