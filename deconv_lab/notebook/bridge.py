@@ -68,6 +68,11 @@ def _result(shell: Any, cell: str) -> Any:
     return magic.results[cell]
 
 
+def _attach(shell: Any, cell: str) -> dict[str, Any]:
+    _result(shell, cell).attached = True
+    return {}
+
+
 def _report(shell: Any, cell: str) -> dict[str, Any]:
     from deconv_lab.report.html import render
 
@@ -78,5 +83,6 @@ _ANSWERS: dict[str, Callable[..., dict[str, Any]]] = {
     "frames": _frames,
     "new_cell": _new_cell,
     "result_name": lambda shell, cell: {"name": _result(shell, cell).name},
+    "attach": _attach,
     "report": _report,
 }

@@ -56,6 +56,7 @@ class Result:
         self.name, self.fit, self.cell = name, fit, cell
         self.sources = [source]  # As it ran, and then as it was written back.
         self.panel: Panel | None = None
+        self.attached = False  # Whether the extension has said that it can rewrite the cell.
 
     @property
     def shown(self) -> Fit:
@@ -69,7 +70,9 @@ class Result:
         if self.cell is not None:
             bridge.request_rewrite(self.cell, source, self.sources)
         self.sources.append(source)
-        return f"This cell reproduces what is on screen. If the cell above has not changed, paste it in:\n{source}"
+        if self.attached:
+            return "The settings are written into the notebook. Running their cell gives what is on screen."
+        return f"To reproduce what is on screen, the cell should read:\n{source}"
 
 
 @magics_class

@@ -36,7 +36,6 @@ export function rewriteCell(panel: NotebookPanel, { cell, source, replaces }: Re
   }
   if (replaces.includes(cells[index].getSource())) {
     cells[index].setSource(source);
-    Notification.success('The settings are written into the cell.', { autoClose: 3000 });
   } else {
     addCells(panel, index + 1, [source]);
     Notification.info('The cell has changed since it ran, so the settings are in a new cell below.', {

@@ -3,12 +3,14 @@
 import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { Dialog, ICommandPalette, showErrorMessage } from '@jupyterlab/apputils';
 import { ILauncher } from '@jupyterlab/launcher';
-import { INotebookTracker } from '@jupyterlab/notebook';
+import { INotebookTracker, NotebookActions } from '@jupyterlab/notebook';
 import { LabIcon } from '@jupyterlab/ui-components';
 
 import { insertCell, rewriteCell } from './cells';
 import { exportReport, openExample } from './files';
-import { rewriteIn } from './kernel';
+import { ask, rewriteIn } from './kernel';
+
+const MAGIC = /^\s*%%deconv\b/;
 
 const icon = new LabIcon({
   name: 'deconv_lab:icon',
@@ -46,7 +48,7 @@ function activate(
   });
   app.commands.addCommand('deconv_lab:export-report', {
     label: 'Export the Report of This %%deconv Cell…',
-    isEnabled: () => /^\s*%%deconv\b/.test(current()?.content.activeCell?.model.sharedModel.getSource() ?? ''),
+    isEnabled: () => MAGIC.test(current()?.content.activeCell?.model.sharedModel.getSource() ?? ''),
     isVisible: args => !args.inMenu || app.commands.isEnabled('deconv_lab:export-report'),
     execute: () => {
       const panel = current();
@@ -57,7 +59,21 @@ function activate(
   for (const name of ['open-example', 'insert-cell', 'export-report']) {
     palette?.addItem({ command: `deconv_lab:${name}`, category: 'deconv_lab' });
   }
-  launcher?.add({ command: 'deconv_lab:open-example', args: { isLauncher: true }, category: 'Notebook', rank: 100 });
+  launcher?.add({
+    command: 'deconv_lab:open-example',
+    args: { isLauncher: true },
+    category: 'Notebook',
+    rank: 100,
+    kernelIconUrl: `data:image/svg+xml,${encodeURIComponent(icon.svgstr)}`
+  });
+
+  // Told that the extension is here, a panel stops offering its cell's text for pasting.
+  NotebookActions.executed.connect((_, { notebook, cell, success }) => {
+    const panel = notebooks.find(({ content }) => content === notebook);
+    if (panel && success && MAGIC.test(cell.model.sharedModel.getSource())) {
+      ask(panel.sessionContext, 'attach', { cell: cell.model.id }).catch(() => undefined);
+    }
+  });
 
   notebooks.widgetAdded.connect((_, panel) => {
     panel.sessionContext.iopubMessage.connect((_, message) => {

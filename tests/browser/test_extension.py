@@ -74,6 +74,7 @@ def test_write_back_reproduces_the_panel_and_spares_an_edited_cell(lab):
     write.click()
     expect(lab.cell(1).locator(".cm-content")).to_contain_text("sinc")
     assert lab.sources()[1] == f'{CELL}\nbandwidth = 6\nkernel = "sinc"'
+    expect(lab.output(1)).to_contain_text("written into the notebook")
 
     lab.cell(1).locator(".cm-line").last.click()
     lab.page.keyboard.press("ControlOrMeta+z")

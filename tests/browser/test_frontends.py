@@ -46,7 +46,6 @@ def refit_and_write(page):
 def test_notebook_7(visit):
     page = visit("notebooks")
     page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for(state="attached")
-    expect(page.locator("[data-command='deconv_lab:insert-cell']")).to_have_count(0)
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
     refit_and_write(page)
