@@ -122,19 +122,18 @@ def one_size(n, d, shell, folder):
     for method in ("pointwise", "likelihood"):
         alone = method == "likelihood" and d > 2
         show(method + ", independent" * alone, lambda m=method, a=alone: dl.deconvolve(y, law, method=m, independent=a))
-    fit, points = dl.deconvolve(y, law), truth(POINTS, d, rng).squeeze()
+    fit, points, levels = dl.deconvolve(y, law), truth(POINTS, d, rng).squeeze(), rng.random(POINTS)
     show("refit at another bandwidth", lambda: fit.refit(bandwidth=1.2 * fit.bandwidth))
     show("band", lambda: fit.band(rng=1))
     show("cdf at a million points", lambda: fit.cdf(points))
-    show("ppf at a million levels", lambda levels=rng.random(POINTS): fit.marginal(0).ppf(levels))  # noqa: B008
+    show("ppf at a million levels", lambda: fit.marginal(0).ppf(levels))
     show("a million draws", lambda: fit.rvs(POINTS, 1))
     print(f"{'first picture':44}{1e3 * np.median([first_picture(shell, y) for _ in range(3)]):12,.1f} ms")
     show("report", lambda: fit.refit().to_html(folder / "report.html"))
     show("KDEpy", lambda: kdepy(y))
     if n <= 10**5:
-        print(
-            f"{'pygmmis, 1 to 4 components':44}{1e3 * seconds(lambda: mixture_peer.fit(y, np.full(d, SD), 4)):12,.1f} ms"
-        )
+        taken = seconds(lambda: mixture_peer.fit(y, SD, 4))
+        print(f"{'pygmmis, 1 to 4 components':44}{1e3 * taken:12,.1f} ms")
 
 
 def table(rows):

@@ -147,7 +147,7 @@ def numbers(column: Any, label: str) -> Any:
         return column.to_numpy(dtype=float, na_value=np.nan)
     values = column if isinstance(column, np.ndarray) else column.to_numpy()
     if values.dtype.kind in "biuf":
-        return values.astype(float).filled(np.nan) if isinstance(values, np.ma.MaskedArray) else values
+        return np.ma.filled(values.astype(float), np.nan) if isinstance(values, np.ma.MaskedArray) else values
     cells = values.tolist()
     kinds = set(map(type, cells))
     missing = {kind for kind in kinds if kind.__name__ in _MISSING}

@@ -1,7 +1,7 @@
-"""Readings far outside the bulk. Noise hardly moves them, so they are put back into a fit as the steps that they are."""
+"""Readings far outside the bulk. Noise hardly moves them, so they go back into a fit as the steps that they are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,11 @@ _STEPS = (400, 24, 8, 3)  # The most on one axis, by dimension. Beyond that, the
 class Outliers:
     points: Array  # (k, d), in standard units.
     masses: Array  # Shares of the whole weight.
-    count: int  # Of rows.
+    counts: Array  # Of rows.
+
+    @property
+    def count(self) -> int:
+        return round(self.counts.sum())
 
     @property
     def share(self) -> float:
@@ -24,7 +28,13 @@ class Outliers:
 
     def within(self, support: Sequence[tuple[float, float]]) -> "Outliers":
         """Those outside the support are moved to its edge."""
-        return Outliers(np.clip(self.points, *np.transpose(support)), self.masses, self.count)
+        return replace(self, points=np.clip(self.points, *np.transpose(support)))
+
+    def marginal(self, columns: Sequence[int]) -> "Outliers":
+        return replace(self, points=self.points[:, list(columns)])
+
+    def without(self, mask: Array) -> "Outliers":
+        return Outliers(self.points[~mask], self.masses[~mask] / (1 - self.masses[mask].sum()), self.counts[~mask])
 
     def attached(self, bulk: Distribution) -> Distribution:
         """The bulk's distribution with these steps added."""

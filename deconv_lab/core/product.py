@@ -34,11 +34,11 @@ class Product:
 
     def cdf(self, x: ArrayLike) -> Any:
         points, shape = as_points(x, self.dimension)
-        return math.prod(factor.cdf(column) for factor, column in zip(self.factors, points.T)).reshape(shape)[()]
+        return np.prod([factor.cdf(x) for factor, x in zip(self.factors, points.T)], axis=0).reshape(shape)[()]
 
     def pdf(self, x: ArrayLike) -> Any:
         points, shape = as_points(x, self.dimension)
-        return math.prod(factor.pdf(column) for factor, column in zip(self.factors, points.T)).reshape(shape)[()]
+        return np.prod([factor.pdf(x) for factor, x in zip(self.factors, points.T)], axis=0).reshape(shape)[()]
 
     def prob(self, lower: Array, upper: Array) -> Array:
         return np.prod([factor.prob(lower[:, [j]], upper[:, [j]]) for j, factor in enumerate(self.factors)], axis=0)

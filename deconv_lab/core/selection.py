@@ -14,6 +14,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.core.grid import contract, mesh
+from deconv_lab.core.heaping import heap_step
 from deconv_lab.core.kernels import Kernel
 from deconv_lab.core.sample import Sample
 from deconv_lab.core.spectrum import Spectrum, refuse_zeros
@@ -22,8 +23,9 @@ DISCOUNT = 1 / 3  # λ: differences between CDFs fade over three sd.
 # By dimension: the number of candidates on each axis, the smallest at first, and the most frequencies on an axis.
 _CANDIDATES = (48, 18, 10, 6)
 _SMALLEST = (0.03, 0.08, 0.13, 0.2)
-_FREQUENCIES = (4096, 192, 40, 16)
+_FREQUENCIES = (1500, 192, 40, 16)
 _LARGEST = 1.0
+_FINE = 0.1  # A choice below this may be chasing heaps on round numbers.
 _PADDING = 6.0
 # κ′ and κ by target and dimension, set by benchmarks/calibrate.py on signals that no reported figure uses.
 CONSTANTS = {
@@ -96,10 +98,15 @@ def finest(sample: Sample) -> Array:
     return np.array([axis.step / 2.2 for axis in sample.axes])
 
 
-def smallest_tried(sample: Sample) -> Array:
+def smallest_tried(sample: Sample, *, heaps: bool = True) -> Array:
     """The floor of the search: set by the bins, by the number of frequencies, and by the comb of rounded data."""
     by_frequencies = _periods(sample) / (2 * math.pi * _FREQUENCIES[sample.dimension - 1])
-    return np.asarray(np.max([finest(sample), by_frequencies, np.array(sample.steps) / 4.5], axis=0))
+    steps = np.array(sample.steps)
+    if heaps:
+        steps = np.maximum(
+            steps, [heap_step(a, sample.margin(j).sum(axis=0), sample.n) for j, a in enumerate(sample.axes)]
+        )
+    return np.asarray(np.max([finest(sample), by_frequencies, steps / 4.5], axis=0))
 
 
 def _periods(sample: Sample) -> Array:
@@ -112,7 +119,7 @@ def select(sample: Sample, kernels: Sequence[Kernel], target: str, constant: flo
     # A kernel whose transform falls early smooths more at the same h, so its candidates start lower.
     u = np.linspace(0, 1, 65)
     widths = np.array([min(1.0, 1.6 * float(np.mean(np.clip(kernel.transform(u), 0, 1)))) for kernel in kernels])
-    floor = smallest_tried(sample)
+    floor, heaps = smallest_tried(sample, heaps=False), False
     smallest = np.maximum(_SMALLEST[index] * widths, floor)
     refuse_zeros(sample, 1 / smallest)
     while True:
@@ -125,6 +132,11 @@ def select(sample: Sample, kernels: Sequence[Kernel], target: str, constant: flo
             high = np.maximum(_LARGEST * widths, 2 * low)
             axes = [a * (b / a) ** np.linspace(0, 1, _CANDIDATES[index]) for a, b in zip(low, high)]
             selection = _calibrated(lattice, kernels, axes, target)
+        if not heaps and (selection.bandwidth < _FINE).any():  # Only then is the search for heaps worth its time.
+            floor, heaps = smallest_tried(sample), True
+            if (floor > selection.bandwidth).any():
+                smallest = np.maximum(smallest, floor)
+                continue
         near_edge = (selection.bandwidth < (1.6 if index == 0 else 1.1) * smallest) & (
             smallest > np.maximum(floor, sound)
         )
@@ -208,7 +220,7 @@ def _calibrated(lattice: _Lattice, kernels: Sequence[Kernel], axes: Sequence[Arr
 
 
 def _by_the_paper(lattice: _Lattice, kernels: Sequence[Kernel], smallest: Array) -> Selection:
-    """Scricciolo's V(h) with constant 1, on her grid h = 1/k. A grid too large for all pairs is thinned evenly in log."""
+    """Scricciolo's V(h) with constant 1, on the grid h = 1/k. One too large for all pairs is thinned evenly in log."""
     sample = lattice.sample
     betas = np.min([np.broadcast_to(noise.beta, sample.dimension) for noise in sample.noises], axis=0)
     if not np.isfinite(betas).all():

@@ -17,7 +17,7 @@ def nhanes() -> "pd.DataFrame":
     The table has no survey weights, so results describe this sample, not the nation.
 
     Source: Centers for Disease Control and Prevention, National Center for Health Statistics: a US government work,
-    free from the CDC, whose use here implies no endorsement. The figures are those in the Python package `nhanes` 0.5.1.
+    free from the CDC, whose use here implies no endorsement. The figures are from the Python package `nhanes` 0.5.1.
     """
     import pandas as pd
 

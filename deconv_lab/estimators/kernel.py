@@ -21,8 +21,9 @@ from deconv_lab.limits import JOINT_COLUMNS, require_memory
 from deconv_lab.noise.algebra import project
 
 # By dimension: the knots wanted to a bandwidth, and the fewest and the most on an axis.
-_KNOTS = ((3.0, 192, 4096), (1.0, 48, 96), (0.8, 24, 36), (0.6, 12, 16))
+_KNOTS = ((3.0, 192, 2048), (1.0, 48, 96), (0.8, 24, 36), (0.6, 12, 16))
 _DRAW_KNOTS = (512, 48, 22, 11)
+_DRAW_CELLS = (2**13, 2**16, 2**18, 2**18)  # Bounds the bins that are resampled, over all layers.
 _GAP = 0.05  # The projection stops within this many n^(−1/2) of the optimum.
 _UNDERSMOOTHING = (0.5, 1.5)  # Intervals use the least bandwidth, down to this share, whose V is within this multiple.
 _NOISE_DRAWS = 24
@@ -125,21 +126,16 @@ class KernelEstimate(Estimate):
         return quadrature.cdf(self.smoother.spectrum(sample, quadrature), points)
 
     def draws(self, count: int, rng: np.random.Generator) -> Draws:
-        smoother, fine = self._undersmoothed(), self.sample
-        sample = fine.rebinned(
-            [
-                Axis(axis.low, axis.high, min(axis.size, math.ceil(0.7 * (axis.high - axis.low) * reach) + 4))
-                for axis, reach in zip(fine.axes, smoother.reach)
-            ]
-        )
+        centring, fine = self._undersmoothed(), self.sample
+        sample, smoother, inflation = _coarsened(fine, centring)
         most = _DRAW_KNOTS[sample.dimension - 1]
         knots = tuple(
             np.interp(np.linspace(0, len(x) - 1, min(len(x), most)), np.arange(len(x)), x)
             for x in self.distribution.knots
         )
         lows, highs = [x[0] for x in knots], [x[-1] for x in knots]
-        exact = smoother.quadrature(fine, lows, highs, rough=fine.dimension > 3)
-        centre = difference(exact.running_sums(smoother.spectrum(fine, exact), knots))
+        exact = centring.quadrature(fine, lows, highs, rough=fine.dimension > 3)
+        centre = difference(exact.running_sums(centring.spectrum(fine, exact), knots))
         quadrature = smoother.quadrature(sample, lows, highs, rough=True)
         frequencies = quadrature.frequencies
         spectrum, taper = Spectrum(sample, frequencies), smoother.taper(frequencies)
@@ -156,7 +152,7 @@ class KernelEstimate(Estimate):
             shifts = masses(np.stack([_within_one(other.divided(spectrum.sums)) for other in others]))
             shifts -= shifts.mean(axis=0)
             changes += np.tensordot(rng.standard_normal((count, _NOISE_DRAWS)), shifts, 1) / math.sqrt(_NOISE_DRAWS - 1)
-        return Draws(knots, centre, centre + changes)
+        return Draws(knots, centre, centre + inflation * changes)
 
     def _undersmoothed(self) -> Smoother:
         """A smoother with less bias, bought with a bounded growth of the variance."""
@@ -166,6 +162,22 @@ class KernelEstimate(Estimate):
         factors = np.geomspace(1, min(max(least, float((floor / h).max())), 1), 13)
         spread = rule.spread(self.sample, self.smoother.kernels, np.outer(factors, h))
         return Smoother(self.smoother.kernels, self.smoother.matrix * factors[spread <= growth * spread[0]].min())
+
+
+def _coarsened(sample: Sample, smoother: Smoother) -> tuple[Sample, Smoother, float]:
+    """The sample on the few bins that resampling needs, and a smoother that they can serve.
+
+    If that has to be smoother than the one given, the last result is the factor by which its sd falls short.
+    """
+    ranges = np.array([axis.high - axis.low for axis in sample.axes])
+    wanted = np.minimum(0.7 * ranges * smoother.reach, [axis.size for axis in sample.axes])
+    allowed = _DRAW_CELLS[len(ranges) - 1] / (len(sample.noises) + 3)
+    factor, inflation = max((wanted.prod() / allowed) ** (1 / len(ranges)), 1), 1.0
+    if factor > 1:
+        fine, coarse = rule.spread(sample, smoother.kernels, np.outer([1, factor], 1 / smoother.reach))
+        smoother, inflation = Smoother(smoother.kernels, factor * smoother.matrix), max(fine / coarse, 1)
+    axes = [Axis(a.low, a.high, min(a.size, math.ceil(size) + 4)) for a, size in zip(sample.axes, wanted / factor)]
+    return sample.rebinned(axes), smoother, inflation
 
 
 def _within_one(values: Array) -> Array:

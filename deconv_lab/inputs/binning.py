@@ -63,7 +63,7 @@ class Binner:
 def binned(
     rows: Rows, windows: Sequence[Window], noises: Sequence[Noise], census: Census, strata: Array | None, *, own: bool
 ) -> tuple[Sample, Outliers]:
-    """The sample in standard units, with no bounds on X. `own` says that the windows were found from these very rows."""
+    """The sample in standard units, with no bounds on X. `own` says that the windows are these very rows'."""
     dimension = len(windows)
     size = min(_SIZES[dimension - 1], int((_CELLS[dimension - 1] / len(noises)) ** (1 / dimension)))
     size -= size % 64 if size > 512 else 0
@@ -71,10 +71,11 @@ def binned(
     cut = not (own and all(window.whole for window in windows))
     plain = census.weight == census.squares == census.readings
     if dimension == len(noises) == 1 and plain and strata is None and not cut:  # The window's histogram is the table.
-        masses, squares, by_cluster, far = windows[0].masses[None], 0, 0, 0
+        sums = Sums((windows[0].masses[None], 0, 0, 0))
     else:
         binner = Binner(axes, len(noises), cut, 0 if strata is None else len(strata))
-        masses, squares, by_cluster, far = rows.sum(binner)
+        sums = rows.sum(binner)
+    masses, squares, by_cluster, far = sums
     centre, scale = np.array([(window.centre, window.scale) for window in windows]).T
     total = float(masses.sum())
     masses = np.maximum(masses, 0) / total
@@ -95,6 +96,6 @@ def binned(
         design=None if strata is None else Design(by_cluster / total, strata),
     )
     if not cut:
-        return sample, Outliers(np.empty((0, dimension)), np.empty(0), 0)
+        return sample, Outliers(np.empty((0, dimension)), np.empty(0), np.empty(0))
     points = ((far.sums[2:] / far.sums[0]).T - centre) / scale
-    return sample, Outliers(points, far.sums[0] / (total + far.sums[0].sum()), round(far.sums[1].sum()))
+    return sample, Outliers(points, far.sums[0] / (total + far.sums[0].sum()), far.sums[1])

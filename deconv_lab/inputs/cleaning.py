@@ -38,7 +38,7 @@ class Cleaner:
         suspect = [not _ordinary(column) for column in block.values]
         if any(suspect):
             gaps = np.isnan(block.values).reshape(-1, self.occasions, len(block))
-            block = block.without(gaps.all(axis=1).any(axis=0), MISSING)
+            block = block.without(np.logical_or.reduce(gaps.all(axis=1)), MISSING)
         for name in block.sides:
             if not _ordinary(block.sides[name]):
                 if name.startswith("bar"):

@@ -47,7 +47,7 @@ def entangled(sample: Sample) -> bool:
 
 
 def _room(sample: Sample, j: int) -> tuple[Array, float]:
-    """Each layer's sd over its noise's, where that is plainly under 1, else 1; and the layers' share of the variance."""
+    """Each layer's sd over its noise's, where plainly under 1, else 1; and the layers' share of the variance."""
     nodes, shares = sample.axes[j].nodes, sample.shares
     masses = sample.margin(j) / shares[:, None]
     means = masses @ nodes

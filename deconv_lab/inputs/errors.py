@@ -58,8 +58,8 @@ class Stated:
     def measured(self, transforms: Sequence[BoxCox | None], block: Block) -> Block:
         """Give each row its side "noise": the columns' variances, then their leans, then any covariances.
 
-        Its readings, which are on the working scale, lose their own error's mean ("read" keeps them). `transforms` carry bars that were
-        given in the user's units over to that scale.
+        Its readings, which are on the working scale, lose their own error's mean; the side "read" keeps them as they
+        were. `transforms` carry bars that were given in the user's units over to that scale.
         """
         values, variances, leans, stretches = list(block.values), [], [], []
         for j, (column, transform) in enumerate(zip(self.columns, transforms)):
@@ -150,8 +150,8 @@ def _checked(law: Any) -> Noise:
     if isinstance(law, type) and issubclass(law, Noise):
         raise TypeError(f"Call the noise law to make one: {law.__name__}(...).")
     raise TypeError(
-        f'noise must be a law such as Normal(sd=...) or Laplace(sd=...), a list of one for each column, or "replicates";'
-        f" got {type(law).__name__}. For exact readings, use NoNoise()."
+        "noise must be a law such as Normal(sd=...) or Laplace(sd=...), a list of one for each column, or "
+        f"'replicates'; got {type(law).__name__}. For exact readings, use NoNoise()."
     )
 
 
@@ -164,7 +164,8 @@ def _column(law: Noise, j: int, place: int, served: int, table: tables.Table, si
         raise ValueError("Pass Normal(cov=...) alone, not in a list.")
     if served > 1 and served != table.length and all(np.shape(size) == (served,) for size in law.given.values()):
         sizes = {name: tables.aligned(size, _labels(size, table), name) for name, size in law.given.items()}
-        return Column(type(law)(**{name: float(np.asarray(size)[place]) for name, size in sizes.items()}))
+        family = Laplace if isinstance(law, Laplace) else Normal
+        return Column(family(**{name: float(np.asarray(size)[place]) for name, size in sizes.items()}))
     names = []
     for name, size in law.given.items():
         if np.ndim(size) == 0:

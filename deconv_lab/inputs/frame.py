@@ -83,7 +83,7 @@ class Scale:
             return self.transform.inverse(working + np.log(weights @ np.exp(errors)))
         if z.size <= _TABLE:
             return self.transform.inverse(working[..., None] + errors) @ weights
-        nodes = np.sinh(np.linspace(*np.arcsinh([np.nanmin(z), np.nanmax(z)]), _TABLE))
+        nodes = np.sinh(np.linspace(np.arcsinh(np.nanmin(z)), np.arcsinh(np.nanmax(z)), _TABLE))
         return np.interp(z, nodes, self.to_user(nodes))
 
     def to_standard(self, x: Array) -> Array:

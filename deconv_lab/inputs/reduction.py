@@ -107,9 +107,9 @@ def reduce(rows: Rows, plan: Plan) -> Reduction:
     if plan.stated is None:
         for j in np.flatnonzero(zeros > 0.5 * present):
             raise ValueError(
-                f"{(zeros / present)[j]:.0%} of the readings of {plan.names[j]!r} are exactly 0, so they are not a true "
-                "value plus noise, and no fit would be right. To fit the amount on the occasions that had any, make the "
-                "zeros NaN."
+                f"{(zeros / present)[j]:.0%} of the readings of {plan.names[j]!r} are exactly 0, so they are not a "
+                "true value plus noise, and no fit would be right. To fit the amount on the occasions that had any, "
+                "make the zeros NaN."
             )
         reduction = _with_replicates(working, plan, census)
         plain = rows.map(partial(row_means, plan.occasions, None))
@@ -132,9 +132,9 @@ def _with_law(rows: Rows, plan: Plan, stated: Stated, census: Census) -> Reducti
     windows, law = _windows(rows, plan), stated.law
     frame = _frame(windows, plan, law.mean)
     sample, outliers = binned(rows, windows, [centred(law, 1 / frame.scale)], census, plan.strata, own=True)
-    if outliers.count and vague.thrown_by_noise(sample, outliers):
-        census = replace(census, left_out=census.left_out + Counter({"thrown far out by the noise": outliers.count}))
-        outliers = Outliers(outliers.points[:0], outliers.masses[:0], 0)
+    if outliers.count and (thrown := vague.thrown_by_noise(sample, outliers)).any():
+        gone = Counter({"thrown far out by the noise": round(outliers.counts[thrown].sum())})
+        census, outliers = replace(census, left_out=census.left_out + gone), outliers.without(thrown)
     return Reduction(plan.names, sample, outliers, frame, census, rows)
 
 

@@ -1,7 +1,7 @@
 """Repeated readings: the shift between occasions, the law of the error, and each row's mean."""
 
+import itertools
 import math
-import os.path
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +54,9 @@ def read(data: Any) -> tuple[tables.Table, tuple[str, ...], int]:
 
 def _stem(table: tables.Table) -> str:
     """What the columns' names share: "kcal" for kcal_day1 and kcal_day2."""
-    stem = re.sub(r"([\W_]+(day|visit|reading|rep|run|d|r|t|v))?[\W_\d]*$", "", os.path.commonprefix(table.names))
+    words = zip(*(re.findall(r"[^\W\d_]+|\d+|[\W_]+", name) for name in table.names))
+    shared = "".join(word[0] for word in itertools.takewhile(lambda word: len(set(word)) == 1, words))
+    stem = re.sub(r"(?i)((^|[\W_]+)(day|visit|reading|rep|run|d|r|t|v))?[\W_]*$", "", shared)
     return stem if table.named and stem else "x"
 
 
@@ -72,7 +74,7 @@ def row_means(occasions: int, shifts: Array | None, block: Block) -> Block:
     means = np.where(present, cube, 0).sum(axis=1) / present.sum(axis=1)
     if shifts is None:
         return replace(block, values=list(means))
-    codes = sum(present[j].astype(np.uint8) << j for j in range(len(cube)))
+    codes = np.sum([present[j].astype(np.uint8) << j for j in range(len(cube))], axis=0, dtype=np.uint8)
     counts = np.array([(codes == code).sum(axis=0) for code in range(1, 2 ** len(cube))], dtype=float)
     return replace(block, values=list(means)).with_sides(noise=counts)
 

@@ -141,7 +141,7 @@ def _progress(items: Sequence[T]) -> Iterator[T]:
 class Sums(tuple[Any, ...]):
     """Several statistics that add side by side."""
 
-    def __add__(self, other: Any) -> "Sums":  # type: ignore[override]
+    def __add__(self, other: Any) -> "Sums":
         return Sums(a + b for a, b in zip(self, other))
 
 

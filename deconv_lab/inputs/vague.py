@@ -65,7 +65,7 @@ def _mark(windows: Sequence[Window], block: Block) -> Block:
     bars, scores = _scores(windows, block)
     outside = np.array([(x < w.axis.low) | (x > w.axis.high) for x, w in zip(block.values, windows)])
     vague = ((bars > TOO_WIDE) & (np.abs(scores) < 12)) | (outside & (np.abs(scores) < 5))
-    return block.with_sides(vague=vague.any(axis=0))
+    return block.with_sides(vague=np.logical_or.reduce(vague))
 
 
 def _lean(windows: Sequence[Window], block: Block) -> Sums:
@@ -86,13 +86,15 @@ def _as_read(layer: int, block: Block) -> Block:
     return replace(block, values=values).with_sides(layers=np.where(vague, layer, block.sides["layers"]))
 
 
-def thrown_by_noise(sample: Sample, outliers: Outliers) -> bool:
-    """Whether a heavy-tailed noise accounts for as many far readings as there are."""
-    expected = 0.0
+def thrown_by_noise(sample: Sample, outliers: Outliers) -> Array:
+    """Which far points a heavy-tailed noise accounts for: none, unless it accounts for about as many as there are."""
+    expected, reachable = 0.0, np.ones(len(outliers.points), dtype=bool)
     for j, axis in enumerate(sample.axes):
-        step, law = max(axis.high, -axis.low) / 64, marginal(sample.noises[0], j)
-        masses = convolve(np.eye(1, 8192, 4096)[0], step, law.characteristic, blur=2 * step)
-        errors = step * (np.arange(8192) - 4096)
-        expected += sample.n * masses[(errors < 2 * axis.low - 2) | (errors > 2 * axis.high + 2)].sum()
-    # The count is taken beyond twice the bulk's edge, where X's own spread cannot matter, and tails halve at most.
-    return expected > 0.1 and outliers.share * sample.n < 2 * expected + 4 * math.sqrt(2 * expected) + 1
+        edge, law = max(axis.high, -axis.low), marginal(sample.noises[0], j)
+        masses = convolve(np.eye(1, 8192)[0], edge / 64, law.characteristic, blur=edge / 32)
+        # The tail is taken beyond twice the edge, where X's own spread cannot matter. A Cauchy tail is half as large.
+        expected += 2 * sample.n * masses[128:-127].sum()
+        distances = np.maximum(np.abs(outliers.points[:, j]), edge)
+        reachable &= (distances == edge) | (sample.n * (1 - np.abs(law.characteristic(1 / distances))) > 0.003)
+    seen = sample.n * outliers.masses[reachable].sum()
+    return reachable & (expected > 0.2 and seen < expected + 4 * math.sqrt(expected) + 1)

@@ -118,7 +118,7 @@ class Mixture(Composite):
 
     @property
     def beta(self) -> float | Array:
-        return np.min([part.beta for part in self.parts], axis=0)
+        return np.array([part.beta for part in self.parts]).min(axis=0)
 
 
 class Correlated(Linear):

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -97,9 +98,7 @@ class FromSample(Noise):
         return len(self.errors)
 
     def redrawn(self, seed: int) -> Noise:
-        other = copy.copy(self)
-        other._tabulate(np.random.default_rng([seed, *self._bins.nonzero()[0][:8]]).gamma(np.maximum(self._bins, 0)))
-        return other
+        return _redrawn(self, seed)
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         return np.asarray(self.errors[rng.integers(len(self.errors), size=size)])
@@ -107,3 +106,10 @@ class FromSample(Noise):
     def __repr__(self) -> str:
         wild = f", {self.wild:,} wild left out" if self.wild else ""
         return f"FromSample(<{len(self.errors):,} errors{wild}>)"
+
+
+@lru_cache(maxsize=2 * JOINT_COLUMNS)  # A law that stands in many layers is redrawn once for all of them.
+def _redrawn(law: FromSample, seed: int) -> FromSample:
+    other = copy.copy(law)
+    other._tabulate(np.random.default_rng([seed, *law._bins.nonzero()[0][:8]]).gamma(np.maximum(law._bins, 0)))
+    return other

@@ -10,7 +10,6 @@ from deconv_lab._types import Array
 from deconv_lab.core.distribution import Distribution
 from deconv_lab.core.fourier import convolve
 from deconv_lab.core.grid import Axis, rebin
-from deconv_lab.core.outliers import Outliers
 from deconv_lab.noise.algebra import marginal
 from deconv_lab.results.piece import Piece, readings
 from deconv_lab.results.wording import percent
@@ -97,7 +96,7 @@ class _Column:
             table = Distribution((self.sample.axes[self.j].nodes,), self.sample.margin(self.j).sum(axis=0))
         else:
             table = Distribution((self.axis.nodes[kept],), masses[kept] / masses[kept].sum())
-        return Outliers(far.points[:, [self.j]], far.masses, far.count).attached(table).mapped([scale.reading])
+        return far.marginal([self.j]).attached(table).mapped([scale.reading])
 
     @property
     def tolerance(self) -> float:
@@ -118,8 +117,8 @@ class _Column:
         overstated = self.piece.reduction.overstated
         if overstated and overstated[self.j] > 0.02:
             yield (
-                f"{percent(overstated[self.j])} of the rows scatter less than their own error bars allow, so those bars "
-                "were cut down to that scatter. If they are overstated by more, the fit is still too narrow.",
+                f"{percent(overstated[self.j])} of the rows scatter less than their own error bars allow, so those "
+                "bars were cut down to that scatter. If they are overstated by more, the fit is still too narrow.",
                 True,
             )
         if self._zeros_stand_out():

@@ -192,7 +192,7 @@ class Fit(Shares):
 
     @property
     def bandwidth(self) -> Any:
-        """Shape (d,), on the working scale: a matrix's diagonal, a pointwise fit's mean, and None for the likelihood."""
+        """Shape (d,), on the working scale: a matrix's diagonal, a pointwise fit's mean; None for the likelihood."""
         found = [piece.estimate.bandwidth[j] for piece, j in self._places if piece.estimate.bandwidth is not None]
         return np.array(found) * self.frame.scale if found else None
 
@@ -224,7 +224,7 @@ class Fit(Shares):
 
     @property
     def projection(self) -> Projection:
-        """How far the raw estimate was moved (`distance`), and the certified `gap`; if independent, the columns' sum."""
+        """How far the raw estimate was moved (`distance`), and the certified `gap`; if independent, their sums."""
         each = [self._kernel(piece.estimate, "projection").projection for piece, _ in self.pieces]
         return Projection(each[0].norm, sum(p.distance for p in each), sum(p.gap for p in each), each[0].iterations)
 
@@ -237,7 +237,8 @@ class Fit(Shares):
         """The kernel estimate before projection. It need not rise, nor stay between 0 and 1."""
         points, shape = as_points(x, self.dimension)
         parts = np.split(points, len(self.pieces), axis=1)
-        return math.prod(p.raw_cdf(part, columns) for (p, columns), part in zip(self.pieces, parts)).reshape(shape)[()]
+        factors = [piece.raw_cdf(part, columns) for (piece, columns), part in zip(self.pieces, parts)]
+        return np.prod(factors, axis=0).reshape(shape)[()]
 
     # Uncertainty
 
@@ -253,7 +254,7 @@ class Fit(Shares):
         ]
 
     def band(self, level: float = 0.95, rng: Seed = None, *, simultaneous: bool = True) -> Band:
-        """A confidence band for the CDF, with `lower(x)` and `upper(x)`. With no `rng`, it is the same on every call."""
+        """A confidence band for the CDF, with `lower(x)` and `upper(x)`. With no `rng`, it is always the same."""
         return Band.of(self._scatters(rng), level, simultaneous)
 
     def prob_interval(self, lower: Any = None, upper: Any = None, level: float = 0.95, rng: Seed = None) -> Interval:

@@ -1,6 +1,5 @@
 """Bands and intervals, made in one way from any method's draws."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -147,7 +146,7 @@ class Band:
 
     def _edge(self, side: int, x: ArrayLike) -> Any:
         points, shape = as_points(x, sum(len(places) for _, places in self._factors))
-        return math.prod(edges(points[:, places])[side] for edges, places in self._factors).reshape(shape)[()]
+        return np.prod([edges(points[:, places])[side] for edges, places in self._factors], axis=0).reshape(shape)[()]
 
     def __repr__(self) -> str:
         return f"Band(level={self.level}, simultaneous={self.simultaneous})"

@@ -105,7 +105,7 @@ def readings(reduction: Reduction, columns: Sequence[int], *, outliers: bool = T
     sample, far = reduction.sample, reduction.outliers
     table = Distribution(tuple(axis.nodes for axis in sample.axes), sample.masses.sum(axis=0)).marginal(columns)
     if outliers:
-        table = Outliers(far.points[:, list(columns)], far.masses, far.count).attached(table)
+        table = far.marginal(columns).attached(table)
     maps: list[Callable[[Array], Array]] = [reduction.frame.columns[j].reading for j in columns]
     return table.mapped(maps)
 

@@ -101,7 +101,7 @@ def _statistics(fit: "Fit", private: bool) -> dict[str, tuple[float, ...]]:
         share, quantiles = fit.prob_interval(None, cut, LEVEL), fit.ppf_interval(q, LEVEL)
     else:
         share, quantiles = (fit.cdf(cut), np.nan, np.nan), (fit.ppf(q), q * np.nan, q * np.nan)  # type: ignore[assignment]
-    rows = {f"share below {figure(cut)}": (*share, observed.cdf(cut))}
+    rows: dict[str, tuple[float, ...]] = {f"share below {figure(cut)}": (*share, observed.cdf(cut))}
     values = np.array([*quantiles, observed.ppf(q)])
     if private:  # Out in a tail, a percentile can be a single reading.
         low, high = fit.limits[0]

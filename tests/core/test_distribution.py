@@ -39,7 +39,7 @@ def test_several_columns_agree_with_their_draws(law):
 
 def test_outliers_join_a_table_where_they_lie():
     bulk, points = uneven(8, 8), np.array([[-500, 2], [1e9, 1e9], [2, 70]])
-    whole = Outliers(points, np.array([0.01, 0.02, 0.03]), 3).attached(bulk)
+    whole = Outliers(points, np.array([0.01, 0.02, 0.03]), np.ones(3)).attached(bulk)
     reach = np.maximum(0.01 * np.abs(points), 3) * (np.abs(points) > 10) + 10 * (np.abs(points) < 10)
     np.testing.assert_allclose(whole.prob(points - reach, points + reach), [0.01, 0.02, 0.03], atol=1e-12)
     assert whole.prob(np.array([[-9, -9]]), np.array([[2.5, 3]])) == pytest.approx(0.94 * bulk.cdf([2.5, 3]), abs=1e-3)

@@ -126,11 +126,12 @@ def test_the_density_target_gives_a_better_density():
     assert np.abs(fit.pdf(x) - (stats.norm.pdf(x, -1.5) + stats.norm.pdf(x, 1.5)) / 2).max() < 0.025
 
 
-def test_heaps_on_round_numbers_are_not_chased():
+@pytest.mark.parametrize("scale", [0, 2])
+def test_heaps_on_round_numbers_are_not_chased(scale):
     rng = np.random.default_rng(0)
-    y = rng.normal(0, 10, 400_000) + rng.laplace(0, 2, 400_000)
+    y = rng.normal(0, 10, 400_000) + rng.laplace(0, scale, 400_000)
     fit, x = (
-        dl.deconvolve(np.where(rng.random(len(y)) < 0.3, 5 * np.round(y / 5), y), dl.Laplace(scale=2)),
+        dl.deconvolve(np.where(rng.random(len(y)) < 0.3, 5 * np.round(y / 5), y), dl.Laplace(scale=scale)),
         np.arange(-15, 15, 0.3),
     )
     np.testing.assert_allclose(fit.pdf(x), stats.norm.pdf(x, 0, 10), rtol=0.1)

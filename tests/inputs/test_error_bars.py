@@ -168,3 +168,11 @@ def test_readings_that_heavy_tailed_noise_threw_far_out_are_not_kept():
     assert fit.far == 0
     assert gap(fit) < 0.015
     assert fit.std() == pytest.approx(1, abs=0.1)
+    assert dl.deconvolve(np.r_[rng.standard_normal(20_000) + law.rvs(20_000, rng), 1e12], law).far == 1
+
+
+@pytest.mark.parametrize("law", [dl.NoNoise(), dl.Laplace(sd=0.3), dl.StudentT(df=3, scale=0.2)], ids=repr)
+def test_a_one_sided_heavy_tail_is_kept_whole(law):
+    x = np.random.default_rng(0).lognormal(0, 2, 20_000)
+    fit = dl.deconvolve(x + law.rvs(20_000, 1), law)
+    assert (fit.mean(), fit.std()) == pytest.approx((x.mean(), x.std()), rel=0.01)
