@@ -114,11 +114,11 @@ def histogram(
     scene: Scene, column: int, readings: Distribution | None = None, label: str = "Raw data"
 ) -> tuple[Area, Line]:
     """The readings' density in round bins: its fill and its outline."""
-    readings, axis = readings or scene.part(column).observed.marginal([0]), scene.axis(column)
-    middle = max(np.ptp(axis.fraction(readings.ppf([0.25, 0.75]))), 0.01)
+    seen, axis = readings or scene.part(column).observed, scene.axis(column)
+    middle = max(np.ptp(axis.fraction(seen.ppf([0.25, 0.75]))), 0.01)
     # Freedman and Diaconis' number of bins, raised since a round width is then taken that is up to 2.5 times as wide.
     edges = scene.edges(column, int(np.clip(0.75 * scene.fit.n ** (1 / 3) / middle, 12, 160)))
-    heights = np.diff(readings.cdf(edges)) / np.diff(edges)
+    heights = np.diff(seen.cdf(edges)) / np.diff(edges)
     x, y = np.repeat(edges, 2)[1:-1], np.repeat(heights, 2)
     return Area(x, np.zeros_like(y), y, "orange", label, 0.25), Line(x, y, "orange", width=1)
 
