@@ -1,6 +1,6 @@
-"""Accuracy, time and coverage of method="likelihood".
+"""Accuracy and time of method="likelihood".
 
-    python benchmarks/likelihood.py suite|outside|plane|time|coverage [--runs N]
+    python benchmarks/likelihood.py suite|outside|plane|time [--runs N]
 
 Errors are set against those of the noise-free data's ECDF (the floor) and of pygmmis (the peer). The excess is
 (ours − floor) / (peer − floor).
@@ -16,7 +16,7 @@ import mixture_peer
 import numpy as np
 import signals
 import suite
-from scipy.stats import gmean, norm
+from scipy.stats import gmean
 
 import deconv_lab as dl
 
@@ -111,60 +111,8 @@ def timing(runs=3):
     print(f"1-D fit and band, n = 100,000: {1e3 * seconds(lambda: fit(y, 'laplace', 0.4).band(rng=0), runs):.0f} ms")
 
 
-def stated(noise):
-    def experiment(signal, rng):
-        return fit(signal.rvs(1000, rng) + signals.errors(noise, signal.sd / 2, 1000, rng), noise, signal.sd / 2)
-
-    return experiment
-
-
-def replicates(signal, rng):
-    readings = signal.rvs(1000, rng)[:, None] + signals.errors("laplace", 0.7 * signal.sd, (1000, 2), rng)
-    return dl.deconvolve(readings, "replicates", method="likelihood")
-
-
-def noise_sample(signal, rng):
-    errors = signals.errors("laplace", signal.sd / 2, 1200, rng)
-    return dl.deconvolve(signal.rvs(1000, rng) + errors[200:], dl.FromSample(errors[:200]), method="likelihood")
-
-
-def survey(signal, rng):
-    """Weighted rows in 50 clusters, within which X is correlated at 0.2 on the normal scale."""
-    clusters = np.repeat(np.arange(50), 20)
-    levels = norm.cdf(0.2**0.5 * rng.standard_normal(50)[clusters] + 0.8**0.5 * rng.standard_normal(1000))
-    readings = np.interp(levels, *signal.truth[::-1]) + signals.errors("laplace", signal.sd / 2, 1000, rng)
-    noise, weights = dl.Laplace(sd=signal.sd / 2), rng.lognormal(0, 0.5, 1000)
-    return dl.deconvolve(readings, noise, method="likelihood", weights=weights, clusters=clusters)
-
-
-def cover(name, label, experiment, runs):
-    """How often the 95% band holds the whole CDF, and its half-width over the 95th percentile of the error."""
-    signal = (signals.HELD_OUT | signals.CALIBRATION)[name]
-    x, truth = (column[::4] for column in signal.truth)
-    held, widths, errors = [], [], []
-    for rep in range(runs):
-        rng = signals.generator(name, label, rep)
-        result = experiment(signal, rng)
-        band = result.band(0.95, rng=rng)
-        lower, upper = band.lower(x), band.upper(x)
-        held.append(np.all((lower <= truth + 1e-9) & (truth <= upper + 1e-9)))
-        widths.append(np.max(upper - lower) / 2)
-        errors.append(np.abs(result.cdf(x) - truth).max())
-    ratio = np.mean(widths) / np.quantile(errors, 0.95)
-    print(f"{name:16}{signal.kind:12}{label:14}{np.mean(held):8.1%}{np.mean(widths):12.3f}{ratio:8.2f}", flush=True)
-
-
-def coverage(runs=400):
-    print(f"{'':42}{'covers':>8}{'half-width':>12}{'ratio':>8}")
-    for name in ("logistic", "shoulder", "lognormal", "gumbel", "minor_mode", "trimodal", "exponential", "stairs"):
-        for noise in LAWS:
-            cover(name, noise, stated(noise), runs)
-    for experiment in (replicates, noise_sample, survey):
-        cover("shoulder", experiment.__name__, experiment, runs)
-
-
 if __name__ == "__main__":
-    parts = {"suite": on_suite, "outside": outside, "plane": plane, "time": timing, "coverage": coverage}
+    parts = {"suite": on_suite, "outside": outside, "plane": plane, "time": timing}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, help="samples in each case")

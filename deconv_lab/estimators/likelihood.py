@@ -115,11 +115,11 @@ class LikelihoodEstimate(Estimate):
         sample = self.sample
         levels = np.r_[(np.arange(_SLICES) + 0.5) / _SLICES, (1 - level) / 2, (1 + level) / 2]
         boxes = [[step] if rounded else [] for step, rounded in zip(sample.steps, sample.rounded)]
-        priors = {k: stratum.masses for stratum in self.strata for pool in stratum.pools for k in pool.layers}
+        # One prior for all rows: a stratum's own would count twice a bar that was worked out from the reading.
+        prior = _mixed(self.strata).reshape([len(edges) - 1 for edges in self.edges])
         result = np.empty((*values.shape, len(levels)))
         for k in np.unique(layers):
             rows = np.flatnonzero(layers == k)
-            prior = priors.get(k, _mixed(self.strata)).reshape([len(edges) - 1 for edges in self.edges])
             result[rows] = posterior.quantiles(self.edges, prior, blur_of(sample, [k], boxes), values[rows], levels)
         return result[..., :_SLICES], result[..., _SLICES:]
 

@@ -71,6 +71,18 @@ def test_errors_that_grow_with_the_value_are_fitted_in_strata(rng):
     assert 0.015 < width(result, 3.0) < 0.05
 
 
+def test_bars_worked_out_from_the_readings(rng):
+    x = rng.lognormal(0, 0.8, 50_000)
+    readings = x * rng.normal(1, 0.15, len(x))
+    result = fit(readings, dl.Normal(sd=0.15 * readings))
+    grid = np.linspace(0, 15, 500)
+    truth = np.searchsorted(np.sort(x), grid) / len(x)
+    naive = np.searchsorted(np.sort(readings), grid) / len(x)
+    assert np.abs(result.cdf(grid) - truth).sum() < np.abs(naive - truth).sum()
+    table = result.posterior()
+    assert np.mean((table["lower"] < x) & (x < table["upper"])) > 0.9
+
+
 def test_coarse_rounding_is_undone(rng):
     readings = 2 * np.round((rng.gamma(4, size=100_000) + rng.normal(0, 0.4, 100_000)) / 2)
     assert distance(fit(readings, dl.Normal(sd=0.4)), stats.gamma(4).cdf) < 0.008

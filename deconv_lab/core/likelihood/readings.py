@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 _CELLS = {1: 160, 2: 40}  # The most on one axis.
 _STEP = {1: 0.05, 2: 0.14}  # Their width in the middle, in sds of the readings.
 _POOLS = {1: 6, 2: 3}  # Layers of like noise are pooled into this many at most, under the mixture of their laws.
-_STRATA = {1: 12, 2: 4}  # The same for layers that differ in X, and so are fitted apart,
-_ROWS = 700  # though fewer if they would then hold under this many rows each.
+_ALIKE = 1.03  # Layers that differ in X are fitted apart, unless the sizes of their noise are within this ratio.
 _STRAY = 1e-12  # The density of readings that nothing explains, so that no one of them can veto a fit.
 
 
@@ -141,11 +140,22 @@ def pooled(sample: Sample, pilots: Sequence[Pilot], fineness: float) -> list[lis
     sizes = np.array([np.prod(noise.sd + 0.05) for noise in sample.noises])
     layers = np.array([k for k in np.argsort(sizes, kind="stable") if sample.shares[k] > 0])
     if sample.entangled:
-        most = int(np.clip(sample.n / _ROWS + OFFSET, 3, _STRATA[sample.dimension]))
-        runs = sorted(_runs(sample, layers, most), key=lambda run: -sample.shares[run].sum())
+        runs = _alike(sample, layers, sizes) if sample.dimension == 1 else _runs(sample, layers, _POOLS[2])
+        runs.sort(key=lambda run: -sample.shares[run].sum())
         return [[Pool.of(sample, pilots, run, fineness)] for run in runs]
     runs = _runs(sample, layers, _POOLS[sample.dimension])
     return [[Pool.of(sample, pilots, run, fineness / len(runs) ** 0.25) for run in runs]]
+
+
+def _alike(sample: Sample, layers: Array, sizes: Array) -> list[Array]:
+    """The layers, in order, cut wherever their noise has grown, though not into runs of only a few rows."""
+    fewest = max(30 / sample.n, 0.5 / np.sqrt(sample.n)) + OFFSET
+    cuts = [0]
+    for k in range(1, len(layers)):
+        rows = min(sample.shares[layers[cuts[-1] : k]].sum(), sample.shares[layers[k:]].sum())
+        if rows > fewest and sizes[layers[k]] > _ALIKE * sizes[layers[cuts[-1]]]:
+            cuts.append(k)
+    return np.split(layers, cuts[1:])
 
 
 def _runs(sample: Sample, layers: Array, most: int) -> list[Array]:
