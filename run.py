@@ -27,6 +27,8 @@ BUILT_FROM = ["pyproject.toml", "labextension/*.json", "labextension/s*/*", "not
 def python(*arguments: str, cwd: Path = ROOT) -> int:
     """Run the virtual environment's Python as if that were active, and return its exit status."""
     environment = os.environ | {"VIRTUAL_ENV": str(VENV), "PATH": f"{SCRIPTS}{os.pathsep}{os.environ.get('PATH', '')}"}
+    # The install compiles nothing, to save time, so what is used must be cached when it is first imported.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     return subprocess.call([PYTHON, *arguments], cwd=cwd, env=environment)
 
 
