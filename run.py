@@ -53,7 +53,8 @@ def lab(arguments: list[str]) -> int:
     install()
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for JupyterLab, which asks before it stops.
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    return python("-m", "jupyterlab", EXAMPLE.name, *as_root, *arguments, cwd=EXAMPLE.parent)
+    start = f"--LabApp.default_url=/lab/tree/{EXAMPLE.name}"  # So that the address it prints opens the example too.
+    return python("-m", "jupyterlab", start, *as_root, *arguments, cwd=EXAMPLE.parent)
 
 
 def test(arguments: list[str]) -> int:

@@ -1,6 +1,5 @@
 """Tab completion inside a `%%deconv` cell."""
 
-import inspect
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 
 from deconv_lab.noise import LAWS
-from deconv_lab.notebook.parsing import BUILDERS, FLAGS, PARAMETERS, column_names
+from deconv_lab.notebook.parsing import BUILDERS, FLAGS, PARAMETERS, column_names, keywords
 from deconv_lab.options import CHOICES
 
 _BUILT = {"noise": list(LAWS), "kernel": ["HigherOrder"], "transform": ["BoxCox"]}
@@ -57,8 +56,7 @@ def _offers(before: str, cell: str, variables: Mapping[str, Any]) -> tuple[str, 
         return "", [], "text", False
     call = re.search(r"(\w+)$", code[: brackets[-1]]) if brackets else None
     if call and call[1] in BUILDERS and word[1] != "=":
-        keywords = inspect.signature(BUILDERS[call[1]]).parameters
-        return word[2], [f"{name}=" for name in keywords], "param", bool(keywords) and not word[2]
+        return word[2], [f"{name}=" for name in keywords(call[1])], "param", not word[2]
     if call and word[1] != "=":
         return "", [], "text", False
     words = [] if brackets else [f'"{choice}"' for choice in CHOICES.get(target, [])]

@@ -13,7 +13,7 @@ from IPython.display import display
 
 from deconv_lab.api import deconvolve
 from deconv_lab.notebook import bridge, completion
-from deconv_lab.notebook.parsing import BUILDERS, USAGE, Line, parse_line, run_body
+from deconv_lab.notebook.parsing import BUILDERS, USAGE, Line, keywords, parse_line, run_body
 from deconv_lab.notebook.rewrite import rewrite
 from deconv_lab.results.fit import Fit
 
@@ -130,7 +130,7 @@ def _help() -> str:
     arguments = (inspect.getdoc(deconvolve) or "").partition("Parameters\n----------\n")[2]
     arguments = re.split(r"\n\w[\w ]*\n-{4,}\n", arguments)[0]
     classes = [
-        f"{name}({', '.join(inspect.signature(builder).parameters)})\n    {(builder.__doc__ or '').splitlines()[0]}"
+        f"{name}({', '.join(keywords(name))})\n    {(builder.__doc__ or '').splitlines()[0]}"
         for name, builder in BUILDERS.items()
     ]
     return "\n".join([_HELP, "Arguments\n---------", arguments.rstrip(), "\nIn scope\n--------", *classes])

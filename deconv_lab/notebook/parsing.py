@@ -140,6 +140,12 @@ def _explain(error: Exception, body: str, scope: Mapping[str, Any]) -> str:
     return f"{place}{type(error).__name__}: {error}"
 
 
+def keywords(builder: str) -> list[str]:
+    """The names of a law's, kernel's or transform's parameters."""
+    parameters = inspect.signature(BUILDERS[builder]).parameters
+    return [name for name, parameter in parameters.items() if parameter.kind is not parameter.VAR_POSITIONAL]
+
+
 def column_names(frame: object) -> list[str]:
     """Those of a data frame's columns that are named by text; nothing for any other value."""
     return [name for name in getattr(frame, "columns", []) if isinstance(name, str)] if is_frame(frame) else []

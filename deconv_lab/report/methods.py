@@ -108,7 +108,7 @@ def _noise(fit: Fit) -> Iterator[str]:
     if fit.options.get("noise_factor", 1) != 1:
         yield f"The size of the error was then multiplied by {fit.options['noise_factor']:g}."
     if entangled:
-        yield "As its size depended on the value, rows were corrected in classes of like error size, and then mixed."
+        yield "Rows with larger errors differed in value, so classes of rows were corrected apart, and then mixed."
     if any(column.errors is not None for column in fit.frame.columns):
         yield "Results were carried back to the original scale as the mean reading that each value gives rise to."
 

@@ -108,7 +108,7 @@ def test_report_flag(shell, tmp_path):
 
 def test_help_page_names_every_argument_and_law(shell):
     page = shell.object_inspect("%%deconv")["docstring"]
-    assert [word for word in [*PARAMETERS, "--report", "Laplace(", "FromSample("] if word not in page] == []
+    assert [word for word in [*PARAMETERS, "--report", "Laplace(sd, scale)", "FromSample("] if word not in page] == []
 
 
 def completions(shell, text):
