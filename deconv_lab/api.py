@@ -1,9 +1,7 @@
 """The one entry point."""
 
-import copy
 from typing import Any
 
-from deconv_lab.inputs.source import PER_ROW
 from deconv_lab.results.fit import Fit
 from deconv_lab.results.job import Job
 
@@ -96,7 +94,6 @@ def deconvolve(
     0.16, not 0.20
     """
     given = {name: value for name, value in locals().items() if value is not None and name not in ("data", "noise")}
-    given = {name: value if name in PER_ROW else copy.deepcopy(value) for name, value in given.items()}
     if given.get("method") == "kernel":
         del given["method"]
     if given.get("independent") is False:

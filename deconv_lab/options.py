@@ -154,7 +154,8 @@ def _per_column(
             raise ValueError(f"{name} names {unknown[0]!r}, but the columns are {', '.join(map(repr, names))}.")
         return tuple(read(value.get(key)) for key in names)
     if not hasattr(value, "__len__") or len(value) != len(names):
-        raise ValueError(f"{name} must be one value, or one for each of the {len(names)} column(s); got {value!r}.")
+        got = f"{len(value)} values" if hasattr(value, "__len__") else repr(value)
+        raise ValueError(f"{name} must be one value, or one for each of the {len(names)} column(s); got {got}.")
     return tuple(map(read, value))
 
 

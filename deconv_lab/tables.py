@@ -164,16 +164,19 @@ def _not_numbers(label: str, cells: list[tuple[int, Any]]) -> str:
     text = cell if isinstance(cell, str) else ""
     if not isinstance(cell, str):
         cure = "Convert the column to real numbers, or leave it out."
+    elif not text.strip():
+        cure = "Make blank cells NaN, as pandas.read_csv(path, skipinitialspace=True) does."
     elif number.fullmatch(text):
         cure = "These are numbers stored as text: convert them with pandas.to_numeric."
     elif re.search(r"\d[;\t]|[;\t]\d|^[;\t]+$", text):
-        cure = 'Several columns were read as one: use pandas.read_csv(path, sep=";"), with decimal="," if need be.'
+        separator = ";" if ";" in text else "\\t"
+        cure = f'Several columns were read as one: use pandas.read_csv(path, sep="{separator}"), and check decimal.'
     elif re.fullmatch(r"\s*[-+]?[\d. ]*\d,[\d,.]+\s*", text):
         cure = 'Read the file with pandas.read_csv(path, decimal=","), or thousands="," if the comma groups digits.'
     elif re.match(r"\s*[<>≤≥]", text):
         cure = "That is a detection limit, and censored values are not modelled: replace it with a number."
     elif row < 3 and any(number.fullmatch(str(other).replace(",", ".")) for _, other in cells[:8]):
-        cure = "If that is a heading under a title row, or a row of units, skip it with pandas.read_csv's skiprows."
+        cure = "In pandas.read_csv, use skiprows if it is under a title or is a unit, or na_values if it marks a gap."
     else:
         cure = "Leave the column out; or, if that marks a missing value, give it to pandas.read_csv's na_values."
     return f"{label} holds {reprlib.repr(cell)} at position {row}, which is not a number. {cure}"

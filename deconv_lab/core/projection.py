@@ -83,6 +83,13 @@ def _least_isotonic_median(values: Array, weights: Array) -> Array:
     return np.minimum.accumulate(tops[::-1])[::-1]
 
 
+def _allowed(tolerance: float, distance: float, iteration: int) -> float:
+    """The gap at which to stop. The first iterations gain most, so they also aim for a small share of the distance."""
+    if iteration < _PATIENCE / 2:
+        return min(tolerance, max(0.1 * distance, 1e-3 * tolerance))
+    return tolerance * max(1, iteration / _PATIENCE)
+
+
 class _Splitting:
     """ADMM for min ‖Cp − F‖ over the simplex, where C is the running sum along every axis.
 
@@ -111,7 +118,7 @@ class _Splitting:
         dual, pull = np.zeros_like(cdf), contract(weights * cdf, backward)
         residual, multiplier, threshold = np.zeros_like(cdf), np.zeros_like(cdf), 2 * distance
         iteration = 0
-        while distance - bound > tolerance * max(1, iteration / _PATIENCE) and iteration < _ITERATIONS:
+        while distance - bound > _allowed(tolerance, distance, iteration) and iteration < _ITERATIONS:
             iteration += 1
             if self.norm == "l1":
                 pull = contract(weights * (cdf + residual - multiplier), backward)

@@ -216,6 +216,8 @@ def _check_bandwidth(sample: Sample, smoother: Smoother) -> None:
             f"This bandwidth is too small for the range of the data: it must be at least {shortfall:.3g} times as "
             "large to stay within the limit on bins and memory. Bandwidths are in the data's units."
         )
+    if smoother.reach.min() < 1e-6:
+        raise ValueError("This bandwidth is over a million times the sd of the data. It is in the data's own units.")
     refuse_zeros(sample, smoother.reach)
 
 

@@ -162,7 +162,8 @@ def _column(law: Noise, j: int, place: int, served: int, table: tables.Table, si
     assert isinstance(law, Bars)
     if "cov" in law.given:
         raise ValueError("Pass Normal(cov=...) alone, not in a list.")
-    if served > 1 and served != table.length and all(np.shape(size) == (served,) for size in law.given.values()):
+    by_column = all(not tables.is_lazy(size) and np.shape(size) == (served,) for size in law.given.values())
+    if by_column and served not in (1, table.length):
         sizes = {name: tables.aligned(size, _labels(size, table), name) for name, size in law.given.items()}
         family = Laplace if isinstance(law, Laplace) else Normal
         return Column(family(**{name: float(np.asarray(size)[place]) for name, size in sizes.items()}))

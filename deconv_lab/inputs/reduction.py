@@ -43,10 +43,10 @@ class Plan:
     def occasions(self) -> int:
         return len(self.labels) // len(self.names)
 
-    def only(self, j: int, rows: Rows) -> tuple[Rows, "Plan"]:
-        """The rows and the plan of one quantity."""
+    def only(self, j: int) -> "Plan":
+        """The plan for one quantity."""
         columns, reference = slice(j * self.occasions, (j + 1) * self.occasions), self.reference
-        plan = replace(
+        return replace(
             self,
             names=(self.names[j],),
             labels=self.labels[columns],
@@ -54,7 +54,6 @@ class Plan:
             transforms=(self.transforms[j],),
             reference=self.labels.index(reference) % self.occasions if reference in self.labels else reference,
         )
-        return rows.map(partial(_columns, columns)), plan
 
 
 class Shift(NamedTuple):
@@ -183,10 +182,6 @@ def _with_bars(rows: Rows, plan: Plan, stated: Stated, census: Census) -> Reduct
     if tangled and bars_follow_readings(sample):
         sample = relabelled(sample)
     return Reduction(plan.names, sample, outliers, frame, count, final)
-
-
-def _columns(columns: slice, block: Block) -> Block:
-    return replace(block, values=block.values[columns])
 
 
 def _zeros(occasions: int, block: Block) -> Sums:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from deconv_lab import tables
 from deconv_lab._types import Array
 from deconv_lab.inputs import errors, replicates
 from deconv_lab.inputs.cleaning import Cleaner
-from deconv_lab.inputs.rows import HELD_CELLS, Rows
+from deconv_lab.inputs.rows import HELD_CELLS, Block, Rows
 from deconv_lab.limits import MOST_COLUMNS, MOST_GROUPS
 
 PER_ROW = ("weights", "counts", "clusters", "strata", "groups")
@@ -39,6 +40,14 @@ class Source:
         else:
             table = tables.read(data)
             names, occasions = table.names, 1
+            for name, column in zip(names, table.columns):
+                if (
+                    len(names) > 1
+                    and isinstance(column, np.ndarray)
+                    and np.isnan(column[:1]).any()
+                    and np.isnan(column).all()
+                ):
+                    raise ValueError(f"Column {name!r} has no values at all, so every row is incomplete. Leave it out.")
         source = cls(table, names, occasions, noise, {})
         return replace(source, table=table.owned() if source.small else table).changed(options)
 
@@ -75,8 +84,7 @@ class Source:
             )
         return replace(self, noise=noise, given=given)
 
-    def opened(self) -> tuple[Rows, errors.Stated | None, Array | None]:
-        """The clean rows; the stated noise, if there is one; and each cluster's stratum, if there is a design."""
+    def opened(self) -> "Opened":
         stated, sides = (None, {}) if isinstance(self.noise, str) else errors.read(self.noise, self.table)
         sides |= {key: self.given[key] for key in ("weights", "counts") if key in self.given}
         strata = None
@@ -84,8 +92,7 @@ class Source:
             sides["groups"] = self.given["groups"][0]
         if "clusters" in self.given or "strata" in self.given:
             sides["clusters"], strata = self._design()
-        cleaner = Cleaner(self.table.names, self.occasions, self.table.index)
-        return Rows.of(self.table.columns, sides).map(cleaner), stated, strata
+        return Opened(self.table, self.occasions, sides, stated, strata)
 
     def _design(self) -> tuple[Array, Array]:
         """Each row's cluster (NaN if unknown), numbered across strata, and each cluster's stratum."""
@@ -108,3 +115,42 @@ class Source:
         codes = np.full(length, np.nan)
         codes[known] = members
         return codes, homes
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """A source that is ready to be read."""
+
+    table: tables.Table
+    occasions: int
+    sides: Mapping[str, Any]
+    stated: errors.Stated | None  # None for replicates.
+    strata: Array | None  # Each cluster's stratum, if there is a design.
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The clean rows."""
+        return self._cleaned(slice(None), self.sides)
+
+    def quantity(self, j: int) -> Rows:
+        """The same rows of one quantity. Only its own columns are read, and rows that are left out go uncounted."""
+        own = () if self.stated is None else self.stated.columns[j].bars
+        sides = {name: side for name, side in self.sides.items() if name in own or name in PER_ROW}
+        return self._cleaned(slice(j * self.occasions, (j + 1) * self.occasions), {**sides, "usable": self._usable})
+
+    @cached_property
+    def _usable(self) -> Array:
+        usable = np.zeros(self.table.length, dtype=bool)
+        for start, marks in self.rows.sum(_span):
+            usable[start : start + len(marks)] = marks
+        return usable
+
+    def _cleaned(self, columns: slice, sides: Mapping[str, Any]) -> Rows:
+        cleaner = Cleaner(self.table.names[columns], self.occasions, self.table.index)
+        return Rows.of(self.table.columns[columns], sides).map(cleaner)
+
+
+def _span(block: Block) -> list[tuple[int, Array]]:
+    """Where the block's rows lie, in a byte for each."""
+    places = block.places
+    return [(places[0], np.bincount(places - places[0]) > 0)] if len(block) else []

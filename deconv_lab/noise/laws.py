@@ -239,10 +239,14 @@ class FromCharacteristic(Formula):
         return round(float(late), 2) if late < 1.2 * early + 0.05 else math.inf
 
     def _characteristic(self, t: Array) -> Array:
-        with np.errstate(all="ignore"):
-            values = np.asarray(self.function(t.ravel()))
+        rule = "The characteristic function must take an array of frequencies, and return a value for each."
+        try:
+            with np.errstate(all="ignore"):
+                values = np.asarray(self.function(t.ravel()))
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{rule} Write it with NumPy's functions. It raised: {error}") from error
         if values.shape != (t.size,):
-            raise ValueError("The characteristic function must return one value for each frequency in an array.")
+            raise ValueError(rule)
         # Formulas such as sin(t)/t have no value at 0, and others overflow where their true value is next to nothing.
         return np.where(t == 0, 1, np.where(np.isfinite(values), values, 0).reshape(t.shape))
 

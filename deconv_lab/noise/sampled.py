@@ -51,19 +51,19 @@ class FromSample(Noise):
             raise ValueError("The sample of errors has a constant column: for exact readings, use NoNoise().")
         spread, vectors = np.linalg.eigh(self._cov / np.outer(sd, sd))
         self._root = sd[:, None] * (vectors * np.sqrt(np.maximum(spread, 1e-12))) @ vectors.T
-        size, reach, _, _ = _TABLES[self.dimension - 1]
+        size, reach, step, top = _TABLES[self.dimension - 1]
         self._axes = [Axis(-reach, reach, size)] * self.dimension
         self._bins = np.zeros((size,) * self.dimension)
         white = np.linalg.solve(self._root, (self.errors - self._mean).T)
         deposit(self._bins, self._axes, list(np.clip(white, -reach, reach)), None)
-        self._tabulate(self._bins)
+        self._tabulate(self._bins, round(top / step))
 
-    def _tabulate(self, bins: Array) -> None:
+    def _tabulate(self, bins: Array, steps: int) -> None:
+        """Tabulate φ of the whitened errors, out to so many steps on each side of 0."""
         from scipy import ndimage
 
-        _, _, step, top = _TABLES[self.dimension - 1]
-        self._middle = round(top / step)
-        t = step * np.arange(-self._middle, self._middle + 1)
+        self._middle = steps
+        t = _TABLES[self.dimension - 1][2] * np.arange(-steps, steps + 1)
         values = transform(bins / bins.sum(), self._axes, [t] * self.dimension)
         regions, _ = ndimage.label(np.abs(values) > _CUTOFF / math.sqrt(self.sample_size))
         self._trusted = regions == regions[(self._middle,) * self.dimension]
@@ -111,5 +111,9 @@ class FromSample(Noise):
 @lru_cache(maxsize=2 * JOINT_COLUMNS)  # A law that stands in many layers is redrawn once for all of them.
 def _redrawn(law: FromSample, seed: int) -> FromSample:
     other = copy.copy(law)
-    other._tabulate(np.random.default_rng([seed, *law._bins.nonzero()[0][:8]]).gamma(np.maximum(law._bins, 0)))
+    rng, reach = (
+        np.random.default_rng([seed, *law._bins.nonzero()[0][:8]]),
+        np.argwhere(law._trusted).max() - law._middle,
+    )
+    other._tabulate(rng.gamma(np.maximum(law._bins, 0)), min(law._middle, 3 * int(reach) // 2 + 8))
     return other

@@ -286,7 +286,7 @@ class Fit(Shares):
     @cached_property
     def _landmarks(self) -> Array:
         """Quantiles of each column's bulk: near its ends, and at the fifth and the quartiles."""
-        tail = min(max(0.002, 2 / self.n), 0.1)
+        tail = min(max(0.003, 2 / self.n), 0.1)
         q = [tail, 0.2, 0.25, 0.75, 1 - tail]
         return np.array(
             [readings(p.reduction.plain or p.reduction, [j], outliers=False).ppf(q) for p, j in self._places]
@@ -299,11 +299,11 @@ class Fit(Shares):
         for (piece, j), (low, *_, high) in zip(self._places, self._landmarks):
             bulk = piece.whole(piece.estimate.distribution, outliers=False).marginal([j])
             low, high = min(low, bulk.ppf(0.05)), max(high, bulk.ppf(0.95))
-            margin = 0.04 * (high - low)
-            step = round_step((high - low) / 25)
+            margin = 0.03 * (high - low)
+            step = round_step((high - low) / 35)
             start = 0 if 0 <= low < margin and not self.steps.any() else math.floor((low - margin) / step)
             limits.append((multiple_of(step, start), multiple_of(step, math.ceil((high + margin) / step))))
-        return np.array(limits)
+        return _read_only(limits)
 
     @cached_property
     def threshold(self) -> Array:
@@ -315,7 +315,7 @@ class Fit(Shares):
             step = round_step(max(third - first, (high - low) / 40) / 6)
             given = self._job.options.threshold[j]
             values.append(multiple_of(step, round(fifth / step)) if given is None else given)
-        return np.array(values)
+        return _read_only(values)
 
     @cached_property
     def checks(self) -> Checks:
@@ -374,3 +374,9 @@ class Fit(Shares):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _read_only(values: ArrayLike) -> Array:
+    array = np.array(values)
+    array.flags.writeable = False
+    return array

@@ -1,15 +1,16 @@
 """A request for a fit: its rows, reduced once, and its options. A refit reuses all that it can."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 from deconv_lab import options as known
-from deconv_lab.inputs.cleaning import only_group
+from deconv_lab.inputs.cleaning import Census, only_group
 from deconv_lab.inputs.reduction import Plan, Reduction, reduce
 from deconv_lab.inputs.rows import Rows
-from deconv_lab.inputs.source import PER_ROW, Source
+from deconv_lab.inputs.source import PER_ROW, Opened, Source
 from deconv_lab.options import Options
 from deconv_lab.results.piece import Piece
 
@@ -40,15 +41,21 @@ class Job:
 
     @classmethod
     def _read(cls, source: Source, given: Mapping[str, Any], group: int | None) -> "Job":
-        given = {name: PerRow() if name in PER_ROW else value for name, value in given.items() if name != "noise"}
+        given = _kept(given)
         options = Options.read(given, source.names, replicates=isinstance(source.noise, str))
-        rows, stated, strata = source.opened()
-        reference = given.get("reference")
-        plan = Plan(source.names, source.table.names, stated, options.transforms, options.original, reference, strata)
+        opened, reference = source.opened(), given.get("reference")
+        plan = Plan(
+            source.names,
+            source.table.names,
+            opened.stated,
+            options.transforms,
+            options.original,
+            reference,
+            opened.strata,
+        )
 
         def job(code: int | None) -> "Job":
-            chosen = rows if code is None else rows.map(partial(only_group, code))
-            reductions = _reduced(chosen, plan, options.independent)
+            reductions = _reduced(opened, plan, options.independent, code)
             return cls(source, source.names, repr(source.noise), given, options, reductions, group=code)
 
         whole, groups = job(group), {}
@@ -78,7 +85,7 @@ class Job:
         options = Options.read(given, self.names, replicates=self.noise == repr("replicates"))
         groups = {label: job.changed(changes) for label, job in self.groups.items()}
         previous = () if fresh & {"support", "noise_factor"} else vars(self).get("pieces", self.previous)
-        return replace(self, given=given, options=options, groups=groups, previous=previous)
+        return replace(self, given=_kept(given), options=options, groups=groups, previous=previous)
 
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:
@@ -92,7 +99,18 @@ class Job:
         return {**vars(self), "source": self.source if self.source and self.source.small else None, "previous": ()}
 
 
-def _reduced(rows: Rows, plan: Plan, independent: bool) -> tuple[Reduction, ...]:
+def _reduced(opened: Opened, plan: Plan, independent: bool, group: int | None) -> tuple[Reduction, ...]:
+    def chosen(rows: Rows) -> Rows:
+        return rows if group is None else rows.map(partial(only_group, group))
+
     if not independent or len(plan.names) == 1:
-        return (reduce(rows, plan),)
-    return tuple(reduce(*plan.only(j, rows)) for j in range(len(plan.names)))
+        return (reduce(chosen(opened.rows), plan),)
+    census = Census.of(chosen(opened.rows))
+    census.require_enough()
+    alone = (reduce(chosen(opened.quantity(j)), plan.only(j)) for j in range(len(plan.names)))
+    return tuple(replace(r, census=replace(r.census, left_out=census.left_out + r.census.left_out)) for r in alone)
+
+
+def _kept(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options as a fit keeps them: out of reach of later changes, and with no rows."""
+    return {name: PerRow() if name in PER_ROW else deepcopy(value) for name, value in given.items() if name != "noise"}

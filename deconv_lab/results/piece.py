@@ -112,11 +112,19 @@ def readings(reduction: Reduction, columns: Sequence[int], *, outliers: bool = T
 
 def _standard_support(reduction: Reduction, support: Sequence[tuple[float, float]]) -> tuple[tuple[float, float], ...]:
     result = []
-    for name, scale, axis, pair in zip(reduction.names, reduction.frame.columns, reduction.sample.axes, support):
-        low, high = pair if np.isinf(pair).all() else scale.to_standard(np.array(pair)).tolist()
-        low = max(low, scale.floor)
+    for j, (name, scale, pair) in enumerate(zip(reduction.names, reduction.frame.columns, support)):
+        if np.isinf(pair).all():
+            result.append((scale.floor, np.inf))
+            continue
+        low, high = scale.to_standard(np.array(pair)).tolist()
+        low, axis = max(low, scale.floor), reduction.sample.axes[j]
         if not min(high, axis.high) - max(low, axis.low) > 1e-6:
             raise ValueError(f"support={pair} leaves out all the readings of {name!r}. It is in the data's own units.")
+        # Noise may carry most readings out of the support, but not their mean.
+        mean, slack = reduction.sample.margin(j).sum(axis=0) @ axis.nodes, 0.5 + 4 / reduction.sample.n**0.5
+        if not low - slack < mean < high + slack:
+            typical = float(scale.to_user(np.array(mean)))
+            raise ValueError(f"support={pair} cannot be right: the readings of {name!r} centre on {typical:.4g}.")
         result.append((low, high))
     return tuple(result)
 

@@ -130,6 +130,7 @@ def test_whole_numbers_make_no_comb(fit, noise):
         (pl.DataFrame({"kcal": list("123456789")}), "'kcal'.*'1'.*to_numeric"),
         (pd.DataFrame({"when": pd.date_range("2020", periods=9)}), "'when'.*dates.*2020"),
         (pd.DataFrame(np.c_[Y, Y], columns=["a", "a"]), "more than one column named 'a'"),
+        (pd.DataFrame({"a": Y, "b": np.nan}), "'b' has no values"),
         (Y + 1j, "not a number"),
         ("readings.csv", "read_csv"),
     ],

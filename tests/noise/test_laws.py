@@ -79,6 +79,7 @@ def test_a_bare_characteristic_function_yields_its_moments_and_beta(known):
         (lambda: dl.Gamma(shape=1, scale=np.ones(9)), "scale must be one number"),
         (lambda: dl.ExpPower(shape=3, scale=1), "zeros"),
         (lambda: dl.FromCharacteristic(lambda t: 2 + 0 * t), "no characteristic function"),
+        (lambda: dl.FromCharacteristic(lambda t: 1 if t == 0 else np.sin(t) / t), "array of frequencies"),
         (lambda: dl.FromSample([1, 2, 3]), "at least 10"),
         (lambda: dl.Correlated(mixing=np.eye(2), laws=[dl.NoNoise()]), "as many laws"),
     ],

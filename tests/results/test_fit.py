@@ -52,6 +52,9 @@ def test_an_independent_fit_takes_any_number_of_columns():
     fit = dl.deconvolve(data, NOISE, independent=True)
     assert fit.marginal(33).cdf(33) == dl.deconvolve(data["c33"], NOISE, projection="l1").cdf(33)
     assert fit.cdf(np.arange(40) + 2.5) == pytest.approx(stats.norm.cdf(2.5) ** 40, abs=0.12)
+    holed = dl.deconvolve(data.mask(np.eye(500, 40) > 0), NOISE, independent=True)
+    assert (holed.n, holed.dropped) == (460, 40)
+    assert holed.marginal(3).cdf(3) == dl.deconvolve(data["c3"][40:], NOISE, projection="l1").cdf(3)
     with pytest.raises(ValueError, match="fewer columns"):
         fit.to_frame()
 
@@ -77,6 +80,8 @@ def test_a_refit_carries_over_what_the_new_method_takes():
         ({"kernel": "gaussian"}, "kernel must be"),
         ({"support": (3, 1)}, "low < high"),
         ({"support": (100, None)}, "leaves out all"),
+        ({"support": (2, None)}, "cannot be right.*'c0' centre on"),
+        ({"bandwidth": 1e200}, "a million times"),
         ({"reference": 0}, "only for"),
         ({"noise_scale": "original"}, "together with a transform"),
         ({"counts": np.full(3000, 0.5)}, "whole numbers"),
