@@ -22,6 +22,12 @@ class Design:
     masses: "sparray"  # (clusters, layers × bins)
     strata: Array
 
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom of a variance from these clusters."""
+        sizes = np.bincount(self.strata[np.asarray(self.masses.sum(axis=1)) > 0])
+        return int(np.maximum(sizes - 1, 1)[sizes > 0].sum())
+
     def multipliers(self, count: int, rng: np.random.Generator) -> Array:
         """(count, clusters) Gaussian multipliers with the covariance of the Rao–Wu rescaled bootstrap."""
         sizes = np.bincount(self.strata)[self.strata]

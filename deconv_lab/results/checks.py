@@ -140,7 +140,12 @@ class _Column:
                 "A transform=BoxCox(power) with a " + ("lower" if growth > 1 else "higher") + " power evens that out."
             )
             yield f"Repeated {differ}, which was read as skewed noise. {cure}", False
-        if self.sample.entangled:
+        if self.sample.entangled and reduction.lesson is not None:
+            yield (
+                "Rows with fewer readings differ from the rest, so each kind was corrected alone, and then mixed.",
+                False,
+            )
+        elif self.sample.entangled:
             trend = shares @ ((self.means - shares @ self.means) * self.sds)
             how = "grow with" if trend > 0.02 * shares @ self.sds else "depend on"
             yield (

@@ -43,6 +43,15 @@ class Scatter:
         axes = range(len(draws.knots))
         self.changes = np.einsum(draws.masses - draws.centre, [..., *axes], [..., *columns])
 
+    def studentised(self, z: float) -> float:
+        """A normal quantile, widened where the sd itself rests on a survey's few clusters."""
+        design = self.piece.estimate.sample.design
+        if design is None:
+            return z
+        from scipy.special import ndtr, stdtrit
+
+        return float(-stdtrit(design.freedom, ndtr(-z)))
+
     def _standard(self, points: Array) -> Array:
         return self.piece.to_standard(points, self.columns)[:, self.columns]
 
@@ -89,7 +98,7 @@ class Scatter:
         return np.clip(centre - multiple * sd, 0, fitted), np.clip(centre + multiple * sd, fitted, 1)
 
     def envelope(self, level: float, simultaneous: bool) -> Callable[[Array], tuple[Array, Array]]:
-        multiple = self.multiple(level) if simultaneous else critical(level)
+        multiple = self.studentised(self.multiple(level) if simultaneous else critical(level))
         if len(self.columns) > 1:
             return lambda points: self.edges(multiple, points)
         x, lower, upper = self._table(multiple, simultaneous)
@@ -114,7 +123,7 @@ class Scatter:
 
     def quantiles(self, q: Array, level: float) -> Interval:
         """Where the pointwise band crosses each level. An end that the data cannot place is that of the support."""
-        x, lower, upper = self._table(critical(level), False)
+        x, lower, upper = self._table(self.studentised(critical(level)), False)
         estimate, (least, most) = self.fitted.ppf(q), self.piece.support[self.columns[0]]
         low = np.where(q <= upper[4], least, np.minimum(np.interp(q, upper, x), estimate))
         high = np.where(q >= lower[-5], most, np.maximum(np.interp(q, lower, x), estimate))
@@ -154,7 +163,7 @@ class Band:
 
 def share_interval(parts: Parts, lower: Array, upper: Array, level: float) -> Interval:
     """For (m, d) corners. Independent factors' variances combine as those of any product do."""
-    z = critical(level)
+    z = parts[0][0].studentised(critical(level))
     fitted, centres, sds = np.array([s.boxes(lower[:, places], upper[:, places]) for s, places in parts]).swapaxes(0, 1)
     estimate, centre = fitted.prod(axis=0), centres.prod(axis=0)
     sd = np.sqrt(np.maximum((centres**2 + sds**2).prod(axis=0) - centre**2, 0))

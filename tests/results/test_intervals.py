@@ -62,6 +62,13 @@ def test_weights_and_clusters_widen_and_strata_narrow(method):
     assert width(plain.refit(strata=np.tile(np.digitize(y, [-1, -0.5, 0, 0.5, 1]), 9))) < 0.8 * width(plain)
 
 
+def test_few_clusters_get_students_quantile():
+    y, clusters = readings(4000), np.arange(4000) % 4
+    fit = dl.deconvolve(y, dl.NoNoise(), bandwidth=0.01, clusters=clusters)
+    shares = [np.mean(y[clusters == k] <= 0) for k in range(4)]
+    assert width(fit) == pytest.approx(2 * stats.t.ppf(0.975, 3) * stats.sem(shares), rel=0.15)
+
+
 def test_learned_noise_adds_its_own_uncertainty(method):
     y = readings(20_000)
     learned = dl.deconvolve(y, dl.FromSample(NOISE.rvs(100, 1)), method=method)
