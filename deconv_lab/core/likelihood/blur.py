@@ -80,7 +80,7 @@ class Blur:
             return self.matrix(readings, values) @ masses
         first, second = self._landings(readings, values)
         table = masses.reshape(first.shape[1], second.shape[1])
-        return np.tensordot(first @ self.masses, table @ second, [(1, 2), (1, 2)]).ravel()
+        return np.tensordot(first @ self.masses, table @ second, ((1, 2), (1, 2))).ravel()
 
     def _landings(self, readings: Sequence[Array], values: Sequence[Array]) -> list[Array]:
         """For each axis, the chance of each cell of readings, given the cell of X and the error, in that order."""

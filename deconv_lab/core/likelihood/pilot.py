@@ -86,7 +86,9 @@ def graded(
     centre = quantiles[LEVELS // 2]
     reach = np.arcsinh((np.array([low, high]) - centre) / scale)
     x = np.unique(
-        np.clip(np.r_[centre + scale * np.sinh(np.linspace(*reach, 200)), quantiles[::4], low, high], low, high)
+        np.clip(
+            np.r_[centre + scale * np.sinh(np.linspace(reach[0], reach[1], 200)), quantiles[::4], low, high], low, high
+        )
     )
     count = int(LEVELS * np.clip(2 / np.sqrt(n), 0.01, 0.3) + OFFSET)
     # The radius round each point that holds `count` levels, from the window of levels that is centred on it.

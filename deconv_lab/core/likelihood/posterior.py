@@ -51,8 +51,8 @@ def quantiles(edges: Sequence[Array], masses: Array, blur: Blur, readings: Array
     places = [np.interp(column, y, np.arange(len(y))) for column, y in zip(readings.T, nodes)]
     cells = [(np.minimum(place.astype(np.intp), size - 2), place) for place, size in zip(places, shape)]
     flat, result = table.reshape(-1, d, len(levels)), np.zeros((len(readings), d, len(levels)))
-    for index, share in corners([(cell, place - cell) for cell, place in cells], shape):
-        result += flat[index] * share[:, None, None]
+    for node, share in corners([(cell, place - cell) for cell, place in cells], shape):
+        result += flat[node] * share[:, None, None]
     return result
 
 
