@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from deconv_lab._types import Array
 from deconv_lab.core.grid import Axis
@@ -19,8 +18,15 @@ def heap_step(axis: Axis, masses: Array, n: float) -> float:
 def _tied_step(axis: Axis, masses: Array, n: float) -> float:
     """The spacing of a lattice of tied values."""
     # A tied value fills two bins at most, so it stands clear of the median of seven. A narrow peak does not.
-    background = np.median(sliding_window_view(np.pad(masses, 3), 7), axis=1)
-    excess = np.where(masses > 2 * background + 4 * np.sqrt(np.abs(background) / n) + 3 / n, masses - background, 0)
+    shifted = sliding_window_view(np.pad(masses, 3), len(masses))
+
+    def clear(background: Array) -> Array:
+        return masses > 2 * background + 4 * np.sqrt(np.abs(background) / n) + 3 / n
+
+    background = shifted.min(axis=0)
+    suspects = clear(background)  # Few bins stand clear even of the least, and only they need the median.
+    background[suspects] = np.median(shifted[:, suspects], axis=0)
+    excess = np.where(clear(background), masses - background, 0)
     starts = np.flatnonzero((excess > 0) & (np.append(0, excess[:-1]) == 0))
     if len(starts) < _FEWEST:
         return 0.0
@@ -32,7 +38,7 @@ def _tied_step(axis: Axis, masses: Array, n: float) -> float:
 
 def _fine_period(axis: Axis, masses: Array, n: float) -> float:
     """The longest short period at which the characteristic function has a line that is no chance."""
-    sizes = np.abs(fft.rfft(masses, 2 * axis.size))
+    sizes = np.abs(np.fft.rfft(masses, 2 * axis.size))
     index = np.arange(1, len(sizes))
     running = np.cumsum(sizes)
     low, high = (0.7 * index).astype(int), np.minimum(1.3 * index + 1, len(sizes) - 1).astype(int)
