@@ -130,7 +130,8 @@ def one_size(n, d, shell, folder):
     show("a million draws", lambda: fit.rvs(POINTS, 1))
     print(f"{'first picture':44}{1e3 * np.median([first_picture(shell, y) for _ in range(3)]):12,.1f} ms")
     show("report", lambda: fit.refit().to_html(folder / "report.html"))
-    show("KDEpy", lambda: kdepy(y))
+    if d < 3 or n <= 10**6:  # Beyond that it takes minutes.
+        show("KDEpy", lambda: kdepy(y))
     if n <= 10**5:
         taken = seconds(lambda: mixture_peer.fit(y, SD, 4))
         print(f"{'pygmmis, 1 to 4 components':44}{1e3 * taken:12,.1f} ms")
