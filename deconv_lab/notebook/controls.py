@@ -9,8 +9,8 @@ from deconv_lab.charts import catalogue
 from deconv_lab.charts.axis import Axis
 from deconv_lab.charts.selection import PENALTIES, multiple
 from deconv_lab.notebook.dial import Dial
+from deconv_lab.notebook.fitter import Frame
 from deconv_lab.notebook.kit import Kit, reveal
-from deconv_lab.notebook.session import Frame
 from deconv_lab.options import CHOICES
 from deconv_lab.results.wording import round_step
 

@@ -18,10 +18,10 @@ from deconv_lab.charts.marks import View
 from deconv_lab.notebook.board import Board
 from deconv_lab.notebook.canvas import Picks
 from deconv_lab.notebook.controls import Tuning, Viewpoint
+from deconv_lab.notebook.fitter import TUNABLE, Fitter, Frame, Wish
 from deconv_lab.notebook.kit import reveal
 from deconv_lab.notebook.live import Live
 from deconv_lab.notebook.runner import Runner, Step
-from deconv_lab.notebook.session import TUNABLE, Frame, Session, Wish
 
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
@@ -36,8 +36,8 @@ class Panel(Live):
 
     def __init__(self, fit: "Fit", on_write: Callable[[dict[str, Any]], str | None] | None = None) -> None:
         super().__init__()
-        self._session, self._on_write = Session(fit), on_write
-        self._wish = self._session.opening  # The latest that was asked for,
+        self._fitter, self._on_write = Fitter(fit), on_write
+        self._wish = self._fitter.opening  # The latest that was asked for,
         self._shown: Frame | None = None  # and the latest that was answered.
         self._written: set[str] = set()
 
@@ -47,7 +47,7 @@ class Panel(Live):
     @property
     def _frame(self) -> Frame:
         if self._shown is None:
-            self._shown = self._session.frame(self._wish, complete=False)
+            self._shown = self._fitter.frame(self._wish, complete=False)
         return self._shown
 
     @property
@@ -63,7 +63,7 @@ class Panel(Live):
     @property
     def changes(self) -> dict[str, Any]:
         """The arguments of `deconvolve` that were changed here. None means a return to the default."""
-        return self._session.changes(self._frame)
+        return self._fitter.changes(self._frame)
 
     def update(self, **options: Any) -> None:
         """Refit and redraw, with any of method, target, bandwidth, kernel, penalty, projection, blend, noise_factor."""
@@ -85,7 +85,7 @@ class Panel(Live):
         super().close()
 
     def _build(self) -> list[widgets.Widget]:
-        kit, fit, status = self._kit, self._session.first.fit, self._status
+        kit, fit, status = self._kit, self._fitter.first.fit, self._status
         self._saver = Runner(status.work)  # Its own, so that a drag does not displace a report.
         self._headline, self._notes = kit.text("headline"), kit.text("notes")
         self.viewpoint = Viewpoint(kit, fit, self._look, self._pick)
@@ -126,15 +126,15 @@ class Panel(Live):
             self._status.fail(error)
 
         return (
-            Step("Fitting", lambda: self._session.frame(wish, complete=False), self._draw, failed),
-            Step("Adding intervals and comparisons", lambda: self._session.frame(wish, True), self._draw, failed),
+            Step("Fitting", lambda: self._fitter.frame(wish, complete=False), self._draw, failed),
+            Step("Adding intervals and comparisons", lambda: self._fitter.frame(wish, True), self._draw, failed),
         )
 
     def _answer_now(self, wish: Wish) -> None:
         """For calls from code, which wait for their answer and raise their errors."""
         if self._root is not None:
             self._runner.stop()
-        self._shown = self._session.frame(wish, complete=True)
+        self._shown = self._fitter.frame(wish, complete=True)
         self._wish = wish
         if self._root is not None:
             self._draw(self._shown)
@@ -152,7 +152,7 @@ class Panel(Live):
     def _match(self, frame: Frame) -> None:
         self.viewpoint.match(frame)
         self.tuning.match(frame)
-        fit, changed = frame.scene.fit, bool(self._session.changes(frame))
+        fit, changed = frame.scene.fit, bool(self._fitter.changes(frame))
         reveal(self.buttons["automatic"], fit.method == "kernel")
         self.buttons["automatic"].disabled = fit.options.get("bandwidth") is None
         self.buttons["reset"].disabled = not changed
@@ -196,16 +196,16 @@ class Panel(Live):
         self._ask(wish)
 
     def _automatic(self) -> None:
-        self._ask(self._wish.moved(bandwidth=None, penalty=self._session.opening.options.get("penalty")))
+        self._ask(self._wish.moved(bandwidth=None, penalty=self._fitter.opening.options.get("penalty")))
 
     def _reset(self) -> None:
-        first = self._session.opening
+        first = self._fitter.opening
         self._ask(replace(self._wish, options=first.options).looking(threshold=first.focus.threshold, box=None))
 
     def _write(self) -> None:
         """Pass on the changes, and undo those that were written earlier and have been taken back since."""
         self._go_back()
-        settings = self._session.settings(self._frame)
+        settings = self._fitter.settings(self._frame)
         changes = {name: settings[name] for name in sorted(self._written)} | self.changes
         try:
             reply = self._on_write(changes) if self._on_write else None

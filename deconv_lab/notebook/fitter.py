@@ -44,7 +44,7 @@ class Frame:
     notes: tuple[str, ...] | None  # The summary's, or None if they are yet to be worked out.
 
 
-class Session:
+class Fitter:
     """Answers wishes about one fit, keeping what the last answer worked out."""
 
     def __init__(self, fit: "Fit") -> None:
