@@ -3,26 +3,28 @@
 python -m benchmarks.panel_pictures
 """
 
+import tempfile
 from pathlib import Path
 
+import deconv_lab as dl
 from tests.browser import harness
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
 SETUP = """
 %load_ext deconv_lab
 import deconv_lab as dl
-adults = dl.datasets.nhanes().query("age >= 20").replace(0, float("nan"))
+adults = dl.datasets.nhanes().query("age >= 20")
 """
 ONE = """%%deconv intake --panel p
 data = {"Usual energy intake": adults[["kcal_day1", "kcal_day2"]]}
 noise = "replicates"
-transform = "log"
+transform = "sqrt"
 threshold = 1500
 units = "kcal\""""
 TWO = """%%deconv both --panel p
 data = {"Energy": adults[["kcal_day1", "kcal_day2"]], "Protein": adults[["protein_day1", "protein_day2"]]}
 noise = "replicates"
-transform = "log"
+transform = "sqrt"
 units = ["kcal", "g"]"""
 
 
@@ -30,6 +32,16 @@ def save(lab, part, name):
     lab.page.mouse.move(0, 0)
     lab.page.wait_for_timeout(2000)
     part.screenshot(path=FOLDER / f"{name}.png")
+
+
+def report(browser):
+    days = dl.datasets.nhanes().query("age >= 20")[["kcal_day1", "kcal_day2"]]
+    fit = dl.deconvolve(days, "replicates", transform="sqrt", threshold=1500, units="kcal")
+    with tempfile.TemporaryDirectory() as folder:
+        path = fit.to_html(Path(folder) / "report.html", title="Usual energy intake of adults in NHANES 2017–2018")
+        page = browser.new_page(viewport={"width": 900, "height": 1390}, device_scale_factor=1.25)
+        page.goto(Path(path).as_uri())
+        page.screenshot(path=FOLDER / "report.png")
 
 
 def main():
@@ -52,6 +64,7 @@ def main():
         lab.run(2)
         lab.evaluate("p.show(box=[[1500, 50], [2500, 100]])")
         save(lab, lab.output(2).locator(".dl-root"), "panel_pair")
+        report(browser)
 
 
 if __name__ == "__main__":

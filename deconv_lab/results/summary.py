@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deconv_lab.inputs.frame import BoxCox
+from deconv_lab.inputs.frame import Scale
 from deconv_lab.inputs.reduction import Reduction
 from deconv_lab.results.wording import figure, percent, share_with_interval
 
@@ -141,7 +141,7 @@ def _data_notes(fit: "Fit", private: bool) -> list[str]:
                 "Such values sway the mean and sd; if they are slips or codes for missing, make them NaN."
             )
         for shift in reduction.shifts:
-            size = _shift(shift.size, reduction.frame.columns[shift.column].transform)
+            size = _shift(shift.size, reduction.frame.columns[shift.column])
             notes.append(f"{shift.occasion} reads {size} than {shift.reference}, and was moved to match it.")
         notes += [prefix + note for note in piece.estimate.notes]
     return list(dict.fromkeys(notes))
@@ -161,8 +161,9 @@ def _named(reduction: Reduction) -> str:
     )
 
 
-def _shift(shift: float, transform: BoxCox | None) -> str:
-    side = "higher" if shift > 0 else "lower"
+def _shift(shift: float, scale: Scale) -> str:
+    side, transform = "higher" if shift > 0 else "lower", scale.transform
     if transform is not None and transform.power == 0 and not transform.shift:
         return f"{abs(np.expm1(shift)):.1%} {side}"
-    return f"{abs(shift):.3g} {side}" + ("" if transform is None else " on the transformed scale")
+    size = abs(float(np.diff(scale.reading(np.array([0, shift / scale.scale])))[0]))
+    return f"{'' if transform is None else 'typically '}{figure(size, size)} {side}"
