@@ -69,6 +69,24 @@ def cover(method, name, label, runs):
     print(f"{name:16}{signal.kind:12}{label:14}{shares}{width:12.3f}{ratio:8.2f}", flush=True)
 
 
+def cover_plane(method, name, runs):
+    """Two columns with Laplace noise. The share is that below a point 40% of the way along the signal's grid."""
+    signal = signals.HELD_OUT_2D[name]
+    points = np.stack(np.meshgrid(*signal.axes, indexing="ij"), axis=-1)
+    results = []
+    for rep in range(runs):
+        _, y = signals.sample(name, "laplace", 0.5, N, rep)
+        fit = dl.deconvolve(y, dl.Laplace(sd=signal.sd / 2), method=method)
+        band, share = fit.band(), fit.prob_interval(None, points[24, 24])
+        lower, upper = band.lower(points), band.upper(points)
+        held = np.all((lower <= signal.truth) & (signal.truth <= upper))
+        error = np.abs(fit.cdf(points) - signal.truth).max()
+        results.append((held, share.low <= signal.truth[24, 24] <= share.high, np.max(upper - lower) / 2, error))
+    held, shared, width, _ = np.mean(results, axis=0)
+    ratio = width / np.quantile(np.array(results)[:, -1], 0.95)
+    print(f"{name:16}{'2-D':12}{'laplace':14}{held:8.1%}{shared:8.1%}{'':8}{width:12.3f}{ratio:8.2f}", flush=True)
+
+
 def main(method, runs=400):
     print(f"{'':42}{'band':>8}{'share':>8}{'decile':>8}{'half-width':>12}{'ratio':>8}")
     for name in ("logistic", "shoulder", "lognormal", "gumbel", "minor_mode", "trimodal", "exponential", "stairs"):
@@ -76,6 +94,8 @@ def main(method, runs=400):
             cover(method, name, label, int(runs))
     for label in list(EXPERIMENTS)[2:]:
         cover(method, "shoulder", label, int(runs))
+    for name in ("two_normals", "banana"):
+        cover_plane(method, name, int(runs))
 
 
 if __name__ == "__main__":
