@@ -61,7 +61,7 @@ class Scene:
 
     @property
     def noisy(self) -> bool:
-        return any(noise.cov.any() for piece, _ in self.fit.pieces for noise in piece.estimate.sample.noises)
+        return any(piece.estimate.sample.noisy for piece, _ in self.fit.pieces)
 
     def part(self, *columns: int) -> "Fit":
         """The fit of some columns."""

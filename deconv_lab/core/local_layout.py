@@ -26,13 +26,9 @@ NOISY_NODES = {1: 8192, 2: 192, 3: 44}  # With noise every candidate costs trans
 WIDEST = 9.0  # The widest kernel's least full width, in standard units.
 
 
-def is_noisy(sample: Sample) -> bool:
-    return any(noise.cov.any() for noise in sample.noises)
-
-
 def lay_out(sample: Sample, kernels: Sequence[LocalKernel], grid: Sequence[int] | None, paper: bool) -> Family:
     """The family of estimators for a sample. `paper` asks for dyadic bandwidths, and values exactly at the knots."""
-    d, noisy = sample.dimension, is_noisy(sample)
+    d, noisy = sample.dimension, sample.noisy
     if grid is not None:
         _require_memory(sample, grid, grid)
     ladders = tuple(_ladder(sample, j, kernels[j], None if grid is None else grid[j], paper) for j in range(d))
@@ -49,7 +45,7 @@ def lay_out(sample: Sample, kernels: Sequence[LocalKernel], grid: Sequence[int] 
 
 
 def _ladder(sample: Sample, j: int, kernel: LocalKernel, knots: int | None, paper: bool) -> Ladder:
-    d, bins, noisy, marginal = sample.dimension, sample.axes[j], is_noisy(sample), sample.margin(j).sum(axis=0)
+    d, bins, noisy, marginal = sample.dimension, sample.axes[j], sample.noisy, sample.histogram(j)
     rounding = max(sample.steps[j], heap_step(bins, marginal, sample.n))
     span = Span.around(bins, sample.support[j], margin=max(3.5 * sample.n**-0.2, 2 * rounding))
     narrowest = rounding * kernel.cells * kernel.detail
@@ -99,6 +95,6 @@ def _require_memory(sample: Sample, knots: Sequence[int], periods: Sequence[int]
     tables = 36 * RUNGS[d] ** d * math.prod(knots)
     banks = pairs * sum(period * (24 if d == 1 else 16 * count) for count, period in zip(knots, periods))
     banks += 0 if d == 1 else 24 * max(periods) ** 2
-    layers = 40 * (len(sample.noises) if is_noisy(sample) else 0) * math.prod(periods)
+    layers = 40 * (len(sample.noises) if sample.noisy else 0) * math.prod(periods)
     cure = "Ask for a smaller grid, or leave out a support that is far narrower than the noise."
     require_memory(tables + banks + layers, "This pointwise fit", cure)

@@ -70,6 +70,14 @@ class Sample:
         """Whether the noise was estimated, and so is uncertain itself."""
         return any(noise.learned for noise in self.noises)
 
+    @property
+    def noisy(self) -> bool:
+        return any(noise.cov.any() for noise in self.noises)
+
+    def histogram(self, column: int) -> Array:
+        """The masses along one column, of all layers together."""
+        return self.margin(column).sum(axis=0)
+
     def margin(self, column: int) -> Array:
         """The (layers, size) masses along one column."""
         return self.masses.sum(axis=tuple(j + 1 for j in range(self.dimension) if j != column))

@@ -103,9 +103,7 @@ def smallest_tried(sample: Sample, *, heaps: bool = True) -> Array:
     by_frequencies = _periods(sample) / (2 * math.pi * _FREQUENCIES[sample.dimension - 1])
     steps = np.array(sample.steps)
     if heaps:
-        steps = np.maximum(
-            steps, [heap_step(a, sample.margin(j).sum(axis=0), sample.n) for j, a in enumerate(sample.axes)]
-        )
+        steps = np.maximum(steps, [heap_step(a, sample.histogram(j), sample.n) for j, a in enumerate(sample.axes)])
     return np.asarray(np.max([finest(sample), by_frequencies, steps / 4.5], axis=0))
 
 

@@ -245,7 +245,7 @@ def _knots(sample: Sample, bandwidth: Array, grid: tuple[int, ...] | None) -> tu
             knots.append(Axis(low, high, max(wanted, fewest) if grid is None else grid[j]).nodes)
             continue
         coarse = Axis(low, high, most // 2)
-        root = np.sqrt(np.maximum(rebin(sample.margin(j).sum(axis=0), 0, axis.nodes, coarse), 0))
+        root = np.sqrt(np.maximum(rebin(sample.histogram(j), 0, axis.nodes, coarse), 0))
         pace = np.cumsum(np.append(0, root[1:] + root[:-1] + 0.3 * root.max()))
         knots.append(np.interp(np.linspace(0, pace[-1], most), pace, coarse.nodes))
     return tuple(knots)

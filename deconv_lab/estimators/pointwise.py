@@ -12,7 +12,7 @@ from deconv_lab.core.grid import corners
 from deconv_lab.core.kernels import HigherOrder, resolve
 from deconv_lab.core.local_family import Family
 from deconv_lab.core.local_kernels import BandLimitedKernel, CompactKernel, LocalKernel
-from deconv_lab.core.local_layout import is_noisy, lay_out
+from deconv_lab.core.local_layout import lay_out
 from deconv_lab.core.local_rule import Tuning
 from deconv_lab.core.sample import Sample
 from deconv_lab.core.spectrum import refuse_zeros
@@ -46,7 +46,7 @@ class PointwiseEstimate(Estimate):
     def fit(cls, sample: Sample, settings: Settings, previous: Estimate | None = None) -> "PointwiseEstimate":
         if settings.target == "cdf":
             raise ValueError('method="pointwise" is tuned for the density: for target="cdf", use method="kernel".')
-        d, noisy, paper = sample.dimension, is_noisy(sample), settings.penalty == "paper"
+        d, noisy, paper = sample.dimension, sample.noisy, settings.penalty == "paper"
         kernels = [_kernel(name, noisy, paper) for name in settings.kernel or (None,) * d]
         family = lay_out(sample, kernels, settings.grid, paper)
         scores, weights = select(family, TUNING[d, noisy], settings)

@@ -12,6 +12,7 @@ from deconv_lab.inputs.rows import Block, Rows, Sums
 from deconv_lab.limits import FEWEST_ROWS
 
 MISSING = "with missing values"
+MISSING_BAR = "with a missing error bar"
 LARGEST = 1e150  # Beyond this, squares overflow.
 
 
@@ -45,7 +46,7 @@ class Cleaner:
             if not _ordinary(block.sides[name]):
                 if name.startswith("bar"):
                     block = block.without(np.abs(block.sides[name]) > LARGEST, "with an infinite error bar")
-                reason = "with a missing error bar" if name.startswith(("bar", "cov")) else MISSING
+                reason = MISSING_BAR if name.startswith(("bar", "cov")) else MISSING
                 block = block.without(~np.isfinite(block.sides[name]), reason)
         for name, column, look in zip(self.names, block.values, suspect):
             if look:

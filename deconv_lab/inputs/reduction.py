@@ -81,6 +81,11 @@ class Reduction:
     shifts: tuple[Shift, ...] = ()
     lesson: Lesson | None = None
 
+    @property
+    def as_read(self) -> "Reduction":
+        """The reduction of the readings as the user sees them."""
+        return self.plain or self
+
     def with_noise_scaled(self, factor: float) -> "Reduction":
         noises = tuple(centred(noise, factor) for noise in self.sample.noises)
         columns = [
@@ -222,7 +227,7 @@ def _require_room(reduction: Reduction) -> None:
     sample, t = reduction.sample, np.array([0.25, 0.5, 1.0])
     variances = np.array([np.diag(noise.cov) for noise in sample.noises])
     for j, axis in enumerate(sample.axes):
-        masses, nodes = sample.margin(j).sum(axis=0), axis.nodes
+        masses, nodes = sample.histogram(j), axis.nodes
         spread = float(masses @ (nodes - masses @ nodes) ** 2)
         if sample.shares @ variances[:, j] <= spread:
             continue

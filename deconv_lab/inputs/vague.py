@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Sorted:
                 break
         return cls(marked, windows, count, bool((lean**2 > 3.5**2 * chance).any()))
 
-    @property
+    @cached_property
     def sharp(self) -> Rows:
         return self.marked.map(_without_vague)
 

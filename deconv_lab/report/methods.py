@@ -143,7 +143,7 @@ def _pointwise(fit: Fit) -> Iterator[str]:
         "The density was obtained by kernel estimation with a bandwidth for each point, chosen from the data by the "
         f"rule of Goldenshluger and Lepski{_penalty(fit)}."
     )
-    if any(noise.cov.any() for piece, _ in fit.pieces for noise in piece.estimate.sample.noises):
+    if any(piece.estimate.sample.noisy for piece, _ in fit.pieces):
         yield "Deconvolution kernels removed the error."
     if fit.options.get("blend", fit.options.get("penalty") != "paper"):
         yield "Estimates whose criterion was near the least were blended, so that the result has no jumps."

@@ -93,7 +93,7 @@ class _Column:
         scale, far = self.piece.reduction.frame.columns[self.j], self.piece.reduction.outliers
         kept = self.axis.nodes > scale.floor - scale.offset / scale.scale
         if masses is self.seen:  # At their own resolution: rebinning leaves gaps where those bins are the wider.
-            table = Distribution((self.sample.axes[self.j].nodes,), self.sample.margin(self.j).sum(axis=0))
+            table = Distribution((self.sample.axes[self.j].nodes,), self.sample.histogram(self.j))
         else:
             table = Distribution((self.axis.nodes[kept],), masses[kept] / masses[kept].sum())
         return far.marginal([self.j]).attached(table).mapped([scale.reading])
@@ -156,7 +156,7 @@ class _Column:
     def _zeros_stand_out(self) -> bool:
         """Whether there are far more zeros than rounding would give a value in their neighbourhood."""
         reduction, j = self.piece.reduction, self.j
-        zeros, plain = reduction.zeros[j], reduction.plain or reduction
+        zeros, plain = reduction.zeros[j], reduction.as_read
         if zeros < _PILE or zeros * reduction.census.readings <= 5:
             return False
         step = plain.sample.steps[j] * plain.frame.scale[j]

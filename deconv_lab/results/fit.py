@@ -17,7 +17,7 @@ from deconv_lab.core.product import Product, product
 from deconv_lab.core.projection import Projection
 from deconv_lab.estimators.base import Estimate
 from deconv_lab.estimators.kernel import KernelEstimate
-from deconv_lab.inputs.cleaning import MISSING
+from deconv_lab.inputs.cleaning import MISSING, MISSING_BAR
 from deconv_lab.inputs.frame import Frame
 from deconv_lab.results import summary
 from deconv_lab.results.checks import Checks
@@ -78,7 +78,7 @@ class Fit(Shares):
 
     @property
     def noise_description(self) -> str:
-        text = "learned from the repeated readings" if self._job.noise == repr("replicates") else self._job.noise
+        text = "learned from the repeated readings" if self._job.replicates else self._job.noise
         factor = self._job.options.noise_factor
         return text if factor == 1 else f"{text}, times {factor:g}"
 
@@ -97,7 +97,7 @@ class Fit(Shares):
     def dropped(self) -> int:
         """The number of rows left out for a missing value or error bar."""
         left_out = self.pieces[0][0].reduction.census.left_out
-        return left_out[MISSING] + left_out["with a missing error bar"]
+        return left_out[MISSING] + left_out[MISSING_BAR]
 
     @property
     def far(self) -> int:
@@ -123,7 +123,7 @@ class Fit(Shares):
     @cached_property
     def observed(self) -> Distribution | Product:
         """The raw data, finely binned. With replicates, each row's plain mean."""
-        return self._assembled(lambda piece, columns: readings(piece.reduction.plain or piece.reduction, columns))
+        return self._assembled(lambda piece, columns: readings(piece.reduction.as_read, columns))
 
     def marginal(self, columns: int | str | Sequence[int | str]) -> "Fit":
         """The fit of one column, or of a list of them, by name or position."""
@@ -177,7 +177,7 @@ class Fit(Shares):
     @property
     def steps(self) -> Array:
         """The spacing of each column's raw values where they lie on a lattice, and otherwise 0."""
-        plain = [(piece.reduction.plain or piece.reduction, j) for piece, j in self._places]
+        plain = [(piece.reduction.as_read, j) for piece, j in self._places]
         return np.array(
             [
                 r.sample.steps[j] * r.frame.scale[j] * (r.sample.rounded[j] > bool(r.frame.columns[j].transform))
@@ -288,9 +288,7 @@ class Fit(Shares):
         """Quantiles of each column's bulk: near its ends, and at the fifth and the quartiles."""
         tail = min(max(0.003, 2 / self.n), 0.1)
         q = [tail, 0.2, 0.25, 0.75, 1 - tail]
-        return np.array(
-            [readings(p.reduction.plain or p.reduction, [j], outliers=False).ppf(q) for p, j in self._places]
-        )
+        return np.array([readings(p.reduction.as_read, [j], outliers=False).ppf(q) for p, j in self._places])
 
     @cached_property
     def limits(self) -> Array:

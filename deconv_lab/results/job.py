@@ -12,7 +12,7 @@ from deconv_lab.inputs.reduction import Plan, Reduction, reduce
 from deconv_lab.inputs.rows import Rows
 from deconv_lab.inputs.source import PER_ROW, Opened, Source
 from deconv_lab.options import Options
-from deconv_lab.results.piece import Piece
+from deconv_lab.results.piece import NO_ROWS, Piece
 
 
 @dataclass(frozen=True)
@@ -76,16 +76,20 @@ class Job:
         }
         if fresh & set(known.READING):
             if self.source is None:
-                raise ValueError("This fit was pickled without its rows, which were too many: call deconvolve again.")
+                raise ValueError(NO_ROWS)
             if "noise" in changes:
                 known.choose("noise", changes["noise"])
             if self.group is not None and "groups" in changes:
                 raise ValueError("This is one group's fit: change groups on the fit of all rows.")
             return self._read(self.source.changed(changes), given, self.group)
-        options = Options.read(given, self.names, replicates=self.noise == repr("replicates"))
+        options = Options.read(given, self.names, replicates=self.replicates)
         groups = {label: job.changed(changes) for label, job in self.groups.items()}
         previous = () if fresh & {"support", "noise_factor"} else vars(self).get("pieces", self.previous)
         return replace(self, given=_kept(given), options=options, groups=groups, previous=previous)
+
+    @property
+    def replicates(self) -> bool:
+        return self.reductions[0].lesson is not None
 
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:

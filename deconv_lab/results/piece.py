@@ -16,6 +16,7 @@ from deconv_lab.inputs.reduction import Reduction
 from deconv_lab.inputs.rows import Block
 from deconv_lab.options import Options
 
+NO_ROWS = "This fit was pickled without its rows, which were too many: call deconvolve again."
 _DRAWS = (800, 300, 120, 100)  # By dimension.
 _POSTERIOR_ROWS = 2**14
 
@@ -90,7 +91,7 @@ class Piece:
         """The (4, rows, d) mean, sd and interval of each row's X: NaN in rows that were left out."""
         rows = self.reduction.rows
         if rows is None:
-            raise ValueError("This fit was pickled without its rows, which were too many: call deconvolve again.")
+            raise ValueError(NO_ROWS)
         table = np.full((4, length, len(self.support)), np.nan)
         for places, values in rows.sum(partial(_posterior, self, level)):
             table[:, places] = values
@@ -121,7 +122,7 @@ def _standard_support(reduction: Reduction, support: Sequence[tuple[float, float
         if not min(high, axis.high) - max(low, axis.low) > 1e-6:
             raise ValueError(f"support={pair} leaves out all the readings of {name!r}. It is in the data's own units.")
         # Noise may carry most readings out of the support, but not their mean.
-        mean, slack = reduction.sample.margin(j).sum(axis=0) @ axis.nodes, 0.5 + 4 / reduction.sample.n**0.5
+        mean, slack = reduction.sample.histogram(j) @ axis.nodes, 0.5 + 4 / reduction.sample.n**0.5
         if not low - slack < mean < high + slack:
             typical = float(scale.to_user(np.array(mean)))
             raise ValueError(f"support={pair} cannot be right: the readings of {name!r} centre on {typical:.4g}.")
