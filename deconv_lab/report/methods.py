@@ -152,9 +152,9 @@ def _pointwise(fit: Fit) -> Iterator[str]:
 
 def _likelihood(fit: Fit) -> Iterator[str]:
     yield (
-        "The logarithm of the density was modelled by cubic B-splines, and fitted through the error's law to the "
-        "binned readings by penalised likelihood. Fits of different smoothness were averaged by their marginal "
-        "likelihood."
+        "Several models of the density were fitted through the error's law to the binned readings, by penalised "
+        "likelihood: cubic B-splines for its logarithm at a range of smoothness, sums of a few peaks and, for a single "
+        "column, densities with an unknown edge. The fits were averaged by their marginal likelihood."
     )
 
 
