@@ -15,7 +15,7 @@ import pandas as pd
 import signals
 
 import deconv_lab as dl
-from deconv_lab.core import selection
+from deconv_lab.methods.kernel import selection
 
 INNER, OUTER = (1.5, 2, 3, 4, 5, 6.5), (0.05, 0.1, 0.2, 0.4, 0.8)
 SETTINGS = ((0.3, 700), (0.55, 300), (0.5, 4000), (0.9, 2000), (0.6, 50_000))  # Noise over signal sd, and n.

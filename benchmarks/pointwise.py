@@ -14,7 +14,7 @@ from KDEpy import FFTKDE
 from scipy import fft, optimize, stats
 
 import deconv_lab as dl
-from deconv_lab.core.grid import Axis, deposit, mesh
+from deconv_lab.numerics.grid import Axis, deposit, mesh
 
 SEED = 1992
 

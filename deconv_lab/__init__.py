@@ -4,8 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from deconv_lab import datasets
-from deconv_lab.core.kernels import HigherOrder
-from deconv_lab.noise import (
+from deconv_lab.measurement.laws import (
     Correlated,
     ExpPower,
     FromCharacteristic,
@@ -19,11 +18,12 @@ from deconv_lab.noise import (
     SymmetricGamma,
     Uniform,
 )
+from deconv_lab.methods.binned.kernels import HigherOrder
 
 if TYPE_CHECKING:
     from deconv_lab import theory
     from deconv_lab.api import deconvolve
-    from deconv_lab.inputs.frame import BoxCox
+    from deconv_lab.measurement.standardisation import BoxCox
     from deconv_lab.results.fit import Fit
     from deconv_lab.results.transport import wasserstein
     from deconv_lab.theory.simulation import simulate
@@ -52,7 +52,7 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "BoxCox": "inputs.frame",
+    "BoxCox": "measurement.standardisation",
     "Fit": "results.fit",
     "deconvolve": "api",
     "simulate": "theory.simulation",

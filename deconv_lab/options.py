@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.core.kernels import NAMED, HigherOrder
-from deconv_lab.estimators import METHODS, estimator
-from deconv_lab.estimators.base import Settings
-from deconv_lab.inputs.frame import TRANSFORMS, BoxCox
-from deconv_lab.inputs.source import PER_ROW
 from deconv_lab.limits import JOINT_COLUMNS
-from deconv_lab.noise.base import positive
+from deconv_lab.measurement.laws.base import positive
+from deconv_lab.measurement.source import PER_ROW
+from deconv_lab.measurement.standardisation import TRANSFORMS, BoxCox
+from deconv_lab.methods import METHODS, estimator
+from deconv_lab.methods.base import Settings
+from deconv_lab.methods.binned.kernels import NAMED, HigherOrder
 
 CHOICES: dict[str, tuple[str, ...]] = {
     "noise": ("replicates",),

@@ -9,14 +9,16 @@ import deconv_lab
 PACKAGE = Path(deconv_lab.__file__).parent
 ROOT = Path(__file__).parents[1]
 LEVELS = [
-    {"_types", "limits", "tables", "datasets"},
-    {"core", "noise"},
-    {"inputs", "estimators"},
+    {"_types", "limits", "datasets"},
+    {"numerics"},
+    {"data", "distributions"},
+    {"measurement", "latent"},
+    {"methods"},
     {"options"},
     {"results"},
     {"api"},
     {"theory"},
-    {"charts", "source"},
+    {"charts"},
     {"report"},
     {"notebook"},
     {"__init__"},

@@ -10,7 +10,7 @@ from deconv_lab.charts.axis import Axis, number
 from deconv_lab.charts.marks import NOTHING, Area, Chart, Dot, Line, Map, Mark, View, contours, upright
 from deconv_lab.charts.palette import SERIES
 from deconv_lab.charts.scene import Focus, Scene
-from deconv_lab.core.distribution import Distribution
+from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.results.summary import LEVEL
 from deconv_lab.results.wording import figure, percent, share_with_interval
 

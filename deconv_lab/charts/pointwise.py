@@ -8,7 +8,7 @@ from deconv_lab.charts.distribution import CELLS, density_axis, density_map, his
 from deconv_lab.charts.marks import Chart, Dot, Line, Map, Mark, View, upright
 from deconv_lab.charts.scene import Focus, Scene
 from deconv_lab.charts.selection import cost_map, ladder_axis, profile
-from deconv_lab.estimators.pointwise import PointwiseEstimate
+from deconv_lab.methods.pointwise.estimate import PointwiseEstimate
 from deconv_lab.results.wording import figure
 
 _HINT = "Click a point to see its own criterion."

@@ -10,7 +10,7 @@ from deconv_lab._types import Array
 from deconv_lab.charts.axis import Axis, nearest, number
 from deconv_lab.charts.marks import Area, Chart, Dot, Line, Map, View, upright
 from deconv_lab.charts.scene import Focus, Scene
-from deconv_lab.estimators.likelihood import LikelihoodEstimate
+from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate
 
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit

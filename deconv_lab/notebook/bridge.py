@@ -9,7 +9,7 @@ from IPython import get_ipython
 from IPython.display import JSON, update_display
 
 from deconv_lab.notebook.parsing import is_frame
-from deconv_lab.source import literal
+from deconv_lab.report.code import literal
 
 REWRITE = "application/vnd.deconv-lab.rewrite+json"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 
-from deconv_lab.noise import LAWS
+from deconv_lab.measurement.laws import LAWS
 from deconv_lab.notebook.parsing import BUILDERS, FLAGS, PARAMETERS, column_names, keywords
 from deconv_lab.options import CHOICES
 

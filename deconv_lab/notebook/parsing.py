@@ -18,7 +18,7 @@ from IPython.core.error import UsageError
 
 import deconv_lab
 from deconv_lab.api import deconvolve
-from deconv_lab.noise import LAWS
+from deconv_lab.measurement.laws import LAWS
 from deconv_lab.options import CHOICES
 
 PARAMETERS = inspect.signature(deconvolve).parameters

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from deconv_lab.source import literal
+from deconv_lab.report.code import literal
 
 
 def rewrite(body: str, changes: Mapping[str, Any]) -> str:

@@ -23,7 +23,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from deconv_lab.charts import catalogue
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.palette import COLOURS
-from deconv_lab.report import figures, methods, reader, tables
+from deconv_lab.report import downloads, figures, methods, reader
 from deconv_lab.report.privacy import FEWEST, PrivateScene
 from deconv_lab.results.fit import Fit
 
@@ -65,9 +65,9 @@ def render(fit: Fit, title: str | None = None) -> str:
     scene, summary = PrivateScene(fit), fit.summary(private=True)
     groups = {label: group.summary(private=True) for label, group in fit.groups.items()}
     views = _views(scene)
-    downloads = {"distribution.csv": tables.margins(scene)}
+    csvs = {"distribution.csv": downloads.margins(scene)}
     if fit.dimension > 1 and not fit.parts:
-        downloads["joint_distribution.csv"] = tables.joint(scene)
+        csvs["joint_distribution.csv"] = downloads.joint(scene)
     script = _asset("reader.js")
     return _template().render(
         title=_title(fit) if title is None else str(title),
@@ -90,7 +90,7 @@ def render(fit: Fit, title: str | None = None) -> str:
         checks=[(view, _picture(view)) for view in views if view.name == "check"],
         series=reader.series(scene),
         methods=methods,
-        downloads={name: _address("text/csv;charset=utf-8", "\ufeff" + text) for name, text in downloads.items()},
+        downloads={name: _address("text/csv;charset=utf-8", "\ufeff" + text) for name, text in csvs.items()},
         fewest=FEWEST,
         colours={name: light for name, (light, _) in COLOURS.items()},
         style=Markup(_asset("report.css")),

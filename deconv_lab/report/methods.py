@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import deconv_lab
-from deconv_lab.inputs.frame import BoxCox
+from deconv_lab.measurement.standardisation import BoxCox
+from deconv_lab.report.code import literal
 from deconv_lab.results.fit import Fit
 from deconv_lab.results.job import PerRow
-from deconv_lab.source import literal
 
 _REFERENCES = {
     "kernel": "Scricciolo, “Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, "

@@ -7,10 +7,10 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.charts.scene import LEVEL
-from deconv_lab.core.sample import Sample
-from deconv_lab.estimators.base import Settings
-from deconv_lab.estimators.kernel import KernelEstimate
-from deconv_lab.noise.algebra import marginal
+from deconv_lab.measurement.laws.algebra import marginal
+from deconv_lab.methods.base import Settings
+from deconv_lab.methods.binned.sample import BinnedData
+from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.report.privacy import PrivateScene
 from deconv_lab.results.fit import Fit
 
@@ -88,7 +88,7 @@ def _stops(fit: Fit, x: Array) -> dict[str, Any]:
     return {"stops": stops, "start": start}
 
 
-def _attempt(sample: Sample, settings: Settings) -> KernelEstimate | None:
+def _attempt(sample: BinnedData, settings: Settings) -> KernelEstimate | None:
     """None where the kernel method refuses: the noise, or the bins, allow no such bandwidth."""
     try:
         return KernelEstimate.fit(sample, settings)
@@ -96,7 +96,7 @@ def _attempt(sample: Sample, settings: Settings) -> KernelEstimate | None:
         return None
 
 
-def _margin(sample: Sample, j: int) -> Sample:
+def _margin(sample: BinnedData, j: int) -> BinnedData:
     if sample.dimension == 1:
         return sample
     return replace(

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.core.distribution import Distribution
-from deconv_lab.core.fourier import convolve
-from deconv_lab.core.grid import Axis, rebin
-from deconv_lab.noise.algebra import marginal
-from deconv_lab.results.piece import Piece, readings
+from deconv_lab.distributions.gridded import Distribution
+from deconv_lab.measurement.laws.algebra import marginal
+from deconv_lab.numerics.fourier import convolve
+from deconv_lab.numerics.grid import Axis, rebin
+from deconv_lab.results.component import ComponentFit, readings
 from deconv_lab.results.wording import percent
 
 _NODES = 2048
@@ -41,7 +41,7 @@ class Checks:
     concerns: tuple[str, ...]
 
     @classmethod
-    def of(cls, columns: Sequence[tuple[Piece, int]]) -> "Checks":
+    def of(cls, columns: Sequence[tuple[ComponentFit, int]]) -> "Checks":
         checked = [_Column(piece, j) for piece, j in columns]
         findings = [
             (f"{column.name}: {text[0].lower()}{text[1:]}" if len(checked) > 1 else text, against)
@@ -60,7 +60,7 @@ class Checks:
 
 
 class _Column:
-    def __init__(self, piece: Piece, j: int) -> None:
+    def __init__(self, piece: ComponentFit, j: int) -> None:
         self.piece, self.j, self.name = piece, j, piece.reduction.names[j]
         sample = self.sample = piece.estimate.sample
         own, laws = sample.axes[j], [marginal(noise, j) for noise in sample.noises]
@@ -157,7 +157,7 @@ class _Column:
         """Whether there are far more zeros than rounding would give a value in their neighbourhood."""
         reduction, j = self.piece.reduction, self.j
         zeros, plain = reduction.zeros[j], reduction.as_read
-        if zeros < _PILE or zeros * reduction.census.readings <= 5:
+        if zeros < _PILE or zeros * reduction.row_counts.readings <= 5:
             return False
         step = plain.sample.steps[j] * plain.frame.scale[j]
         inner, outer = step / 2, step / 2 + max(2 * step, 0.2 * plain.frame.scale[j])

@@ -11,19 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array, Seed
-from deconv_lab.core import selection as rule
-from deconv_lab.core.distribution import Distribution, as_points
-from deconv_lab.core.product import Product, product
-from deconv_lab.core.projection import Projection
-from deconv_lab.estimators.base import Estimate
-from deconv_lab.estimators.kernel import KernelEstimate
-from deconv_lab.inputs.cleaning import MISSING, MISSING_BAR
-from deconv_lab.inputs.frame import Frame
+from deconv_lab.data.cleaning import MISSING, MISSING_BAR
+from deconv_lab.distributions.gridded import Distribution, as_points
+from deconv_lab.distributions.product import Product, product
+from deconv_lab.measurement.standardisation import Standardisation
+from deconv_lab.methods.base import Estimate
+from deconv_lab.methods.kernel import selection as rule
+from deconv_lab.methods.kernel.estimate import KernelEstimate
+from deconv_lab.methods.kernel.projection import Projection
 from deconv_lab.results import summary
 from deconv_lab.results.checks import Checks
+from deconv_lab.results.component import ComponentFit, readings
 from deconv_lab.results.intervals import Band, Interval, Parts, Scatter, critical, share_interval
 from deconv_lab.results.job import Job
-from deconv_lab.results.piece import Piece, readings
 from deconv_lab.results.shares import Shares
 from deconv_lab.results.wording import multiple_of, round_step
 
@@ -85,18 +85,18 @@ class Fit(Shares):
     @property
     def rows(self) -> int:
         """The number of rows that were used."""
-        return min(piece.reduction.census.rows for piece, _ in self.pieces)
+        return min(piece.reduction.row_counts.rows for piece, _ in self.pieces)
 
     @property
     def n(self) -> float:
         """The effective sample size: the rows used, the sum of the counts, or (Σw)²/Σw²."""
-        n = min(piece.reduction.census.n for piece, _ in self.pieces)
+        n = min(piece.reduction.row_counts.n for piece, _ in self.pieces)
         return round(n) if abs(n - round(n)) < 1e-9 * n else n
 
     @property
     def dropped(self) -> int:
         """The number of rows left out for a missing value or error bar."""
-        left_out = self.pieces[0][0].reduction.census.left_out
+        left_out = self.pieces[0][0].reduction.row_counts.left_out
         return left_out[MISSING] + left_out[MISSING_BAR]
 
     @property
@@ -107,13 +107,13 @@ class Fit(Shares):
     # The distribution
 
     @cached_property
-    def pieces(self) -> list[tuple[Piece, list[int]]]:
+    def pieces(self) -> list[tuple[ComponentFit, list[int]]]:
         """The independent factors, each with those of its columns that this fit has."""
         if len(self._job.pieces) == 1:
             return [(self._job.pieces[0], list(self._columns))]
         return [(piece, [0]) for piece, _ in self._places]
 
-    def _assembled(self, part: Callable[[Piece, list[int]], Distribution]) -> Distribution | Product:
+    def _assembled(self, part: Callable[[ComponentFit, list[int]], Distribution]) -> Distribution | Product:
         return product([part(piece, columns) for piece, columns in self.pieces])
 
     @cached_property
@@ -171,8 +171,8 @@ class Fit(Shares):
         return self.pieces[0][0].estimate
 
     @property
-    def frame(self) -> Frame:
-        return Frame(tuple(piece.reduction.frame.columns[j] for piece, j in self._places))
+    def frame(self) -> Standardisation:
+        return Standardisation(tuple(piece.reduction.frame.columns[j] for piece, j in self._places))
 
     @property
     def steps(self) -> Array:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array, Seed
-from deconv_lab.core.distribution import Distribution, as_points
-from deconv_lab.core.grid import contract, corners
-from deconv_lab.results.piece import Piece
+from deconv_lab.distributions.gridded import Distribution, as_points
+from deconv_lab.numerics.grid import contract, corners
+from deconv_lab.results.component import ComponentFit
 
 
 class Interval(NamedTuple):
@@ -34,7 +34,7 @@ def critical(level: float) -> float:
 class Scatter:
     """The sampling error of some columns of a piece. Points and boxes are in the user's units."""
 
-    def __init__(self, piece: Piece, columns: Sequence[int], rng: Seed) -> None:
+    def __init__(self, piece: ComponentFit, columns: Sequence[int], rng: Seed) -> None:
         draws = piece.draws(rng)
         self.piece, self.columns = piece, list(columns)
         self.fitted = piece.distribution.marginal(columns)
@@ -57,7 +57,7 @@ class Scatter:
 
     def _with_outliers(self, fitted: Array, bulk: Array, centre: Array, sd: Array) -> tuple[Array, Array]:
         """The centre and sd of a share, from those of the bulk's. No sd is under one row's weight."""
-        share, n = self.piece.outliers.share, self.piece.reduction.census.n
+        share, n = self.piece.outliers.share, self.piece.reduction.row_counts.n
         far = np.clip(fitted - (1 - share) * bulk, 0, share)
         variance = ((1 - share) * sd) ** 2 + (far * (1 - bulk) ** 2 + (share - far) * bulk**2) / n + n**-2
         return fitted + (1 - share) * (centre - bulk), np.sqrt(variance)
@@ -82,7 +82,7 @@ class Scatter:
 
     def multiple(self, level: float) -> float:
         """The number of sds within which the whole CDF stays, with probability `level`."""
-        floor = self.piece.reduction.census.n**-2
+        floor = self.piece.reduction.row_counts.n**-2
         largest = np.abs(self._curves / np.sqrt(self._sd**2 + floor)).reshape(len(self._curves), -1).max(axis=1)
         return max(float(np.quantile(largest, level)), critical(level))
 

@@ -7,12 +7,12 @@ from functools import cached_property, partial
 from typing import Any
 
 from deconv_lab import options as known
-from deconv_lab.inputs.cleaning import Census, only_group
-from deconv_lab.inputs.reduction import Plan, Reduction, reduce
-from deconv_lab.inputs.rows import Rows
-from deconv_lab.inputs.source import PER_ROW, Opened, Source
+from deconv_lab.data.cleaning import RowCounts, only_group
+from deconv_lab.data.rows import Rows
+from deconv_lab.measurement.source import PER_ROW, Opened, Source
+from deconv_lab.methods.binned.reduction import Plan, Reduction, reduce
 from deconv_lab.options import Options
-from deconv_lab.results.piece import NO_ROWS, Piece
+from deconv_lab.results.component import NO_ROWS, ComponentFit
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Job:
     reductions: tuple[Reduction, ...]
     groups: Mapping[Any, "Job"] = field(default_factory=dict)
     group: int | None = None  # The code of the one group that this job is for.
-    previous: tuple[Piece, ...] = ()
+    previous: tuple[ComponentFit, ...] = ()
 
     @classmethod
     def start(cls, data: Any, noise: Any, given: Mapping[str, Any]) -> "Job":
@@ -92,10 +92,10 @@ class Job:
         return self.reductions[0].lesson is not None
 
     @cached_property
-    def pieces(self) -> tuple[Piece, ...]:
+    def pieces(self) -> tuple[ComponentFit, ...]:
         alone, previous = len(self.reductions) == 1, self.previous or (None,) * len(self.reductions)
         return tuple(
-            Piece.fit(reduction, self.options, slice(None) if alone else slice(j, j + 1), earlier)
+            ComponentFit.fit(reduction, self.options, slice(None) if alone else slice(j, j + 1), earlier)
             for j, (reduction, earlier) in enumerate(zip(self.reductions, previous))
         )
 
@@ -109,10 +109,13 @@ def _reduced(opened: Opened, plan: Plan, independent: bool, group: int | None) -
 
     if not independent or len(plan.names) == 1:
         return (reduce(chosen(opened.rows), plan),)
-    census = Census.of(chosen(opened.rows))
-    census.require_enough()
+    row_counts = RowCounts.of(chosen(opened.rows))
+    row_counts.require_enough()
     alone = (reduce(chosen(opened.quantity(j)), plan.only(j)) for j in range(len(plan.names)))
-    return tuple(replace(r, census=replace(r.census, left_out=census.left_out + r.census.left_out)) for r in alone)
+    return tuple(
+        replace(r, row_counts=replace(r.row_counts, left_out=row_counts.left_out + r.row_counts.left_out))
+        for r in alone
+    )
 
 
 def _kept(given: Mapping[str, Any]) -> dict[str, Any]:

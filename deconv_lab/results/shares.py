@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array, Seed
-from deconv_lab.core.distribution import Distribution, as_points
-from deconv_lab.core.product import Product
+from deconv_lab.distributions.gridded import Distribution, as_points
+from deconv_lab.distributions.product import Product
 
 
 class Shares(ABC):

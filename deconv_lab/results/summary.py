@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deconv_lab.inputs.frame import Scale
-from deconv_lab.inputs.reduction import Reduction
+from deconv_lab.measurement.standardisation import Scale
+from deconv_lab.methods.binned.reduction import Reduction
 from deconv_lab.results.wording import figure, percent, share_with_interval
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ def _data_notes(fit: "Fit", private: bool) -> list[str]:
     for piece, _ in fit.pieces:
         reduction, far = piece.reduction, piece.reduction.outliers
         prefix = f"{reduction.names[0]}: " if fit.parts else ""
-        notes += [f"{_rows(count)} {why} left out." for why, count in reduction.census.left_out.items()]
+        notes += [f"{_rows(count)} {why} left out." for why, count in reduction.row_counts.left_out.items()]
         if far.count:
             values = "" if private else f": {_named(reduction)}"
             notes.append(

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from deconv_lab import tables
 from deconv_lab._types import Array
-from deconv_lab.core.grid import difference
+from deconv_lab.data import tables
 from deconv_lab.limits import JOINT_COLUMNS
+from deconv_lab.numerics.grid import difference
 from deconv_lab.results.fit import Fit
 
 _CELLS = (50, 14, 7)  # On each axis of the transport problem, in 2, 3 and 4 dimensions.

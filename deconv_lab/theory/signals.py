@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.core.distribution import Distribution
-from deconv_lab.core.grid import accumulate, mesh
-from deconv_lab.core.product import Product
+from deconv_lab.distributions.gridded import Distribution
+from deconv_lab.distributions.product import Product
+from deconv_lab.numerics.grid import accumulate, mesh
 
 _CELLS = {1: 4000, 2: 160, 3: 48}  # On each axis of the grid that errors are measured on.
 _PILOT = 50_000

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from deconv_lab._types import Array, Seed
 from deconv_lab.api import deconvolve
 from deconv_lab.limits import require_memory
-from deconv_lab.noise.algebra import side_by_side
-from deconv_lab.noise.base import Noise
+from deconv_lab.measurement.laws.algebra import side_by_side
+from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.theory.rates import cdf_rate
 from deconv_lab.theory.signals import Signal, Truth
 from deconv_lab.theory.study import LOSSES, ORACLE, Study

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deconv_lab.notebook.rewrite import rewrite
-from deconv_lab.source import literal
+from deconv_lab.report.code import literal
 
 
 @pytest.mark.parametrize(

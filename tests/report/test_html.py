@@ -12,7 +12,8 @@ import pytest
 
 import deconv_lab as dl
 from deconv_lab import charts
-from deconv_lab.report import methods, reader, tables
+from deconv_lab.report import downloads as tables
+from deconv_lab.report import methods, reader
 from deconv_lab.report.html import render
 from deconv_lab.report.privacy import FEWEST, PrivateScene
 

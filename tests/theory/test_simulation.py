@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import deconv_lab as dl
-from deconv_lab.core.distribution import Distribution
+from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.theory.signals import Signal, Truth
 from deconv_lab.theory.study import ORACLE, Study
 

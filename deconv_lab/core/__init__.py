@@ -1,1 +1,0 @@
-"""Numerics on arrays: sample → spectrum → selection → projection → distribution."""

@@ -1,0 +1,1 @@
+"""The user's tables as rows, and sums over them."""

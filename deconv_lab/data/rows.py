@@ -1,0 +1,185 @@
+"""Rows that are visited a block at a time: held in memory, streamed from a large array, or spread over Dask.
+
+Every statistic is a sum over blocks, so the three give one answer whatever the order of the rows.
+"""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.data.tables import is_lazy
+
+T = TypeVar("T")
+HELD_CELLS = 2**23  # Tables up to this size are copied and kept with the fit. Larger ones are read where they lie.
+_BLOCK_CELLS = 2**21
+_QUIET_SECONDS = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows: their readings, a column at a time, and whatever else is known of each."""
+
+    values: Sequence[Array]
+    positions: range | Array  # In the user's table.
+    sides: Mapping[str, Array] = field(default_factory=dict)  # Each has the rows along its last axis.
+    left_out: Counter[str] = field(default_factory=Counter)  # Rows taken out so far, by the reason.
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def weights(self) -> Array | None:
+        return self.sides.get("weights")
+
+    @property
+    def masses(self) -> Array:
+        """The weights, which are 1 if there are none."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def places(self) -> Array:
+        span = self.positions
+        return np.arange(span.start, span.stop) if isinstance(span, range) else span
+
+    def with_sides(self, **sides: Array) -> "Block":
+        return replace(self, sides={**self.sides, **sides})
+
+    def without(self, mask: Array, reason: str | None = None) -> "Block":
+        """The block less the marked rows, which are counted if there is a reason."""
+        if not mask.any():
+            return self
+        kept = np.flatnonzero(~mask)
+        sides = {name: side.take(kept, axis=-1) for name, side in self.sides.items()}
+        left_out = self.left_out + Counter({reason: len(self) - len(kept)} if reason else {})
+        return Block([column[kept] for column in self.values], self.places[kept], sides, left_out)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Blocks, or the means to get them, and the steps still to apply to each."""
+
+    pieces: Sequence[Any]  # Blocks; or for each Dask partition, a delayed list of blocks.
+    kind: str  # "held", "streamed" or "dask"
+    steps: tuple[Callable[[Block], Block], ...] = ()
+
+    @classmethod
+    def of(cls, values: Sequence[Any], sides: Mapping[str, Any]) -> "Rows":
+        """From columns of one length. A side is one column."""
+        columns = [*values, *sides.values()]
+        cut = partial(_cut, len(values), tuple(sides))
+        lead = next(filter(is_lazy, columns), None)
+        if lead is None:
+            held = len(columns) * len(columns[0]) <= HELD_CELLS
+            return cls(cut(0, *columns), "held" if held else "streamed").map(_floats)
+        import dask
+        import dask.array as da
+
+        parts = [da.asarray(column).rechunk(lead.chunks).to_delayed(optimize_graph=False) for column in columns]
+        starts = np.cumsum([0, *lead.chunks[0]]).tolist()
+        return cls([dask.delayed(cut)(*each) for each in zip(starts, *parts)], "dask").map(_floats)
+
+    def map(self, step: Callable[[Block], Block]) -> "Rows":
+        if self.kind == "held":
+            return replace(self, pieces=[step(block) for block in self.pieces])
+        return replace(self, steps=(*self.steps, step))
+
+    def sum(self, statistic: Callable[[Block], T]) -> T:
+        """The sum of a statistic over the blocks."""
+        total = partial(_total, self.steps, statistic)
+        if self.kind != "dask":
+            return total(self.pieces if self.kind == "held" else _progress(self.pieces))
+        import dask
+
+        size = max(16, len(self.pieces) // 8)  # A few large rounds keep workers busy, and let progress show.
+        rounds = [self.pieces[start : start + size] for start in range(0, len(self.pieces), size)]
+        return _add(_tree([dask.delayed(total)(piece) for piece in each]).compute() for each in _progress(rounds))
+
+
+def _cut(count: int, names: Sequence[str], start: int, *columns: Array) -> list[Block]:
+    length, size = len(columns[0]), max(1, _BLOCK_CELLS // max(len(columns), 2))
+    blocks = []
+    for at in range(0, max(length, 1), size):
+        parts = [column[at : at + size] for column in columns]
+        positions = range(start + at, start + at + len(parts[0]))
+        blocks.append(Block(parts[:count], positions, dict(zip(names, parts[count:]))))
+    return blocks
+
+
+def _floats(block: Block) -> Block:
+    floats = partial(np.ascontiguousarray, dtype=float)
+    return replace(block, values=list(map(floats, block.values)), sides={k: floats(v) for k, v in block.sides.items()})
+
+
+def _total(steps: Sequence[Callable[[Block], Block]], statistic: Callable[[Block], T], blocks: Iterable[Block]) -> T:
+    return _add(statistic(reduce(lambda block, step: step(block), steps, block)) for block in blocks)
+
+
+def _add(terms: Iterable[T]) -> T:
+    return reduce(operator.add, terms)
+
+
+def _tree(terms: list[Any]) -> Any:
+    import dask
+
+    while len(terms) > 1:
+        terms = [dask.delayed(_add)(terms[at : at + 4]) for at in range(0, len(terms), 4)]
+    return terms[0]
+
+
+def _progress(items: Sequence[T]) -> Iterator[T]:
+    from tqdm import tqdm
+
+    yield from tqdm(items, desc="Reading the rows", unit="part", delay=_QUIET_SECONDS, leave=False)
+
+
+class Sums(tuple[Any, ...]):
+    """Several statistics that add side by side."""
+
+    def __add__(self, other: Any) -> "Sums":
+        return Sums(a + b for a, b in zip(self, other))
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """The least and the greatest value."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Array) -> "Extent":
+        return cls(float(values.min(initial=np.inf)), float(values.max(initial=-np.inf)))
+
+    def __add__(self, other: "Extent") -> "Extent":
+        return Extent(min(self.low, other.low), max(self.high, other.high))
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Sums kept apart for each key, in the order of the keys."""
+
+    keys: Array
+    sums: Array  # (quantities, keys)
+
+    @classmethod
+    def of(cls, keys: Array, terms: Sequence[Array] | Array) -> "Tally":
+        distinct = np.unique(keys)
+        places = np.searchsorted(distinct, keys)
+        return cls(distinct, np.array([np.bincount(places, term, len(distinct)) for term in terms], dtype=float))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally.of(np.concatenate([self.keys, other.keys]), np.hstack([self.sums, other.sums]))
+
+
+def hashed(codes: Sequence[Array] | Array) -> Array:
+    """One integer key for each row of whole-numbered codes, given a column at a time."""
+    keys = np.zeros(len(codes[0]), dtype=np.int64)
+    for code in codes:
+        keys = keys * np.int64(6364136223846793005) + code.astype(np.int64)
+    return keys

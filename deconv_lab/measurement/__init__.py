@@ -1,0 +1,1 @@
+"""How readings arise from true values: stated laws, error bars and replicates."""

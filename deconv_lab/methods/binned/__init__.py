@@ -1,0 +1,1 @@
+"""The evenly binned data that the two papers' estimators share."""

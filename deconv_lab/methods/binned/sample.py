@@ -1,0 +1,133 @@
+"""What is left of the data after the pass over its rows: all that an estimator sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.measurement.laws.base import Noise
+from deconv_lab.numerics.grid import Axis, corners, rebin
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A survey's clusters: each one's share of every bin, and the survey stratum that it was drawn from."""
+
+    masses: "sparray"  # (clusters, layers × bins)
+    strata: Array
+
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom of a variance from these clusters."""
+        sizes = np.bincount(self.strata[np.asarray(self.masses.sum(axis=1)) > 0])
+        return int(np.maximum(sizes - 1, 1)[sizes > 0].sum())
+
+    def multipliers(self, count: int, rng: np.random.Generator) -> Array:
+        """(count, clusters) Gaussian multipliers with the covariance of the Rao–Wu rescaled bootstrap."""
+        sizes = np.bincount(self.strata)[self.strata]
+        draws = rng.standard_normal((count, len(self.strata)))
+        means = np.stack([np.bincount(self.strata, draw) for draw in draws])[:, self.strata] / sizes
+        # A cluster alone in its stratum has nothing to differ from there, so it is set against the whole sample.
+        return np.where(sizes > 1, (draws - means) * np.sqrt(sizes / np.maximum(sizes - 1, 1)), draws)
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedData:
+    """The rows, linearly binned, in standard units: each column centred and divided by a robust sd of the data.
+
+    Rows are split into layers that share a noise law; a stated law that serves all rows makes one layer. The axes
+    run from the smallest to the largest value of the bulk. Far outliers are held apart, and put back by the fit.
+    """
+
+    axes: tuple[Axis, ...]
+    masses: Array  # (layers, *sizes), adding to 1
+    squares: Array  # The same sums of squared weights: each bin's sampling variance. They add to 1/n.
+    noises: tuple[Noise, ...]  # One d-dimensional law for each layer, centred, in standard units.
+    n: float  # The effective sample size.
+    support: tuple[tuple[float, float], ...]  # Bounds on X, infinite where open.
+    steps: tuple[float, ...]  # The spacing of each column's values, where they are rounded; else 0.
+    rounded: tuple[bool, ...]  # Whether that spacing is even, and a rounding which the noise law leaves out.
+    entangled: bool = False  # The layers differ in X, so they may not be pooled as readings of one distribution.
+    design: Design | None = None
+
+    @property
+    def dimension(self) -> int:
+        return len(self.axes)
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each layer's share of the weight."""
+        return self.masses.reshape(len(self.masses), -1).sum(axis=1)
+
+    @property
+    def learned(self) -> bool:
+        """Whether the noise was estimated, and so is uncertain itself."""
+        return any(noise.learned for noise in self.noises)
+
+    @property
+    def noisy(self) -> bool:
+        return any(noise.cov.any() for noise in self.noises)
+
+    def histogram(self, column: int) -> Array:
+        """The masses along one column, of all layers together."""
+        return self.margin(column).sum(axis=0)
+
+    def margin(self, column: int) -> Array:
+        """The (layers, size) masses along one column."""
+        return self.masses.sum(axis=tuple(j + 1 for j in range(self.dimension) if j != column))
+
+    def redrawn(self, seed: int) -> "BinnedData":
+        """The same rows with the noise law that another sample might have taught. Stated laws stay as they are."""
+        return replace(self, noises=tuple(noise.redrawn(seed) for noise in self.noises))
+
+    def rebinned(self, axes: Sequence[Axis]) -> "BinnedData":
+        """The sample on other, usually coarser, axes that cover its own."""
+        masses, squares, design = self.masses, self.squares, self.design
+        for j, (old, new) in enumerate(zip(self.axes, axes)):
+            masses, squares = rebin(masses, j + 1, old.nodes, new), rebin(squares, j + 1, old.nodes, new)
+        if design is not None:
+            entries = design.masses.tocoo()
+            layers, *indices = np.unravel_index(entries.col, self.masses.shape)
+            columns = [np.clip(old.nodes[i], new.low, new.high) for old, new, i in zip(self.axes, axes, indices)]
+            design = replace(
+                design,
+                masses=cluster_masses(axes, columns, entries.data, layers, entries.row, masses.shape, entries.shape[0]),
+            )
+        return replace(self, axes=tuple(axes), masses=masses, squares=np.maximum(squares, 0), design=design)
+
+    def fluctuations(self, count: int, rng: np.random.Generator) -> Array:
+        """`count` draws of the sampling error of `masses`, by the multiplier bootstrap: (count, layers, *sizes).
+
+        They follow the weights and the survey design. Each adds to 0. Rebin a fine sample first, to save memory.
+        """
+        if self.design is None:
+            draws = rng.standard_normal((count, self.masses.size)) * np.sqrt(np.maximum(self.squares, 0)).ravel()
+        else:
+            draws = self.design.multipliers(count, rng) @ self.design.masses
+        draws -= draws.sum(axis=1, keepdims=True) * self.masses.ravel()
+        return draws.reshape(count, *self.masses.shape)
+
+
+def cluster_masses(
+    axes: Sequence[Axis],
+    columns: Sequence[Array],
+    weights: Array,
+    layers: Array | int,
+    clusters: Array,
+    shape: Sequence[int],
+    count: int,
+) -> "sparray":
+    """Linear binning kept apart for each of `count` clusters, as sparse rows over a flattened table of `shape`."""
+    from scipy.sparse import csr_array
+
+    bins = int(np.prod(shape[1:]))
+    return sum(
+        csr_array((share * weights, (clusters, index + layers * bins)), shape=(count, shape[0] * bins))
+        for index, share in corners([axis.locate(x) for axis, x in zip(axes, columns)], shape[1:])
+    )

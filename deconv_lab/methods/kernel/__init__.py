@@ -1,0 +1,1 @@
+"""The deconvolution kernel estimator of the CDF, its bandwidth rule and its projection."""

@@ -1,0 +1,67 @@
+"""A faint, wide background under a simple model, so that a few stray values do not rule that model out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from deconv_lab._types import Array
+from deconv_lab.methods.likelihood.spline import Spline
+from deconv_lab.numerics.scoring import Counts, Dense, DenseFamily, Mode, Prior, fisher_scoring
+
+# For the background's log odds, and the log of its squared width in sds of the body.
+_PRIOR = Prior(np.array([-7.0, 2.5]), np.diag([1 / 2.5**2, 1 / 1.0**2]))
+_STEPS, _TOLERANCE = 20, 0.05
+_FAR = 1.2  # No background unless a first fit puts half a row this many sds beyond the reach of a normal sample.
+_FAINT = 0.03  # The density, over the typical one, below which a first fit's mass is not counted as its body.
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """A Cauchy law round the `body` of a first fit."""
+
+    body: Array  # That fit's masses, without its thin tails.
+    sds: Array
+    points: Array  # (d, cells), in those sds from its mean.
+    log_volumes: Array
+    odds: float  # The log of the mass outside the body.
+    needed: bool
+
+    @classmethod
+    def of(cls, spline: Spline, masses: Array, n: float) -> "Background":
+        logs = np.log(masses) - spline.log_volumes
+        body = masses / (1 + (_FAINT * np.exp(masses @ logs - logs)) ** 2)
+        odds = float(np.log(max(1 - body.sum(), 1e-9)))
+        body /= body.sum()
+        offsets = spline.points - (spline.points @ body)[:, None]
+        sds = np.sqrt(offsets**2 @ body) + [np.diff(edges).min() for edges in spline.edges]
+        points = offsets / sds[:, None]
+        needed = n * masses[np.square(points).sum(axis=0) > (_FAR + np.sqrt(2 * np.log1p(n))) ** 2].sum() > 0.5
+        return cls(body, sds, points, spline.log_volumes, odds, bool(needed))
+
+    def fisher_scoring(self, data: Counts, family: DenseFamily, prior: Prior, start: Array, rival: float) -> Mode:
+        """Fit `family` on this background, whose two coefficients come last. `start` may leave them out."""
+        if not self.needed:
+            return fisher_scoring(data, family, prior, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
+        squares, power = np.square(self.points).sum(axis=0), (len(self.points) + 1) / 2
+
+        def mixed(coefficients: Array) -> tuple[Array, Dense]:
+            logs, derivative = family(coefficients[:-2])
+            front = np.exp(np.maximum(logs - logs.max(), -200))
+            front /= front.sum()
+            odds, width = np.exp(coefficients[-2:].clip(-30, 30))
+            nearness = 1 / (1 + squares / width)
+            back = nearness**power * np.exp(self.log_volumes)
+            back /= back.sum()
+            masses = front + odds * back
+            share, rows = front / masses, derivative.transpose
+            result = np.empty((len(coefficients), len(masses)))
+            np.multiply(rows - (rows @ front)[:, None], share, out=result[:-2])
+            result[-2] = 1 - share
+            result[-1] = result[-2] * power * (back @ nearness - nearness)
+            return np.log(masses), Dense(result)
+
+        if len(start) == len(prior.mean):
+            start = np.r_[start, self.odds - 1, _PRIOR.mean[1]]
+        joint = Prior(np.r_[prior.mean, _PRIOR.mean], block_diag(prior.precision, _PRIOR.precision))
+        return fisher_scoring(data, mixed, joint, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)

@@ -1,0 +1,93 @@
+"""Densities that end: a smooth one times (x − a)^α beyond an unknown point a, on one side or both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from deconv_lab._types import Array
+from deconv_lab.methods.likelihood.background import Background
+from deconv_lab.methods.likelihood.smooth import Penalty
+from deconv_lab.methods.likelihood.spline import Spline
+from deconv_lab.numerics.scoring import Candidate, Counts, Dense, Mode, Prior
+
+_SMOOTHINGS = {1e3: 1.2, 100.0: -1.5}  # Of second differences, each with its log prior odds.
+_JUMP_ODDS = -1.3
+_SHIFTS = ndtri((np.arange(48) + 0.5) / 48)[:, None]
+_FREE, _JUMP = (0.0, 1.0), (-8.0, 0.1)  # The mean and sd of log α, for an edge of any power and for a jump.
+_HOPELESS = 5.0  # A jump is not tried where the free edge's log evidence is this far below the rival's,
+_STEEP = 0.3  # nor where its log α is above this.
+
+
+@dataclass(frozen=True, eq=False)
+class Edged:
+    """Coefficients are the spline's, then each edge's place a and log α. Edges are softened over about one cell."""
+
+    spline: Spline
+    slopes: Array  # (edges, 1): the inverse of each edge's softness; negative if the density lies below the edge.
+
+    def __call__(self, coefficients: Array) -> tuple[Array, Dense]:
+        count, size = len(self.slopes), self.spline.sizes[0]
+        power = np.exp(np.minimum(coefficients[size + count :, None], 4))
+        depth = self.slopes * (self.spline.points - coefficients[size : size + count, None])
+        near = np.maximum(depth, -30)  # Beyond this, the logs of both the ramp and the step are the depth itself.
+        ramp = np.logaddexp(0, near)
+        step = np.exp(near - ramp)
+        shape = power * (np.log(ramp / 50) + depth - near)
+        logs = self.spline(coefficients[:size])[0] + (depth - ramp + shape).sum(axis=0)
+        return logs, Dense(
+            np.concatenate([self.spline.bases[0].T, self.slopes * (step - 1 - power * step / ramp), shape])
+        )
+
+
+def fits(data: Counts, penalty: Penalty, background: Background, rival: float) -> list[Candidate]:
+    """Fits with an edge at either end or both, given the best log evidence of any with none."""
+    spline, found = penalty.spline, []
+    edges, running, size = spline.edges[0], np.r_[0, np.cumsum(background.body)], spline.sizes[0]
+
+    def descend(sides: Array, laws: Sequence[tuple[float, float]]) -> list[Candidate]:
+        tails = np.where([law == _JUMP for law in laws], 0.04, 0.01)
+        places = np.interp(np.where(sides > 0, tails, 1 - tails), running, edges)
+        family = Edged(spline, (2 * sides / np.interp(places, spline.centres[0], np.diff(edges)))[:, None])
+        mean = np.r_[penalty.mean, places, [law[0] for law in laws]]
+        precision = np.diag(
+            np.r_[np.zeros(size), [4 / background.sds[0] ** 2] * len(sides), [law[1] ** -2 for law in laws]]
+        )
+        start, candidates = mean, []
+        for smoothing, odds in _SMOOTHINGS.items():
+            precision[:size, :size] = penalty.even(smoothing).precision
+            mode = background.fisher_scoring(data, family, Prior(mean, precision.copy()), start, rival)
+            candidates.append(
+                Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), _smeared(mode, edges, size, len(sides)))
+            )
+            start = mode.coefficients
+        return candidates
+
+    for sides in map(np.array, ([1], [-1], [1, -1])):
+        free = descend(sides, [_FREE] * len(sides))
+        found += free
+        best = max((candidate.mode for candidate in free), key=lambda mode: mode.log_evidence)
+        steep = best.coefficients[size + len(sides) : size + 2 * len(sides)] < _STEEP
+        if steep.any() and best.log_evidence > rival - _HOPELESS:
+            found += descend(sides, [_JUMP if jump else _FREE for jump in steep])
+    return found
+
+
+def _smeared(mode: Mode, cells: Array, size: int, count: int) -> Array:
+    """The masses averaged over where each edge may lie, so that an edge is drawn no sharper than it is known.
+
+    A shift of an edge stretches the distribution between it and the median. Only the doubt that is left when α is
+    fixed counts, since a further edge with a higher power is much the same curve.
+    """
+    running = np.r_[0, np.cumsum(mode.masses)]
+    median = np.interp(0.5, running, cells)
+    covariance = mode.solve(np.eye(len(mode.coefficients))[:, size:])[size:]
+    for k, place in enumerate(mode.coefficients[size : size + count]):
+        variance = covariance[k, k] - covariance[k, k + count] ** 2 / covariance[k + count, k + count]
+        low, high = (cells[0], median) if place < median else (median, cells[-1])
+        sd = min(np.sqrt(max(variance, 0)), (place - low) / 2.5, (high - place) / 2.5)
+        if sd > 0:
+            stretch = np.interp(cells, [low, place, high], [0, sd, 0])
+            running = np.interp(cells + _SHIFTS * stretch, cells, running).mean(axis=0)
+    return np.maximum(np.diff(running), 0)

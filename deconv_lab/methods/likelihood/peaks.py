@@ -1,0 +1,118 @@
+"""Sums of a few elliptical peaks, whose tails run from Student's through the normal law's to lighter ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.methods.likelihood.background import Background
+from deconv_lab.numerics.scoring import Candidate, Counts, Dense, Prior
+
+_MOST = {1: 4, 2: 7}
+_CORE = 2.0  # Squared radius within which every peak is close to normal.
+_TAILS = 0.5  # The prior sd of β round 1.
+_ALIKE, _WIDTH = 0.3, 0.5  # The prior sds of a peak's log width round the others', and of what they share.
+_NARROWING = 0.7  # The prior expects each of k peaks to cover k^−this of the whole.
+_SHEAR, _HEIGHT = 1.0, 0.8  # Those of its slope, and of its log weight.
+_ODDS, _COST = 2.7, 0.7  # The log prior odds of this family, and what each peak takes from them.
+_HOPELESS = 3.0  # No more peaks are tried once the score has fallen this far below its best.
+
+
+@dataclass(frozen=True, eq=False)
+class Peaks:
+    """Each peak is exp(−c ((1 + r²/c)^β − 1) / 2β) in its own radius r. β is shared, and is 1 for normal peaks.
+
+    The coefficients are β, then a table with a column for each peak and these rows: the log weight, the d coordinates
+    of the centre, the d log widths and, in 2-D, the slope of the second coordinate on the first.
+    """
+
+    points: Array  # (d, cells), in sds of X from its mean.
+    log_volumes: Array
+
+    def __call__(self, coefficients: Array) -> tuple[Array, Dense]:
+        d = len(self.points)
+        beta, table = min(max(coefficients[0], -3.0), 6.0) or 1e-9, coefficients[1:].reshape(3 * d, -1, 1)
+        log_widths = table[1 + d : 1 + 2 * d].clip(-12, 12)
+        narrowness = np.exp(-log_widths)
+        offsets = self.points[:, None] - table[1 : 1 + d]
+        if d == 2:
+            offsets[1] -= table[5] * offsets[0]
+        z = offsets * narrowness
+        spread = np.log1p((z * z).sum(axis=0) / _CORE)
+        rise = np.expm1(beta * spread)
+        logs = (table[0] - log_widths.sum(axis=0)) - (_CORE / 2 / beta) * rise
+        top = logs.max(axis=0)
+        shares = np.exp(np.maximum(logs - top, -200))
+        total = shares.sum(axis=0)
+        shares /= total
+        pulls = z * (shares * np.exp((beta - 1) * spread))  # Minus the derivative of the log density in z.
+        moves = pulls * narrowness
+        rows = [shares[None], moves, pulls * z - shares]
+        if d == 2:
+            moves[0] -= table[5] * moves[1]
+            rows.append(moves[1:] * offsets[0])
+        tails = (shares * (rise / beta - (rise + 1) * spread)).sum(axis=0) * (_CORE / 2 / beta)
+        derivative = np.concatenate([tails[None], np.concatenate(rows).reshape(-1, len(top))])
+        return top + np.log(total) + self.log_volumes, Dense(derivative)
+
+
+def _prior(count: int, d: int) -> Prior:
+    own = np.repeat([_HEIGHT**2, *[1.5] * d, *[_ALIKE**2] * d, *[_SHEAR**2] * (d - 1)], count)
+    covariance = np.diag(np.r_[_TAILS**2, own])
+    for j in range(d):
+        widths = slice(1 + (1 + d + j) * count, 1 + (2 + d + j) * count)
+        covariance[widths, widths] += _WIDTH**2
+    mean = np.repeat([0, *[0] * d, *[-_NARROWING * np.log(count) / d] * d, *[0] * (d - 1)], count)
+    return Prior(np.r_[1, mean], np.linalg.inv(covariance))
+
+
+def _moments(points: Array, parts: Array) -> tuple[Array, Array, Array]:
+    """The mass, mean and covariance of each row of `parts`."""
+    weights = parts.sum(axis=1) + 1e-12
+    means = parts @ points.T / weights[:, None]
+    offsets = points - means[:, :, None]
+    spreads = (offsets * parts[:, None]) @ offsets.swapaxes(1, 2) / weights[:, None, None]
+    return weights, means, spreads + 1e-3 * np.eye(len(points))
+
+
+def _refined(points: Array, masses: Array, parts: Array) -> tuple[float, Array]:
+    """EM steps that share `masses` out among normal laws, from the sharing `parts`; and how well those laws fit."""
+    for _ in range(8):
+        weights, means, spreads = _moments(points, parts)
+        offsets = points - means[:, :, None]
+        logs = -(np.linalg.inv(spreads) @ offsets * offsets).sum(axis=1) / 2
+        densities = np.exp(np.maximum(logs, -200)) * (weights / np.sqrt(np.linalg.det(spreads)))[:, None]
+        total = densities.sum(axis=0)
+        parts = densities * (masses / total)
+    return float(masses @ np.log(total)), parts
+
+
+def _splits(points: Array, parts: Array) -> list[Array]:
+    """Every way to cut one part in two, across one of its principal axes."""
+    _, means, spreads = _moments(points, parts)
+    splits = []
+    for k, part in enumerate(parts):
+        for direction in np.linalg.eigh(spreads[k])[1].T:
+            side = direction @ (points - means[k, :, None]) > 0
+            splits.append(np.vstack([np.delete(parts, k, axis=0), part * side, part * ~side]))
+    return splits
+
+
+def fits(data: Counts, background: Background, rival: float) -> list[Candidate]:
+    """Fits with ever more peaks, while that pays. `rival` is the best log evidence of other fits."""
+    points, masses, d = background.points, background.body, len(background.points)
+    family, parts, found = Peaks(points, background.log_volumes), masses[None], []
+    for count in range(1, _MOST[d] + 1):
+        if count > 1:
+            parts = max((_refined(points, masses, split) for split in _splits(points, parts)), key=lambda r: r[0])[1]
+        weights, means, spreads = _moments(points, parts)
+        variances, slopes = [spreads[:, 0, 0]], []
+        if d == 2:
+            slopes = [spreads[:, 0, 1] / variances[0]]
+            variances.append(spreads[:, 1, 1] - slopes[0] * spreads[:, 0, 1])
+        start = np.concatenate([[1], np.log(weights * count), *means.T, *np.log(variances) / 2, *slopes])
+        mode = background.fisher_scoring(data, family, _prior(count, d), start, rival)
+        found.append(Candidate("peaks", mode, _ODDS - _COST * count))
+        if count > 2 and found[-1].score < max(candidate.score for candidate in found) - _HOPELESS:
+            break
+    return found

@@ -1,0 +1,1 @@
+"""The density estimator with a bandwidth for each point."""

@@ -1,0 +1,1 @@
+"""Grids, Fourier sums, splines and Fisher scoring, which know nothing of measurements."""

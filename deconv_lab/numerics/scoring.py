@@ -1,0 +1,166 @@
+"""Penalised maximum likelihood by Fisher scoring, and the Laplace approximation to the marginal likelihood."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack
+
+from deconv_lab._types import Array
+
+
+class Derivative(Protocol):
+    """The (cells of X, coefficients) matrix G of the derivatives of log masses, which need not be formed."""
+
+    def sums(self, rows: Array, weights: Array) -> Array:
+        """rows · diag(weights) · G."""
+
+    def changes(self, steps: Array) -> Array:
+        """steps · Gᵀ: the first-order change in the log masses for each step."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """A `Derivative` held as the matrix Gᵀ."""
+
+    transpose: Array
+
+    def sums(self, rows: Array, weights: Array) -> Array:
+        return rows @ (self.transpose * weights).T
+
+    def changes(self, steps: Array) -> Array:
+        return steps @ self.transpose
+
+
+# From coefficients to the log of the mass in each cell of X, up to a constant, and its derivative.
+Family: TypeAlias = Callable[[Array], tuple[Array, Derivative]]
+DenseFamily: TypeAlias = Callable[[Array], tuple[Array, Dense]]
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Readings counted in cells. Counts need not be whole."""
+
+    counts: Array
+    chances: Array  # (cells, cells of X); each column adds to 1.
+
+    @cached_property
+    def n(self) -> float:
+        return float(self.counts.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A normal law for the coefficients."""
+
+    mean: Array
+    precision: Array
+
+    @cached_property
+    def root(self) -> Array:
+        return cholesky(self.precision)
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """The coefficients of greatest posterior density, and the normal approximation round them."""
+
+    derivative: Derivative
+    prior: Prior
+    coefficients: Array
+    masses: Array
+    scores: Array  # (cells, coefficients): the derivative of the log of each cell's chance.
+    root: Array  # The lower Cholesky factor of the posterior precision.
+    objective: float
+
+    @cached_property
+    def log_evidence(self) -> float:
+        return self.objective + float(np.log(self.prior.root.diagonal() / self.root.diagonal()).sum())
+
+    def solve(self, vectors: Array) -> Array:
+        """The posterior covariance times each column of `vectors`."""
+        return lapack.dpotrs(self.root, vectors, lower=True)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fitted model, and the log of its prior odds among the others."""
+
+    family: str
+    mode: Mode
+    log_odds: float
+    mean: Array | None = None  # Masses nearer to the posterior mean, where that looks unlike the mode.
+
+    @property
+    def masses(self) -> Array:
+        return self.mode.masses if self.mean is None else self.mean
+
+    @property
+    def score(self) -> float:
+        """The log of its posterior probability, up to a constant."""
+        return self.mode.log_evidence + self.log_odds
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of a matrix that is positive definite, if perhaps not to rounding error."""
+    root, failed = lapack.dpotrf(matrix, lower=True)
+    jitter = 1e-14
+    while failed and jitter < 1e3:
+        root, failed = lapack.dpotrf(matrix + jitter * np.diag(matrix.diagonal()), lower=True)
+        jitter *= 100
+    return root
+
+
+def fisher_scoring(
+    data: Counts,
+    family: Family,
+    prior: Prior,
+    start: Array,
+    *,
+    steps: int = 30,
+    tolerance: float = 0.02,
+    rival: float = -np.inf,
+) -> Mode:
+    """Raise the log posterior from `start`, for `steps` at most, until a step promises less than `tolerance`.
+
+    A fit that has no prospect of the `rival` log evidence is given up early.
+    """
+    counts, chances, n = data.counts, data.chances, data.n
+
+    def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array, Derivative]:
+        logs, derivative = family(coefficients)
+        masses = np.exp(np.maximum(logs - logs.max(), -200))
+        masses /= masses.sum()
+        expected = chances @ masses
+        offset = coefficients - prior.mean
+        pull = prior.precision @ offset
+        return float(counts @ np.log(expected) - offset @ pull / 2), masses, expected, pull, derivative
+
+    coefficients, length = start, 1.0
+    objective, masses, expected, pull, derivative = evaluate(start)
+    for taken in range(steps + 1):
+        scores = derivative.sums(chances, masses)
+        scores = scores / expected[:, None] - scores.sum(axis=0)
+        # Fisher's weights, raised in cells that hold more than expected, where they would overshoot.
+        fitted = n * expected
+        weighted = scores * np.sqrt(np.maximum(fitted, (fitted + counts) / 2))[:, None]
+        root = cholesky(weighted.T @ weighted + prior.precision)
+        gradient = counts @ scores - pull
+        step = lapack.dpotrs(root, gradient, lower=True)[0]
+        promise = float(gradient @ step) / 2
+        mode = Mode(derivative, prior, coefficients, masses, scores, root, objective)
+        if taken == steps or promise < tolerance or (taken > 1 and mode.log_evidence + 5 * promise + 12 < rival):
+            break
+        length = min(1.0, 4 * length)
+        while length > 1e-6:
+            trial = evaluate(coefficients + length * step)
+            if trial[0] > objective + 0.2 * length * promise:
+                break
+            length /= 3
+        else:
+            break
+        coefficients = coefficients + length * step
+        objective, masses, expected, pull, derivative = trial
+    return mode
