@@ -325,6 +325,16 @@ class Fit(Shares):
         """Each group's own fit, by its label. Empty unless `groups` was given."""
         return {label: Fit(job, self._columns, self) for label, job in self._job.groups.items()}
 
+    @property
+    def group(self) -> Any:
+        """The label of the group that this is the fit of, or None for a fit of all rows."""
+        code, source = self._job.group, self._job.source
+        if code is None:
+            return None
+        if self._whole is not None:
+            return list(self._whole.groups)[code]
+        return source.given["groups"][1][code] if source else f"number {code + 1}"
+
     def compare(self) -> "pd.DataFrame":
         """The groups' summary tables, one under another."""
         if not self.groups:
