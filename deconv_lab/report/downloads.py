@@ -1,4 +1,4 @@
-"""A report's downloads: the estimate on round grids, as CSV."""
+"""A report's downloads: the estimate on round grids, as CSV. The density is the one that the charts show."""
 
 import csv
 import io
@@ -27,8 +27,9 @@ def margins(scene: PrivateScene) -> str:
         for j, label in enumerate(fit.labels):
             part, x = each.part(j), each.grid(j, most)
             band = part.band(LEVEL) if fit.has_intervals else None
-            shares = [part.cdf(x), *([band.lower(x), band.upper(x)] if band else []), np.interp(x, *each.observed(j))]
-            yield from ([_text(label), *row] for row in _numbers([x], shares, part.pdf(x)))
+            raw = np.where(x == part.threshold[0], part.observed.cdf(part.threshold), np.interp(x, *each.observed(j)))
+            shares = [part.cdf(x), *([band.lower(x), band.upper(x)] if band else []), raw]
+            yield from ([_text(label), *row] for row in _numbers([x], shares, each.for_density.part(j).pdf(x)))
 
     band = ["band_low", "band_high"] if fit.has_intervals else []
     return _csv(scene, ["column", "value", "cdf", *band, "raw_data_cdf", "pdf"], rows)
@@ -37,11 +38,12 @@ def margins(scene: PrivateScene) -> str:
 def joint(scene: PrivateScene) -> str:
     """The joint distribution, with a row for each node."""
     fit = scene.fit
-    most = max(math.floor((_ROWS / (1 + len(fit.groups))) ** (1 / fit.dimension)), 2)
+    most = max(math.floor((_ROWS / (1 + len(fit.groups))) ** (1 / fit.dimension)) - 2, 1)  # Ends are extra.
 
     def rows(each: PrivateScene) -> Rows:
         axes, table = [each.grid(j, most) for j in range(fit.dimension)], each.fit.distribution
-        return _numbers(np.meshgrid(*axes, indexing="ij"), [table.cdf_grid(axes)], table.pdf_grid(axes))
+        density = each.for_density.fit.distribution.pdf_grid(axes)
+        return _numbers(np.meshgrid(*axes, indexing="ij"), [table.cdf_grid(axes)], density)
 
     names = [f"{label} (value)" if label in ("cdf", "pdf", "group") else label for label in fit.labels]
     return _csv(scene, [*map(_text, names), "cdf", "pdf"], rows)

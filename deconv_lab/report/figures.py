@@ -28,6 +28,7 @@ _LIGHT = {name: light for name, (light, _) in COLOURS.items()}
 _TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # A dollar sign in a column's name is a dollar sign.
 _DASHES = {"solid": "-", "dashed": (0, (4, 3)), "dotted": (0, (1, 2))}
 _POINTS_PER_PIXEL = 0.85
+_LETTERS_PER_INCH, _LABEL_WIDTH = 13, 40  # In a legend, whose longer labels are wrapped.
 # For each number of charts: their places, and the figure's height in inches.
 _LAYOUTS = {1: ("0", 3.9), 2: ("01", 3.5), 3: ("00011;00022", 4.6), 4: ("01;23", 6.0)}
 
@@ -63,9 +64,9 @@ def draw(view: View, width: float = 8.0) -> Picture:
     places = figure.subplot_mosaic(mosaic)
     for index, chart in enumerate(view.charts):
         _draw_chart(places[str(index)], chart, view.most_ticks(index))
-    _add_legend(
-        figure, view, loc="outside upper left", ncols=5 if sum(len(mark.label) for mark in view.legend) < 64 else 4
-    )
+    longest = max((min(len(mark.label), _LABEL_WIDTH) for mark in view.legend), default=0)
+    columns = int(_LETTERS_PER_INCH * width / (longest + 8))  # A key and its gaps are as wide as eight letters.
+    _add_legend(figure, view, loc="outside upper left", ncols=min(max(columns, 1), 5))
     return figure
 
 
@@ -120,7 +121,7 @@ def _label(spine: Spine, axis: Axis, most: int, as_fractions: bool = False) -> N
     ticks = axis.ticks(most)
     places = np.clip(axis.fraction(list(ticks)), 0, 1) if as_fractions else list(ticks)
     spine.set_minor_locator(NullLocator())
-    spine.set_ticks(places, list(ticks.values()))
+    spine.set_ticks(places, list(ticks.values()), **_TEXT)
     spine.set_tick_params(length=0, pad=4, labelsize=8.5, labelcolor="#545b64")
     spine.set_label_text(textwrap.fill(axis.label, 6 * most + 12), size=9, color=_LIGHT["ink"], **_TEXT)
 
@@ -144,4 +145,4 @@ def _add_legend(owner: Figure | Axes, view: View, **place: Any) -> None:
     # The labels go in afterwards: as arguments, those that start with an underscore would be dropped.
     legend = owner.legend(keys, ["key"] * len(keys), frameon=False, fontsize=9, **place)
     for text, mark in zip(legend.get_texts(), view.legend):
-        text.set(text=mark.label, color=_LIGHT["ink"], **_TEXT)
+        text.set(text=textwrap.fill(mark.label, _LABEL_WIDTH), color=_LIGHT["ink"], **_TEXT)

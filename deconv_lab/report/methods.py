@@ -3,6 +3,7 @@
 import importlib.metadata
 import platform
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,12 +13,15 @@ from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.report.code import literal
 from deconv_lab.results.fit import Fit
 from deconv_lab.results.job import PerRow
+from deconv_lab.results.wording import law_in_words
 
 _REFERENCES = {
     "kernel": "Scricciolo, “Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, "
     "and a 1-Wasserstein equivalence”.",
     "pointwise": "Goldenshluger and Lepski, “On adaptive minimax density estimation on ℝᵈ”.",
 }
+# What a law prints in place of an array or a function, with the name of the argument if it has one.
+_ABSENT = re.compile(r"(\w+=)?<(array|lambda|[\d,]+ errors)[^>]*>")
 _LISTED = 8  # Columns or groups that a sentence names.
 
 
@@ -34,12 +38,41 @@ def reference(fit: Fit) -> str | None:
 
 def call(fit: Fit) -> str:
     """The call that made the fit. What has a value in each row is left for the reader to supply."""
-    lines = ["data,", f"{_law(fit)},"]
+    law, supplied = _with_names(_law(fit))
+    supplied = ["data", *supplied, *(name for name, value in fit.options.items() if isinstance(value, PerRow))]
+    lines = ["data,", f"{law},"]
     lines += [f"{name}={name if isinstance(v, PerRow) else literal(v)}," for name, v in fit.options.items()]
     margin = "" if fit.names == fit.full.names else f".marginal({literal(list(fit.names))})"
-    text = "\n    ".join(["fit = deconvolve(", *lines]) + f"\n){margin}"
+    text = "\n    ".join(["fit = deconvolve(", *lines]) + f"\n){margin}{_group(fit)}"
     used = [name for name in deconv_lab.__all__ if re.search(rf"\b{name}\(", text)]
-    return f"from deconv_lab import {', '.join(used)}\n\n{text}"
+    return f"from deconv_lab import {', '.join(used)}\n\n# Supply: {', '.join(supplied)}\n{text}"
+
+
+def _with_names(law: str) -> tuple[str, list[str]]:
+    """The law with a variable in place of each array or function, and those variables."""
+
+    def stem(match: re.Match[str]) -> str:
+        return match[1][:-1] if match[1] else "function" if match[2] == "lambda" else "errors"
+
+    totals, names = Counter(map(stem, _ABSENT.finditer(law))), list[str]()
+    seen = Counter[str]()
+
+    def variable(match: re.Match[str]) -> str:
+        seen[name := stem(match)] += 1
+        names.append(f"{name}_{seen[name]}" if totals[name] > 1 else name)
+        return (match[1] or "") + names[-1]
+
+    return _ABSENT.sub(variable, law), names
+
+
+def _group(fit: Fit) -> str:
+    """The code that picks a group's fit from the fit of all rows. A label such as a date is found by its text."""
+    label = fit.group
+    if label is None:
+        return ""
+    if isinstance(label, str | int | float | np.number | np.bool_):
+        return f".groups[{literal(label)}]"
+    return f"\nfit = {{str(label): each for label, each in fit.groups.items()}}[{literal(str(label))}]"
 
 
 def versions() -> dict[str, str]:
@@ -70,7 +103,8 @@ def _listed(items: list[str]) -> str:
 def _data(fit: Fit) -> Iterator[str]:
     kind = "joint distribution" if fit.dimension > 1 else "distribution"
     dropped = f", after leaving out {fit.dropped:,} with missing values" if fit.dropped else ""
-    yield f"The {kind} of {_listed(list(fit.labels))} was estimated from {fit.rows:,} rows{dropped}."
+    group = "" if fit.group is None else f" in the group {fit.group}"
+    yield f"The {kind} of {_listed(list(fit.labels))}{group} was estimated from {fit.rows:,} rows{dropped}."
     if "counts" in fit.options:
         yield "Each row counted as often as it occurred."
     if "weights" in fit.options:
@@ -104,7 +138,7 @@ def _noise(fit: Fit) -> Iterator[str]:
             yield "Systematic shifts between occasions were removed by moving each to the reference occasion."
     else:
         original = ", in the data's own units" if fit.options.get("noise_scale") == "original" else ""
-        yield f"The law of the error was taken to be {_law(fit)}{original}."
+        yield f"The law of the error was taken to be {law_in_words(_law(fit))}{original}."
     if fit.options.get("noise_factor", 1) != 1:
         yield f"The size of the error was then multiplied by {fit.options['noise_factor']:g}."
     if entangled:

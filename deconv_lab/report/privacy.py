@@ -1,41 +1,100 @@
-"""How a report bins the readings, so that none of them can be read off it."""
+"""The axes, bins and grids of a report: round, fine where the mass is, and never such as to show a single reading."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.charts.axis import Axis, Setting
+from deconv_lab.charts.marks import Line, View
 from deconv_lab.charts.scene import Scene
+from deconv_lab.results import disclosure
+from deconv_lab.results.disclosure import FEWEST
 from deconv_lab.results.wording import multiple_of, round_step
-
-FEWEST = 5  # Readings in a bin.
 
 
 class PrivateScene(Scene):
     """A scene in which a bin with few readings is merged with the next, and the outer bins reach to the axis' ends."""
 
+    def axis(self, column: int, sets: Setting | None = None) -> Axis:
+        low, high = self.keep(("limits", column), lambda: disclosure.limits(self.part(column)))
+        return replace(super().axis(column, sets), low=low, high=high)
+
     def edges(self, column: int, most: int) -> Array:
         edges = super().edges(column, most)
-        observed, margin = self.part(column).observed, (edges[1] - edges[0]) / 8
-        # A reading on an edge counts for neither side.
-        before, after = (observed.cdf(edges + shift) * self.fit.n for shift in (-margin, margin))
-        least, kept = FEWEST - 1e-6, [0]
-        for index in range(1, len(edges)):
-            if before[index] - after[kept[-1]] >= least and before[-1] - after[index] >= least:
-                kept.append(index)
-        return edges[[*kept, -1]]
+        return self._merged(column, edges, edges[[0, -1]])
 
     def observed(self, column: int) -> tuple[Array, Array]:
-        """The readings' CDF at the edges of fine bins, between which it is to be taken as straight."""
-        edges = self.edges(column, 160)
-        return edges, self.part(column).observed.cdf(edges)
+        """The readings' CDF at the edges of fine bins, between which it is to be taken as straight.
+
+        Full bins are split at quantiles. The charts' edges all stay, so that no two bins differ by a few readings.
+        """
+        edges, observed = self.edges(column, 160), self.part(column).observed
+        inner = _quantiles(observed.ppf, min(100, int(self.fit.n / FEWEST)), self.axis(column))
+        if step := self.fit.steps[column]:
+            inner = step * (np.floor(inner / step) + 0.5)
+        near = np.abs(inner[:, None] - edges).min(axis=1) < 1e-12 * np.ptp(edges)
+        inner = inner[~near & (inner > edges[0]) & (inner < edges[-1])]
+        edges = self._merged(column, np.union1d(edges, inner), edges)
+        return edges, observed.cdf(edges)
+
+    def _merged(self, column: int, edges: Array, fixed: Array) -> Array:
+        """The `fixed` edges, and as many of the others as leave enough readings in every bin."""
+        gaps = np.diff(edges)
+        margin = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)) / 8
+        # A reading on an edge counts for neither side.
+        before, after = (self.part(column).observed.cdf(edges + shift) * self.fit.n for shift in (-margin, margin))
+        ends = np.searchsorted(edges, fixed[np.searchsorted(fixed, edges)])  # The next fixed edge, from each.
+        kept = [0]
+        for index, end in enumerate(ends[1:], start=1):
+            if index == end or min(before[index] - after[kept[-1]], before[end] - after[index]) >= FEWEST - 1e-6:
+                kept.append(index)
+        return edges[kept]
 
     def grid(self, column: int, most: int) -> Array:
-        """About `most` round values at the most, from one end of a column's axis to the other."""
-        axis = self.axis(column)
-        step = round_step((axis.high - axis.low) / most)
-        first, last = math.floor(axis.low / step + 1e-6), math.ceil(axis.high / step - 1e-6)
-        return np.array([multiple_of(step, count) for count in range(first, last + 1)])
+        """The threshold and about `most` round values: half evenly spaced, and half at the estimate's quantiles."""
+        axis, fit = self.axis(column), self.part(column)
+        step = round_step(2 * (axis.high - axis.low) / most)
+        first, last = math.ceil(axis.low / step - 1e-6), math.floor(axis.high / step + 1e-6)
+        even = [multiple_of(step, count) for count in range(first, last + 1)]
+        quantiles = _quantiles(fit.ppf, int(min(most, fit.n) / 2), axis)
+        return np.unique([axis.low, axis.high, *even, *quantiles, fit.threshold[0]])
 
     def groups(self) -> "dict[str, PrivateScene]":
-        return {str(label): PrivateScene(fit) for label, fit in self.fit.groups.items()}
+        """Each group's scene. The view of the groups draws from these too."""
+        return self.keep("groups", lambda: {str(label): PrivateScene(fit) for label, fit in self.fit.groups.items()})
+
+    def trimmed(self, view: View) -> View:
+        """The view of the groups, with each curve kept to its group's own axis: further out, a step is one reading."""
+        charts = []
+        for chart in view.charts:
+            column, groups, marks = self.fit.labels.index(chart.x.label), list(self.groups().values()), []
+            for mark in chart.marks:
+                if isinstance(mark, Line) and len(mark.x) > 2:
+                    axis = groups.pop().axis(column)  # The last group is drawn first.
+                    mark = replace(mark, y=np.where((mark.x < axis.low) | (mark.x > axis.high), np.nan, mark.y))
+                marks.append(mark)
+            charts.append(replace(chart, marks=tuple(marks)))
+        return replace(view, charts=tuple(charts))
+
+
+def _quantiles(ppf: Callable[[Array], Array], count: int, axis: Axis) -> Array:
+    """Up to `count` quantiles on the axis, each as round as its distance from its neighbours allows.
+
+    Where several coincide the CDF jumps, so that value is kept, with another just below it.
+    """
+    if count < 1:
+        return np.empty(0)
+    finest = round_step(1e-9 * max(axis.high - axis.low, 1e-3 * abs(axis.high)))
+    ticks, repeats = np.unique(np.ceil(ppf((np.arange(count) + 0.5) / count) / finest - 1e-3), return_counts=True)
+    gaps = np.diff(ticks * finest, prepend=-np.inf, append=np.inf)
+    values = []
+    for tick, repeat, gap in zip(ticks, repeats, np.minimum(gaps[:-1], gaps[1:])):
+        if repeat > 1:
+            values += [multiple_of(finest, tick - 1), multiple_of(finest, tick)]
+        else:
+            step = round_step(min(gap, (axis.high - axis.low) / 4) / 2)
+            values.append(multiple_of(step, round(tick * finest / step)))
+    return np.array([value + 0.0 for value in values if axis.low < value < axis.high])

@@ -13,6 +13,7 @@ from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.report.privacy import PrivateScene
 from deconv_lab.results.fit import Fit
+from deconv_lab.results.wording import round_step
 
 _MULTIPLES = 2 ** (np.arange(-6, 7) / 4)  # Of the bandwidth: the slider's stops.
 _SLIDERS = 4  # Columns that get one.
@@ -33,15 +34,16 @@ def series(scene: PrivateScene) -> list[dict[str, Any]]:
 def _series(scene: PrivateScene, j: int, suffix: str, points: int, slider: bool) -> dict[str, Any]:
     fit, axis, grid = scene.part(j), scene.axis(j), scene.grid(j, points)
     threshold = float(np.clip(fit.threshold[0], axis.low, axis.high))
-    x = np.union1d(np.clip(grid, axis.low, axis.high), [threshold])  # So that the reader agrees with the table.
+    x = np.unique(np.clip(grid, axis.low, axis.high))
     edges, observed = scene.observed(j)
     return {
         "name": axis.label + suffix,
         "label": axis.label,
+        "column": j,
         "low": axis.low,
         "high": axis.high,
-        "step": grid[1] - grid[0],
-        "ticks": list(axis.ticks(8).items()),
+        "step": round_step((axis.high - axis.low) / _POINTS),
+        "ticks": [list(axis.ticks(most).items()) for most in (8, 4)],  # For a wide and for a narrow page.
         "threshold": threshold,
         "x": x.tolist(),
         "shares": _short(fit.cdf(x)),

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from deconv_lab.measurement.standardisation import Scale
 from deconv_lab.methods.binned.reduction import Reduction
-from deconv_lab.results.wording import figure, percent, share_with_interval
+from deconv_lab.results import disclosure
+from deconv_lab.results.wording import figure, law_in_words, percent, share_with_interval
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +53,10 @@ def summarise(fit: "Fit", private: bool) -> Summary:
     table, text = _tables({name: fit.marginal(j) for j, name in enumerate(fit.labels)}, "column", private)
     if fit.dimension == 1:
         table, text = table.droplevel(0), text.droplevel(0)
-    return Summary(headline(fit), _facts(fit), table, text, (*_data_notes(fit, private), *fit.checks.findings))
+    notes = _data_notes(fit, private)
+    if private and not all(_may_show_moments(fit.marginal(j)) for j in range(fit.dimension)):
+        notes.append("A mean and sd are left out where a reading far from the rest could be worked out from them.")
+    return Summary(headline(fit), _facts(fit), table, text, (*notes, *fit.checks.findings))
 
 
 def compare(fit: "Fit") -> "pd.DataFrame":
@@ -84,7 +88,7 @@ def _tables(fits: "dict[Any, Fit]", level: str, private: bool) -> tuple["pd.Data
 
     index, numbers, text = [], [], []
     for key, fit in fits.items():
-        spread = float(np.diff(fit.limits[0])[0]) / 8
+        spread = float(np.ptp(disclosure.limits(fit) if private else fit.limits[0])) / 8
         for name, row in _statistics(fit, private).items():
             shown = [f"{x:.1%}" if name.startswith("share") else figure(x, spread) for x in row]
             index.append((key, name))
@@ -102,24 +106,29 @@ def _statistics(fit: "Fit", private: bool) -> dict[str, tuple[float, ...]]:
     else:
         share, quantiles = (fit.cdf(cut), np.nan, np.nan), (fit.ppf(q), q * np.nan, q * np.nan)  # type: ignore[assignment]
     rows: dict[str, tuple[float, ...]] = {f"share below {figure(cut)}": (*share, observed.cdf(cut))}
-    values = np.array([*quantiles, observed.ppf(q)])
+    values = np.array([*quantiles, disclosure.percentiles(fit, q) if private else observed.ppf(q)])
     if private:  # Out in a tail, a percentile can be a single reading.
-        low, high = fit.limits[0]
+        low, high = disclosure.limits(fit)
         values[(values < low) | (values > high)] = np.nan
-        values[3, np.minimum(q, 1 - q) * fit.n < 3] = np.nan
         values[1:3, np.isnan(values[1:3]).any(axis=0)] = np.nan
     rows |= {"median" if p == 50 else f"{p}th percentile": tuple(row) for p, row in zip(PERCENTILES, values.T)}
-    if not (private and fit.far):  # A wild value can be worked out from the mean.
+    if not private or _may_show_moments(fit):
         rows["mean"] = (fit.mean(), np.nan, np.nan, observed.mean().item())
         rows["sd"] = (fit.std(), np.nan, np.nan, float(np.sqrt(observed.cov().item())))
     return rows
 
 
+def _may_show_moments(fit: "Fit") -> bool:
+    """One group's lone reading counts too: that group's moments follow from those of all rows and the other groups."""
+    return not any(map(disclosure.has_lone_reading, [fit, *fit.groups.values()]))
+
+
 def _facts(fit: "Fit") -> dict[str, str]:
-    facts = {"Rows": f"{fit.rows:,}"}
+    facts = {} if fit.group is None else {"Group": str(fit.group)}
+    facts["Rows"] = f"{fit.rows:,}"
     if round(fit.n) != fit.rows:
         facts["Effective sample size"] = f"{fit.n:,.0f}"
-    facts["Noise"] = fit.noise_description
+    facts["Noise"] = law_in_words(fit.noise_description)
     facts["Method"] = fit.method + (", with independent columns" if fit.parts else "")
     if fit.method == "kernel":
         how = "as given" if "bandwidth" in fit.options else "chosen from the data"

@@ -1,6 +1,7 @@
 """Numbers as a reader would say them, and round numbers that give no reading away."""
 
 import math
+import re
 
 
 def percent(share: float) -> str:
@@ -25,6 +26,16 @@ def figure(value: float, spread: float | None = None) -> str:
         return f"{round(value, decimals) + 0.0:,.{max(decimals, 0)}f}"
     digits = decimals + math.floor(math.log10(abs(value))) + 1 if value else 1
     return f"{value:.{min(max(digits, 1), 15)}g}"
+
+
+def law_in_words(law: str) -> str:
+    """A law as it prints itself, with words in place of the arrays that it leaves out."""
+    law = re.sub(r"FromSample\(<([\d,]+ errors)([^>]*)>\)", r"that of a control sample (\1\2)", law)
+    return re.sub(
+        r"(\w+)\(([^()]*<array>[^()]*)\)",
+        lambda call: f"{call[1]} with each row's own {'covariance' if 'cov=' in call[2] else 'error bar'}",
+        law,
+    )
 
 
 def round_step(size: float) -> float:

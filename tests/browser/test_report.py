@@ -9,7 +9,32 @@ import pytest
 from playwright.sync_api import expect
 
 import deconv_lab as dl
+from tests.browser.bidi import firefox
 from tests.browser.harness import watch_errors
+
+# What is wrong with the layout: small text, and anything that is squeezed or that runs off the page.
+FLAWS = """(() => {
+  const width = document.documentElement.clientWidth, flaws = [];
+  const each = (selector, test) => [...document.querySelectorAll(selector)].forEach((node) => {
+    const box = node.getBoundingClientRect();
+    if (box.height && test(box, node)) flaws.push(`${selector}: ${node.textContent.trim().slice(0, 40)}`);
+  });
+  if (document.documentElement.scrollWidth > width) flaws.push("The page scrolls sideways.");
+  each("svg text", (box, node) => parseFloat(getComputedStyle(node).fontSize) * node.getScreenCTM().a < 11);
+  each("svg text, .legend span, select, td", (box) => box.left < 0 || box.right > width);
+  each("dd", (box) => box.width < 200);
+  each(".plot", (box, node) => node.clientWidth < 150 || node.clientHeight < 140);
+  return flaws;
+})()"""
+
+
+@pytest.fixture(scope="module")
+def grouped():
+    """Two columns, and five groups with long labels."""
+    labels = [f"Other Race - Including Multi-Racial ({k})" for k in range(5)]
+    values = np.random.default_rng(0).normal(2000, 600, (1000, 2))
+    data = pd.DataFrame(values, columns=["energy", "sodium"])
+    return dl.deconvolve(data, dl.Laplace(sd=200), groups=labels * 200, method="kernel")
 
 
 @pytest.fixture
@@ -23,7 +48,6 @@ def read(browser, tmp_path):
         def read(fit, title=None):
             fit.to_html(path, title)
             page.goto(path.as_uri())
-            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
             return page
 
         yield read
@@ -36,7 +60,7 @@ def shares(page):
 
 
 def test_reader_slider_download_and_print(read):
-    fit = dl.deconvolve(dl.datasets.nhanes()[["kcal_day1", "kcal_day2"]], "replicates", threshold=1500)
+    fit = dl.deconvolve(dl.datasets.nhanes()[["kcal_day1", "kcal_day2"]], "replicates", threshold=1500, method="kernel")
     page = read(fit)
     assert shares(page) == pytest.approx([*fit.prob_interval(None, 1500), fit.observed.cdf(1500)], abs=6e-4)
 
@@ -60,11 +84,36 @@ def test_reader_slider_download_and_print(read):
     grid = pd.read_csv(io.BytesIO(download.value.path().read_bytes()))
     np.testing.assert_allclose(grid["cdf"], fit.cdf(grid["value"]), atol=1e-5)
 
-    page.set_viewport_size({"width": 380, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == 380
     page.emulate_media(media="print")
     expect(page.locator("#reader")).to_be_hidden()
     assert page.pdf().startswith(b"%PDF")
+
+
+def test_the_page_fits_a_phone_and_the_menu_keeps_the_threshold(read, grouped):
+    page = read(grouped)
+    for width in (1200, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        assert page.evaluate(FLAWS) == []
+    page.get_by_label("Threshold").fill("1777")
+    page.locator("#series").select_option(index=2)
+    assert shares(page)[0] == pytest.approx(next(iter(grouped.groups.values())).marginal(0).cdf(1777), abs=1e-3)
+    page.locator("#series").select_option(index=1)  # Another column has its own.
+    assert float(page.get_by_label("Threshold").input_value()) == grouped.threshold[1]
+
+
+def test_in_firefox(grouped, tmp_path):
+    path = grouped.to_html(tmp_path / "report.html")
+    with firefox(tmp_path / "profile") as tab:
+        for width in (1200, 390):
+            tab.open(path.as_uri(), width)
+            assert tab.evaluate(FLAWS) == []
+            tab.drag("#chart", -60)
+            threshold = tab.evaluate("document.getElementById('threshold').valueAsNumber")
+            share = tab.evaluate("parseFloat(document.getElementById('reading').textContent)") / 100
+            assert grouped.threshold[0] != threshold < 1950
+            assert share == pytest.approx(grouped.marginal(0).cdf(threshold), abs=1e-3)
+        assert tab.errors == []
 
 
 def test_names_stay_text(read):
@@ -76,6 +125,6 @@ def test_names_stay_text(read):
     page = read(fit, title)
     assert page.title() == page.locator("h1").inner_text() == title
     expect(page.locator("#x")).to_have_count(0)
-    expect(page.locator("#chart .label")).to_have_text(fit.labels[0])
+    expect(page.locator("#label")).to_have_text(fit.labels[0])
     page.locator("#series").select_option(index=2)
     assert shares(page)[0] == pytest.approx(fit.groups["&amp;"].marginal(0).cdf(fit.threshold[0]), abs=6e-4)

@@ -1,5 +1,6 @@
 import io
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,6 +37,20 @@ def test_plot_draws_the_fit_on_given_axes(fit):
     assert any(np.allclose(y, fit.marginal("b").cdf(x)) for x, y in curves)
     with pytest.raises(ValueError, match="ax holds one chart"):
         fit.plot("check", ax=ax)
+
+
+def test_long_labels_stay_within_the_figure():
+    labels = [f"Other Race - Including Multi-Racial {'and more ' * k}" for k in range(5)]
+    fit = dl.deconvolve(np.random.default_rng(0).normal(size=500), dl.Laplace(sd=0.4), groups=labels * 100)
+    figure = fit.plot("groups")
+    figure.draw_without_rendering()
+    assert figure.legends[0].get_window_extent().x1 < figure.bbox.x1
+
+
+def test_a_figure_never_calls_tex(fit, monkeypatch):
+    monkeypatch.setattr("matplotlib.texmanager.TexManager.make_dvi", None)
+    with matplotlib.rc_context({"text.usetex": True}):
+        assert fit.plot("cdf")._repr_png_()
 
 
 def test_a_figure_shows_itself_without_pyplot(fit):

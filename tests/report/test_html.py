@@ -5,7 +5,9 @@ import io
 import json
 import os
 import re
+import warnings
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,9 +15,10 @@ import pytest
 import deconv_lab as dl
 from deconv_lab import charts
 from deconv_lab.report import downloads as tables
-from deconv_lab.report import methods, reader
-from deconv_lab.report.html import render
-from deconv_lab.report.privacy import FEWEST, PrivateScene
+from deconv_lab.report import methods, reader, svg
+from deconv_lab.report.html import _views, render
+from deconv_lab.report.privacy import PrivateScene
+from deconv_lab.results.disclosure import FEWEST
 
 NOISE = dl.Laplace(sd=0.4)
 
@@ -26,8 +29,8 @@ def readings(n=800, d=1):
 
 
 def unpacked(page):
-    """The page with its pictures and downloads decoded."""
-    return re.sub(r";base64,([\w+/=]+)", lambda match: "," + base64.b64decode(match[1]).decode(), page)
+    """The page with its downloads decoded."""
+    return re.sub(r"utf-8;base64,([\w+/=]+)", lambda match: "," + base64.b64decode(match[1]).decode(), page)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +48,7 @@ def test_every_kind_of_fit_has_a_whole_report(d, options):
     sections = ["finding", "table", "figures", "checks", "methods", "settings", "download"]
     assert re.findall(r'<section id="(\w+)"', page) == sections
     assert fit.headline() in html.unescape(page)
-    assert page.count("<img ") >= len(charts.catalogue.builders(fit))
+    assert page.count("<figure>") >= len(charts.catalogue.builders(fit))
     assert len(page.encode()) < 1.5e6
     series = json.loads(re.search(r'id="curves">(.*?)</script>', page)[1])
     assert len(series) == d * (1 + len(fit.groups))
@@ -63,19 +66,78 @@ def test_holds_no_reading():
     y[:2] = 987654321.0, -24681357.0
     sd, weights = np.linspace(300.123, 500.456, len(y)), np.linspace(1.0719, 2.0383, len(y))
     page = unpacked(render(dl.deconvolve(y, dl.Laplace(sd=sd), weights=weights)))
-    page = re.sub(r'(?s)\s(d|x|y|transform|width|height)="[^"]*"', "", page)  # Places on the page.
+    page = re.sub(r'(?s)\s(d|c?[xy][12]?|href(?=="data:image))="[^"]*"', "", page)  # Places on the page.
     numbers = np.array([float(text.replace(",", "")) for text in re.findall(r"-?\d+(?:,\d{3})*(?:\.\d+)?", page)])
     for secret in [*y[:2], y[2:].min(), y[2:].max(), y.mean(), sd[0], weights[0]]:
         assert not np.isclose(numbers, secret, rtol=2e-5, atol=0).any()
-    assert "2 rows far outside" in page
+    assert "could be worked out" in page
+
+
+@pytest.mark.parametrize("method", ["kernel", "likelihood"])
+@pytest.mark.parametrize("wild", [False, True])
+def test_moments_are_judged_on_the_scale_on_which_they_are_printed(method, wild):
+    rng = np.random.default_rng(0)
+    y, sex = rng.lognormal(7.5, 0.45, 2000), np.tile(["female", "male"], 1000)
+    y[0] = 987654 if wild else y[0]
+    fit = dl.deconvolve(y, dl.Normal(sd=0.2), transform="log", noise_scale="transformed", groups=sex, method=method)
+    page = render(fit)
+    assert page.count(">mean<") == page.count(">sd<") == (0 if wild else 3)
+    assert "group female (1,000 rows)" in page
+
+
+def test_a_small_group_gives_no_reading_away():
+    rng = np.random.default_rng(0)
+    y, groups = rng.normal(2000, 900, 1000), np.where(np.arange(1000) < 12, "few", "many")
+    y[:12] = [*rng.normal(1500, 150, 11), 4000]
+    fit = dl.deconvolve(y, dl.Normal(sd=20), groups=groups)
+    table = fit.groups["few"].summary(private=True).table
+    assert list(table["raw"].dropna().index[1:]) == ["median"]
+    middle = np.sort(y[:12])[3:9] @ [0.1, 0.2, 0.2, 0.2, 0.2, 0.1]
+    assert table.loc["median", "raw"] == pytest.approx(middle, abs=10)
+    assert table.max(axis=None) < 3000
+    assert "mean" not in fit.summary(private=True).table.index  # With the other group's, it would give this one's.
+    scene = PrivateScene(fit)
+    assert max(reader.series(scene)[1]["x"]) < 3000
+    for chart in next(view for view in _views(scene) if view.name == "groups").charts:
+        few, many = (mark.x[np.isfinite(mark.y)].max() for mark in chart.marks[:-3:-1])
+        assert few < 3000 < many
+
+
+def test_a_raw_percentile_is_no_one_reading():
+    y = np.array([*range(10), 14, *range(30, 40)], dtype=float)
+    raw = dl.deconvolve(y, dl.Normal(sd=0.5)).summary(private=True).table["raw"]
+    assert raw["median"] == pytest.approx(np.mean([8, 9, 14, 30, 31]), abs=0.2)
 
 
 @pytest.mark.parametrize("n", [25, 800])
 def test_no_bin_singles_out_a_reading(n):
     y = np.round(10 * readings(n)[:, 0])
-    counts, _ = np.histogram(y, PrivateScene(dl.deconvolve(y, dl.Normal(sd=2))).edges(0, 160))
-    assert len(counts) > 1
-    assert counts.min() >= FEWEST
+    scene = PrivateScene(dl.deconvolve(y, dl.Normal(sd=2)))
+    for edges in (scene.edges(0, 160), scene.observed(0)[0]):
+        counts, _ = np.histogram(y, edges)
+        assert len(counts) > 1
+        assert counts.min() >= FEWEST
+
+
+def test_the_reader_and_the_download_follow_skewed_data():
+    rng = np.random.default_rng(0)
+    y = rng.lognormal(0, 1.5, 5000) * rng.lognormal(0, 0.3, 5000)
+    fit = dl.deconvolve(y, dl.Normal(sd=0.3), transform="log", noise_scale="transformed")
+    (series,), at = reader.series(PrivateScene(fit)), fit.ppf(np.linspace(0.02, 0.98, 193))
+    np.testing.assert_allclose(np.interp(at, series["x"], series["shares"]), fit.cdf(at), atol=1e-3)
+    np.testing.assert_allclose(np.interp(at, series["edges"], series["observed"]), fit.observed.cdf(at), atol=6e-3)
+    assert np.histogram(y, series["edges"])[0].min() >= FEWEST
+    assert pd.read_csv(io.StringIO(tables.margins(PrivateScene(fit))))["cdf"].diff().max() < 0.02
+
+
+def test_a_grid_brackets_a_jump(monkeypatch):
+    fit = dl.deconvolve(readings() - 10, NOISE)
+    scene = PrivateScene(fit)
+    scene.axis(0)
+    monkeypatch.setattr(fit, "ppf", lambda q: np.maximum(q - 0.3, 0))
+    grid = scene.grid(0, 200)
+    assert (np.diff(grid) > 0).all()
+    assert -1e-6 < grid[list(grid).index(0) - 1] < 0
 
 
 @pytest.mark.parametrize("d", [1, 2])
@@ -99,6 +161,64 @@ def test_the_call_reproduces_the_fit():
     assert names["fit"].cdf(9.0) == fit.cdf(9.0)
     assert "Gamma(shape=2" in methods.paragraph(fit)
     assert "set by the analyst" in methods.paragraph(fit)
+
+
+@pytest.mark.parametrize("labels", [["female", "male"], [0, 1], pd.to_datetime(["2020-01-01", "2021-01-01"])])
+def test_a_groups_report_names_it_and_rebuilds_it(labels):
+    names = {"data": readings(), "groups": pd.Series(list(labels) * 400)}
+    label, fit = list(dl.deconvolve(names["data"], NOISE, groups=names["groups"]).groups.items())[1]
+    exec(methods.call(fit), names)
+    assert (names["fit"].rows, names["fit"].cdf(9.0)) == (400, fit.cdf(9.0))
+    assert f"in the group {label}" in re.search("<h1>.*</h1>", render(fit))[0]
+    assert f"in the group {label}" in methods.paragraph(fit)
+
+
+BARS, BLANKS = np.linspace(0.2, 0.5, 800), np.random.default_rng(2).laplace(scale=0.28, size=500)
+
+
+@pytest.mark.parametrize(
+    ("noise", "names", "words"),
+    [
+        (dl.Normal(sd=BARS), {"sd": BARS}, "Normal with each row's own error bar"),
+        (dl.Normal(sd_minus=BARS, sd_plus=0.3), {"sd_minus": BARS}, "Normal with each row's own error bar"),
+        (dl.FromSample(BLANKS), {"errors": BLANKS}, "a control sample (500 errors)"),
+        ([dl.Laplace(sd=BARS), dl.Laplace(sd=BARS / 2)], {"sd_1": BARS, "sd_2": BARS / 2}, "own error bar"),
+    ],
+)
+def test_a_noise_that_holds_arrays_is_python_in_the_call_and_words_in_the_text(noise, names, words):
+    names = {"data": readings(d=len(names)), **names}
+    fit = dl.deconvolve(names["data"], noise, independent=True)
+    assert f"# Supply: {', '.join(names)}\n" in methods.call(fit)
+    exec(methods.call(fit), names)
+    assert names["fit"].headline(intervals=False) == fit.headline(intervals=False)
+    assert words in methods.paragraph(fit)
+    assert "<" not in methods.paragraph(fit) + fit.summary().facts["Noise"]
+
+
+def test_downloads_hold_the_threshold_and_the_density_of_the_charts():
+    fit = dl.deconvolve(readings(d=2), NOISE, method="kernel", threshold=[9.123, 10.456])
+    joint = pd.read_csv(io.StringIO(tables.joint(PrivateScene(fit))), index_col=[0, 1])
+    assert joint.loc[(9.123, 10.456), "cdf"] == pytest.approx(fit.cdf(fit.threshold), abs=1e-5)
+    grid = pd.read_csv(io.StringIO(tables.margins(PrivateScene(fit)))).query("column == @fit.labels[0]")
+    assert 9.123 in set(grid["value"])
+    curve = charts.view(fit, "density", columns=0).charts[0].marks[-1]
+    np.testing.assert_allclose(grid["pdf"], np.interp(grid["value"], curve.x, curve.y), atol=1e-3)
+
+
+def test_a_report_leaves_global_settings_alone(monkeypatch):
+    """The panel saves on a worker thread, so the user may change settings while a chart is being drawn."""
+    fit, path = dl.deconvolve(readings(), NOISE), svg.path
+
+    def meanwhile(*arguments):
+        matplotlib.rcParams["lines.linewidth"] = 7
+        warnings.filterwarnings("ignore", "mine")
+        return path(*arguments)
+
+    monkeypatch.setattr(svg, "path", meanwhile)
+    with matplotlib.rc_context({"text.usetex": True}):
+        render(fit)
+        assert matplotlib.rcParams["lines.linewidth"] == 7
+    assert warnings.filters[0][1].pattern == "mine"
 
 
 def test_downloads_match_the_fit_and_hold_no_formula():

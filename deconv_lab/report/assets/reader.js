@@ -3,7 +3,8 @@
 {
   const all = JSON.parse(document.getElementById("curves").textContent);
   const [choice, threshold, slider, chart] = ["series", "threshold", "bandwidth", "chart"].map(byId);
-  const box = { left: 52, right: 776, top: 10, bottom: 290 };
+  const box = { left: 44, right: 0, top: 10, bottom: 0 }; // In pixels, so that text keeps its size at any width.
+  const chosen = new Map(); // The reader's own threshold, by column.
   let series;
 
   function byId(id) {
@@ -33,12 +34,11 @@
       add("line", { class: "grid", x1: box.left, x2: box.right, y1: up(share), y2: up(share) });
       add("text", { x: box.left - 8, y: up(share) + 4, "text-anchor": "end" }, `${100 * share}%`);
     }
-    for (const [x, text] of series.ticks) {
+    for (const [x, text] of series.ticks[box.right < 520 ? 1 : 0]) {
       add("line", { class: "grid", x1: across(x), x2: across(x), y1: box.top, y2: box.bottom });
       add("text", { x: across(x), y: box.bottom + 18, "text-anchor": "middle" }, text);
     }
-    const middle = (box.left + box.right) / 2;
-    add("text", { class: "label", x: middle, y: box.bottom + 40, "text-anchor": "middle" }, series.label);
+    byId("label").textContent = series.label;
   }
 
   function draw() {
@@ -46,6 +46,8 @@
     const stop = series.stops[slider.valueAsNumber];
     const moved = stop !== undefined && slider.valueAsNumber !== series.start;
     const other = moved || !series.own ? stop : undefined;
+    const { width, height } = chart.getBoundingClientRect();
+    Object.assign(box, { right: width - 20, bottom: height - 24 });
     chart.replaceChildren();
     drawAxes();
     if (interval) {
@@ -80,7 +82,7 @@
 
   function show() {
     series = all[choice.selectedIndex];
-    threshold.value = series.threshold;
+    threshold.value = chosen.get(series.column) ?? series.threshold;
     slider.max = Math.max(series.stops.length - 1, 0);
     slider.value = series.start;
     byId("slider").hidden = series.stops.length < 2;
@@ -90,15 +92,22 @@
   function point(event) {
     if (!(event.buttons & 1)) return;
     chart.setPointerCapture(event.pointerId);
-    const { x } = new DOMPoint(event.clientX, event.clientY).matrixTransform(chart.getScreenCTM().inverse());
+    const x = event.clientX - chart.getBoundingClientRect().left;
     const fraction = Math.min(Math.max((x - box.left) / (box.right - box.left), 0), 1);
     const steps = Math.round((series.low + fraction * (series.high - series.low)) / series.step);
     threshold.value = Math.min(Math.max(Number((steps * series.step).toPrecision(15)), series.low), series.high);
+    choose();
+  }
+
+  function choose() {
+    if (threshold.value) chosen.set(series.column, threshold.value);
+    else chosen.delete(series.column);
     draw();
   }
 
   choice.addEventListener("change", show);
-  threshold.addEventListener("input", draw);
+  threshold.addEventListener("input", choose);
+  addEventListener("resize", draw);
   slider.addEventListener("input", draw);
   chart.addEventListener("pointerdown", point);
   chart.addEventListener("pointermove", point);
