@@ -80,7 +80,7 @@ def render(fit: Fit, title: str | None = None) -> str:
             *fit.checks.concerns,
             *(f"Group {label}: {text}" for label, group in fit.groups.items() for text in group.checks.concerns),
         ],
-        notes=[note for note in summary.notes if note not in fit.checks.findings],
+        notes=sorted(summary.notes, key=lambda note: note not in fit.checks.findings),
         figures=[view for view in views if view.name != "check"],
         checks=[view for view in views if view.name == "check"],
         series=reader.series(scene),
@@ -127,7 +127,7 @@ def _views(scene: PrivateScene) -> list[View]:
     if fit.dimension > 2 and not fit.parts:
         last = catalogue.focus_on(fit, focus, columns=(-2, -1))
         views.insert(list(builders).index("density") + 1, builders["density"](scene, last))
-    return [scene.trimmed(view) if view.name == "groups" else view for view in views]
+    return [scene.shareable(view) for view in views]
 
 
 def _blocks(fit: Fit, text: "pd.DataFrame") -> "dict[str, pd.DataFrame]":

@@ -66,7 +66,21 @@ class PrivateScene(Scene):
         """Each group's scene. The view of the groups draws from these too."""
         return self.keep("groups", lambda: {str(label): PrivateScene(fit) for label, fit in self.fit.groups.items()})
 
-    def trimmed(self, view: View) -> View:
+    def shareable(self, view: View) -> View:
+        """The view without what would give a lone reading away."""
+        if view.name == "groups":
+            return self._trimmed(view)
+        lone = [label for j, label in enumerate(self.fit.labels) if self._has_lone_reading(j)]
+        charts = [
+            replace(chart, title="") if chart.x.label in lone and disclosure.NOISE_SHARE in chart.title else chart
+            for chart in view.charts
+        ]
+        return replace(view, charts=tuple(charts))
+
+    def _has_lone_reading(self, column: int) -> bool:
+        return self.keep(("lone", column), lambda: disclosure.has_lone_reading(self.part(column)))
+
+    def _trimmed(self, view: View) -> View:
         """The view of the groups, with each curve kept to its group's own axis: further out, a step is one reading."""
         charts = []
         for chart in view.charts:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
 FEWEST = 5  # Readings behind any figure that is shared.
+NOISE_SHARE = "% of the variance"  # Marks a text that gives the noise's share, and so the readings' variance.
 
 
 def fences(fit: "Fit") -> tuple[float, float]:

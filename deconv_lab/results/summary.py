@@ -53,10 +53,19 @@ def summarise(fit: "Fit", private: bool) -> Summary:
     table, text = _tables({name: fit.marginal(j) for j, name in enumerate(fit.labels)}, "column", private)
     if fit.dimension == 1:
         table, text = table.droplevel(0), text.droplevel(0)
-    notes = _data_notes(fit, private)
+    notes, findings = _data_notes(fit, private), fit.checks.findings
     if private and not all(_may_show_moments(fit.marginal(j)) for j in range(fit.dimension)):
-        notes.append("A mean and sd are left out where a reading far from the rest could be worked out from them.")
-    return Summary(headline(fit), _facts(fit), table, text, (*notes, *fit.checks.findings))
+        notes.append(
+            "Means and variances are left out where a reading far from the rest could be worked out from them."
+        )
+        lone = [name for j, name in enumerate(fit.names) if disclosure.has_lone_reading(fit.marginal(j))]
+        starts = tuple(f"{name}: " if fit.dimension > 1 else "" for name in lone)
+        findings = tuple(
+            text
+            for text in findings
+            if text in fit.checks.concerns or not (text.startswith(starts) and disclosure.NOISE_SHARE in text)
+        )
+    return Summary(headline(fit), _facts(fit), table, text, (*notes, *findings))
 
 
 def compare(fit: "Fit") -> "pd.DataFrame":

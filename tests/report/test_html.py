@@ -82,6 +82,7 @@ def test_moments_are_judged_on_the_scale_on_which_they_are_printed(method, wild)
     fit = dl.deconvolve(y, dl.Normal(sd=0.2), transform="log", noise_scale="transformed", groups=sex, method=method)
     page = render(fit)
     assert page.count(">mean<") == page.count(">sd<") == (0 if wild else 3)
+    assert ("% of the variance" in page) != wild
     assert "group female (1,000 rows)" in page
 
 
