@@ -18,6 +18,7 @@ from deconv_lab.measurement.laws import (
     SymmetricGamma,
     Uniform,
 )
+from deconv_lab.measurement.occasions import Replicates
 from deconv_lab.methods.binned.kernels import HigherOrder
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ __all__ = [
     "NoNoise",
     "Noise",
     "Normal",
+    "Replicates",
     "StudentT",
     "SymmetricGamma",
     "Uniform",

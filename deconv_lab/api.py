@@ -39,10 +39,10 @@ def deconvolve(
 
     Parameters
     ----------
-    data : list, array, Series or DataFrame (pandas, polars or Dask), of shape (n,) or (n, d)
+    data : list, array, series or table (pandas, polars, Arrow, astropy, xarray or Dask), of shape (n,) or (n, d)
         The readings. With replicates, a column for each repeat, or a dict of such tables for several quantities.
-    noise : law, list of one law for each column, or "replicates"
-        Such as Normal(sd=0.5), Laplace(sd=table["error"]) or FromSample(blanks).
+    noise : law, list of one law for each column, "replicates" or Replicates(subject=...)
+        Such as Normal(sd=0.5), Laplace(sd=table["error"]), Normal(var="column") or FromSample(blanks).
     method : "kernel", "pointwise" or "likelihood"
         The fastest; a density with sharp and broad parts; or the most accurate.
     target : "cdf" or "density"
@@ -69,19 +69,19 @@ def deconvolve(
     blend : bool
         For "pointwise": False gives the paper's exact choice at each point, which jumps.
     noise_scale : "transformed" or "original"
-        The scale that a stated noise is on. Required with a transform.
+        The scale that a stated noise is on. Required with a transform, except for NoNoise().
     noise_factor : number
         Multiplies the size of the noise, to see how much the answer depends on it.
     reference : a column's name or position
         With replicates, the occasion that the others are shifted to match. By default the first.
     clusters, strata : one label for each row, or a column's name
         A survey's design, for the intervals.
-    groups : one label for each row, or a column's name
+    groups : one label for each row, a column's name, or a list of columns
         Also fit each group alone: see `Fit.groups` and `Fit.compare`.
     threshold : number, or one for each column
         The value whose share the summary, the panel and the report give.
     units : text, or one for each column
-        Units of measurement, for labels.
+        Units of measurement, for labels. By default the data's own.
 
     Examples
     --------

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.data import matching, tables
+from deconv_lab.data import units as unit
 from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.measurement.laws.base import positive
 from deconv_lab.measurement.source import PER_ROW
@@ -33,6 +35,7 @@ STEERING = tuple(field.name for field in fields(Settings))
 READING = ("noise", *PER_ROW, "transform", "noise_scale", "reference", "independent")  # These need the rows again.
 NAMES = (*STEERING, *READING, "method", "support", "noise_factor", "threshold", "units")
 _WORDS_ONLY = ("method", "target", "projection", "noise_scale")
+_PER_COLUMN = ("bandwidth", "kernel", "grid", "support", "transform", "threshold", "units")
 
 
 def choose(name: str, value: Any) -> Any:
@@ -67,6 +70,37 @@ def carried(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return {name: value for name, value in merged.items() if value is not None}
 
 
+def plain(name: str, value: Any, names: Sequence[str], units: Sequence[Any]) -> Any:
+    """An option's value without labels or units: in the order of the columns, and in their units."""
+    if name not in _PER_COLUMN:
+        return value
+    if name == "bandwidth" and tables.split(value, name):
+        matrix, labels = matching.square(value, name)
+        places = matching.order(labels, names, name)
+        return matrix if places is None else matrix[np.ix_(places, places)]
+    value = matching.by_column(value, names, name)
+    if not unit.has_unit(value):
+        return value
+    if name == "bandwidth" and getattr(value, "ndim", 0) == 2:
+        raise ValueError("A bandwidth matrix must be plain numbers, in the data's units.")
+
+    def single(value: Any) -> bool:
+        shape = (len(value),) if isinstance(value, list | tuple) else np.shape(value)
+        return shape == (2,) and not any(map(np.iterable, value)) if name == "support" else not shape
+
+    each = [unit.plain(*pair, name) for pair in zip(_per_column(name, value, names, lambda v: v, single), units)]
+    return each[0] if len(each) == 1 else each
+
+
+def require_noise_scale(given: Mapping[str, Any], transforms: Sequence[BoxCox | None], noisy: Sequence[bool]) -> None:
+    """A stated noise under a transform could be on either scale, so the user must say which."""
+    if "noise_scale" not in given and any(transform and stated for transform, stated in zip(transforms, noisy)):
+        raise ValueError(
+            'With a transform, say which scale the stated noise is on: noise_scale="transformed" (such as an sd of '
+            'the logarithm) or noise_scale="original" (an error bar in the data\'s own units).'
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Options:
     """The options, checked, with one value for each column where they may differ. All are in the user's units."""
@@ -82,7 +116,9 @@ class Options:
     units: tuple[str, ...]
 
     @classmethod
-    def read(cls, given: Mapping[str, Any], names: Sequence[str], *, replicates: bool) -> "Options":
+    def read(
+        cls, given: Mapping[str, Any], names: Sequence[str], units: Sequence[Any], *, replicates: bool
+    ) -> "Options":
         for name in (*_WORDS_ONLY, "penalty"):
             if name in given:
                 choose(name, given[name])
@@ -105,13 +141,9 @@ class Options:
             blend=_flag("blend", given["blend"]) if "blend" in given else None,
         )
         transforms = each("transform", _transform, _not_a_list)
-        if any(transforms) and not replicates and "noise_scale" not in given:
-            raise ValueError(
-                'With a transform, say which scale the stated noise is on: noise_scale="transformed" (such as an sd of '
-                'the logarithm) or noise_scale="original" (an error bar in the data\'s own units).'
-            )
         if "noise_scale" in given and (replicates or not any(transforms)):
             raise ValueError("noise_scale is only for a stated noise together with a transform.")
+        labels = each("units", lambda label: label, lambda label: np.isscalar(label) or not np.iterable(label))
         return cls(
             method=method,
             independent=independent,
@@ -121,7 +153,7 @@ class Options:
             original=given.get("noise_scale") == "original",
             noise_factor=positive("noise_factor", given.get("noise_factor", 1.0), zero=True),
             threshold=each("threshold", _threshold),
-            units=each("units", lambda unit: "" if unit is None else str(unit)),
+            units=tuple(str(next((u for u in pair if u is not None), "")) for pair in zip(labels, units)),
         )
 
 

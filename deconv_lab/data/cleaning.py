@@ -21,7 +21,7 @@ class Cleaner:
     """Drops incomplete and weightless rows, refuses impossible values, and folds counts into the weights.
 
     Sides named "bar …" are error bars, and "cov …" covariances. With replicates, each quantity has `occasions`
-    columns, and needs a reading in only one of them. The side "usable" holds an earlier verdict on each row.
+    columns, and needs a reading in only one of them.
     """
 
     names: tuple[str, ...]  # Of each column of readings.
@@ -29,8 +29,6 @@ class Cleaner:
     index: Any
 
     def __call__(self, block: Block) -> Block:
-        if "usable" in block.sides:
-            block = block.without(block.sides["usable"] == 0)
         for name in ("weights", "counts"):
             if name in block.sides:
                 side = block.sides[name]

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data.tables import is_lazy
+from deconv_lab.data.partitions import is_lazy
 
 T = TypeVar("T")
 HELD_CELLS = 2**23  # Tables up to this size are copied and kept with the fit. Larger ones are read where they lie.
@@ -70,7 +70,7 @@ class Rows:
 
     @classmethod
     def of(cls, values: Sequence[Any], sides: Mapping[str, Any]) -> "Rows":
-        """From columns of one length. A side is one column."""
+        """From NumPy or Dask arrays of one length. A side is one column."""
         columns = [*values, *sides.values()]
         cut = partial(_cut, len(values), tuple(sides))
         lead = next(filter(is_lazy, columns), None)

@@ -1,4 +1,4 @@
-"""Users' lists, arrays and data frames as named numeric columns. No table library is imported to tell them apart."""
+"""Users' lists, arrays and tables as named numeric columns. No table library is imported to tell them apart."""
 
 import re
 import reprlib
@@ -7,37 +7,49 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.data.partitions import Partitioned, computed, is_lazy, is_partitioned
+from deconv_lab.data.units import converted, is_xarray, unit_of
+from deconv_lab.limits import FEWEST_ROWS, MOST_COLUMNS
 
-_MISSING = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 _UNNAMED = re.compile(r"Unnamed: \d+")
+
+
+class NotNumbers(TypeError):
+    """A column holds text, or other things that are not numbers."""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of one length, each a NumPy or Dask array of real numbers with NaN for a missing cell."""
+    """Columns of one length, each a NumPy array, a Dask array or `Partitioned`, with NaN for a missing cell."""
 
     names: tuple[str, ...]
     columns: tuple[Any, ...]
-    index: Any = None  # The pandas index, where there is one.
+    units: tuple[Any, ...]  # None for a column that has none.
+    index: Any = None  # The rows' labels as a pandas index, where they have any.
     named: bool = True  # False where the names were made up.
 
-    @property
+    @cached_property
     def length(self) -> int:
         return len(self.columns[0])
 
     def owned(self) -> "Table":
-        """A copy that later changes to the user's data cannot reach."""
-        return replace(self, columns=tuple(np.array(column, dtype=float) for column in self.columns))
+        """A copy in memory, which later changes to the user's data cannot reach."""
+        return replace(self, columns=tuple(computed(self.columns)))
 
 
-def is_lazy(data: Any) -> bool:
-    return hasattr(type(data), "__dask_graph__")
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The columns of any kind of table, each still as its own library holds it."""
+
+    by_name: Mapping[str, Any]
 
 
 def is_pandas(data: Any) -> bool:
@@ -45,115 +57,192 @@ def is_pandas(data: Any) -> bool:
     return pandas is not None and isinstance(data, pandas.Series | pandas.DataFrame)
 
 
-def read(data: Any, what: str = "data") -> Table:
-    """The columns of a list, an array, or a pandas, polars or Dask series or frame."""
+def is_missing(kind: type) -> bool:
+    return kind.__name__ in ("NoneType", "NAType", "NaTType", "MaskedConstant")
+
+
+def name_of(key: Any) -> str:
+    return " ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def index_of(data: Any) -> Any:
+    """The labels along the first axis of a pandas or xarray object; otherwise None."""
+    if is_xarray(data):
+        return data.indexes.get(next(iter(data.dims), None))
+    return data.index if is_pandas(data) else None
+
+
+def split(data: Any, what: str = "data") -> Columns | None:
+    """The columns of a table whose columns have names; None for anything else."""
+    if isinstance(data, Columns):
+        return data
+    pairs: list[tuple[Any, Any]]
+    if is_pandas(data) or is_partitioned(data):
+        pairs = [(key, data[key]) for key in data.columns] if data.ndim == 2 else []
+    elif is_xarray(data) and isinstance(data, Mapping):
+        pairs = list(data.items()) if len(data.sizes) == 1 else []  # type: ignore[attr-defined]
+    elif is_xarray(data):
+        keys = data.indexes.get(data.dims[1], ()) if data.ndim == 2 else ()
+        pairs = [(key, data[:, j].assign_attrs(data.attrs)) for j, key in enumerate(keys)]
+    elif fields := _fields(data):
+        pairs = [(name, data[name]) for name in fields]
+    elif isinstance(data, list | tuple):
+        pairs = [(name, [row[name] for row in data]) for name in _fields(data[0])] if data else []
+    else:
+        frame = nw.from_native(data, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError(
+                f"{what} is a {type(data).__name__}, which has not run: call .collect() on it first."
+            )
+        pairs = [(s.name, s.to_native()) for s in frame.iter_columns()] if isinstance(frame, nw.DataFrame) else []
+    if repeated := [name for name, count in Counter(name_of(key) for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"{what} has more than one column named {repeated[0]!r}: rename them, or select each once.")
+    return Columns({name_of(key): column for key, column in pairs}) if pairs else None
+
+
+def _fields(data: Any) -> tuple[str, ...]:
+    """The names in a structured array or an astropy table, or in one row of either."""
+    return getattr(getattr(data, "dtype", None), "names", None) or ()
+
+
+def read(data: Any, what: str = "data", *, wide: bool = False) -> Table:
+    """The columns of a list, an array, a series or a table. Only a `wide` array may have more columns than rows."""
     if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
         raise TypeError(f"{what} must be numbers, not text or a path: read a file with pandas.read_csv, and pass that.")
+    if frame := split(data, what):
+        return _frame(frame.by_name, what)
     if isinstance(data, Mapping):
         raise TypeError(f'A dict of tables needs noise="replicates". For plain columns, pass pandas.DataFrame({what}).')
-    if hasattr(data, "collect_schema") and hasattr(data, "collect"):
-        raise TypeError(f"{what} is a polars LazyFrame: call .collect() on it first.")
-    if is_lazy(data):
-        return _lazy(data, what)
-    index = data.index if is_pandas(data) else None
-    if hasattr(data, "columns"):
-        return _frame(data, index, what)
-    if hasattr(data, "name") and hasattr(data, "to_numpy"):
-        named = data.name not in (None, "")
-        label = f"Column {data.name!r}" if named else what
-        return Table((str(data.name) if named else "x",), (numbers(data, label),), index, named)
-    return _array(_as_array(data, what), what)
-
-
-def _frame(frame: Any, index: Any, what: str) -> Table:
-    names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
-    if not names:
+    if is_pandas(data) and data.ndim == 2:
         raise ValueError(f"{what} has no columns.")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"{what} has more than one column named {repeated[0]!r}: rename them, or select each once.")
+    index, name = index_of(data), getattr(data, "name", None)
+    if isinstance(data, Sequence):
+        data, unit = _listed(data, what)
+    elif hasattr(data, "__array__"):
+        unit = unit_of(data)
+    else:
+        raise TypeError(f"{what} must be a list, an array, a Series or a DataFrame; got {reprlib.repr(data)}.")
+    data = data.data if is_xarray(data) else data
+    if is_lazy(data) and not is_partitioned(data):
+        name = None if name == data.name else name  # A Dask array's own name is a hash.
+        data = data[...].compute_chunk_sizes() if np.isnan(data.shape).any() else data
+    if getattr(data, "ndim", 1) != 1:
+        return _matrix(data if is_lazy(data) else with_mask(data), unit, index, what, wide)
+    if name in (None, ""):
+        return Table(("x",), (numbers(data, what),), (unit,), index, named=False)
+    return Table((name_of(name),), (numbers(data, f"Column {name!r}"),), (unit,), index)
+
+
+def _frame(given: Mapping[str, Any], what: str) -> Table:
+    _require_narrow(len(given), what)
+    names, index = list(given), index_of(next(iter(given.values()), None))
     if len(names) == 1 and re.search(r"[;\t]", names[0]) and index is not None and type(index).__name__ != "RangeIndex":
         raise ValueError(
             f"Column {names[0]!r} looks like several columns read as one. Read the file with its own separator, "
             'such as pandas.read_csv(path, sep=";", decimal=",").'
         )
-    columns = {name: numbers(frame[key], f"Column {name!r}") for name, key in zip(names, frame.columns)}
+    columns, units = {}, {}
+    for name, column in given.items():
+        label = f"Column {name!r}"
+        column, units[name] = _listed(column, label) if isinstance(column, list) else (column, unit_of(column))
+        columns[name] = numbers(column.data if is_xarray(column) else column, label)
     for name in filter(_UNNAMED.fullmatch, names):
-        if len(columns) > 1 and np.isnan(columns[name]).all():  # What a trailing separator leaves.
-            del columns[name]
+        if len(columns) > 1 and np.isnan(computed([columns[name]])).all():  # What a trailing separator leaves.
+            del columns[name], units[name]
         elif len(columns) > 1:
             raise ValueError(
                 f"Column {name!r} had no heading, so it is probably the file's row numbers. Select the columns to fit, "
                 "or read the file with index_col=0."
             )
-    return Table(tuple(columns), tuple(columns.values()), index)
+    return Table(tuple(columns), tuple(columns.values()), tuple(units.values()), index)
 
 
-def _as_array(data: Any, what: str) -> Array:
-    if isinstance(data, np.ndarray):
-        return np.asarray(data) if isinstance(data, np.matrix) else data
-    if not isinstance(data, Sequence) and not hasattr(data, "__array__"):
-        raise TypeError(f"{what} must be a list, an array, a Series or a DataFrame; got {reprlib.repr(data)}.")
+def _require_narrow(count: int, what: str) -> None:
+    if not count:
+        raise ValueError(f"{what} has no columns of readings.")
+    if count > MOST_COLUMNS:
+        raise ValueError(f"{what} has {count:,} columns, over the limit of {MOST_COLUMNS:,}.")
+
+
+def _listed(rows: Sequence[Any], what: str) -> tuple[Array, Any]:
+    """A list as an array, and its unit. NumPy alone would drop the masks and units of the items."""
+    unit = None
+    if any(issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in set(map(type, rows))):
+        unit = next((unit_of(row) for row in rows if unit_of(row) is not None), None)
+        rows = [converted(filled(with_mask(row)), unit_of(row), unit, what) for row in rows]
     try:
-        array = np.asarray(data)
+        array = np.asarray(rows)
     except ValueError:
         raise ValueError(f"The rows of {what} differ in length. Fill the gaps with NaN or None.") from None
-    return np.array(data, dtype=object) if array.dtype.kind in "US" else array
+    return np.array(rows, dtype=object) if array.dtype.kind in "US" else array, unit
 
 
-def _array(array: Any, what: str) -> Table:
-    if array.dtype.names:
-        return Table(array.dtype.names, tuple(numbers(array[name], f"Column {name!r}") for name in array.dtype.names))
-    if array.ndim not in (1, 2):
+def _matrix(array: Any, unit: Any, index: Any, what: str, wide: bool) -> Table:
+    if array.ndim != 2:
         raise ValueError(f"{what} must have shape (n,) or (n, d); got {array.shape}.")
-    if array.ndim == 1:
-        return Table(("x",), (numbers(array, what),), named=False)
     rows, count = array.shape
-    if not count:
-        raise ValueError(f"{what} has no columns.")
-    if count > max(rows, 4) and rows:
+    if count > max(rows, 4) and rows and (not wide or rows < FEWEST_ROWS):
         raise ValueError(
             f"{what} has shape {array.shape}: {rows} row(s) of {count:,} columns. It needs a row for each observation, "
             f"so it is probably transposed: pass {what}.T."
         )
+    _require_narrow(count, what)
     names = ("x",) if count == 1 else tuple(f"x{j + 1}" for j in range(count))
-    return Table(names, tuple(numbers(array[:, j], f"Column {j} of {what}") for j in range(count)), named=False)
+    columns = tuple(numbers(array[:, j], f"Column {j} of {what}") for j in range(count))
+    return Table(names, columns, (unit,) * count, index, named=False)
 
 
-def _lazy(data: Any, what: str) -> Table:
-    if not hasattr(data, "map_partitions"):
-        return _array(data[...].compute_chunk_sizes() if np.isnan(data.shape).any() else data, what)
-    frame = data if data.ndim == 2 else data.to_frame("x" if data.name is None else data.name)
-    names = read(frame._meta, what).names
-    array = frame.map_partitions(_floats, meta=frame._meta.astype(float)).to_dask_array(lengths=True)
-    return Table(names, tuple(array[:, list(map(str, frame.columns)).index(name)] for name in names))
+def with_mask(values: Any) -> Array:
+    """A plain array, or NumPy's masked array if the values have its mask or astropy's."""
+    if isinstance(values, np.ndarray) and hasattr(values, "mask"):
+        return np.ma.MaskedArray(np.asarray(getattr(values, "unmasked", values)), values.mask)
+    return np.asarray(values)
 
 
-def _floats(partition: Any) -> Any:
-    columns = {key: np.asarray(numbers(partition[key], f"Column {key!r}"), dtype=float) for key in partition.columns}
-    return type(partition)(columns, index=partition.index)
+def filled(values: Array) -> Array:
+    """The values with NaN in the masked cells."""
+    return np.where(np.ma.getmaskarray(values), np.nan, values) if np.ma.is_masked(values) else np.asarray(values)
+
+
+def foreign_series(column: Any, label: str) -> Any:
+    """A polars or Arrow column through narwhals; None for any other."""
+    if is_pandas(column):
+        return None
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return None
+    if series.dtype.is_nested():
+        raise TypeError(f"{label} holds several values in each cell ({series.dtype}). Give each a column of its own.")
+    return series
 
 
 def numbers(column: Any, label: str) -> Any:
     """One column as an array of real numbers. It is not copied if it is one already."""
+    if is_partitioned(column):
+        return Partitioned((column,), partial(numbers, label=label))
     if is_lazy(column):
         return column.map_blocks(lambda part: np.asarray(numbers(part, label), dtype=float), meta=np.empty(0))
-    if re.search("date|time|duration|period", str(column.dtype), re.IGNORECASE):
-        first = f", such as {column[:1].tolist()[0] if isinstance(column, np.ndarray) else next(iter(column))}"
+    series = foreign_series(column, label)
+    kind = getattr(column if series is None else series, "dtype", type(column).__name__)
+    if re.search("date|time|duration|period", str(kind), re.IGNORECASE):
+        first = f", such as {next(iter(column))}" if len(column) else ""
         raise TypeError(
-            f"{label} holds dates or times{first if len(column) else ''}. Turn them into numbers in the unit of your "
+            f"{label} holds dates or times{first}. Turn them into numbers in the unit of your "
             "noise, for instance (times - times.min()).dt.total_seconds()."
         )
     if is_pandas(column) and not isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan)
-    values = column if isinstance(column, np.ndarray) else column.to_numpy()
+    values = with_mask(column if series is None else series.to_numpy())
+    if values.ndim != 1:
+        raise TypeError(f"{label} holds several values in each cell. Give each a column of its own.")
     if values.dtype.kind in "biuf":
-        return np.ma.filled(values.astype(float), np.nan) if isinstance(values, np.ma.MaskedArray) else values
+        return filled(values)
     cells = values.tolist()
     kinds = set(map(type, cells))
-    missing = {kind for kind in kinds if kind.__name__ in _MISSING}
+    missing = set(filter(is_missing, kinds))
     wrong = {kind for kind in kinds - missing if not issubclass(kind, Real | Decimal | np.bool_)}
     if wrong:
-        raise TypeError(_not_numbers(label, [(row, cell) for row, cell in enumerate(cells) if type(cell) in wrong]))
+        raise NotNumbers(_not_numbers(label, [(row, cell) for row, cell in enumerate(cells) if type(cell) in wrong]))
     return np.array([np.nan if type(cell) in missing else cell for cell in cells] if missing else cells, dtype=float)
 
 
@@ -180,44 +269,3 @@ def _not_numbers(label: str, cells: list[tuple[int, Any]]) -> str:
     else:
         cure = "Leave the column out; or, if that marks a missing value, give it to pandas.read_csv's na_values."
     return f"{label} holds {reprlib.repr(cell)} at position {row}, which is not a number. {cure}"
-
-
-def aligned(values: Any, index: Any, what: str) -> Any:
-    """A pandas object put in the order of the data's index. Anything else is taken by position, as it stands."""
-    if index is None or not is_pandas(values) or values.index.equals(index):
-        return values
-    if not values.index.is_unique:
-        raise ValueError(
-            f"{what} cannot be matched to the data by index, since its labels repeat and differ from the data's. "
-            "Take both from one table, or pass .to_numpy() to match by position."
-        )
-    places = values.index.get_indexer(index)
-    if (places < 0).any():
-        raise ValueError(
-            f"{what} is matched to the data by index, and has no entry for {(places < 0).sum():,} of its rows, such as "
-            f"{index[places < 0].tolist()[0]!r}. Take both from one table, or pass .to_numpy() to match by position."
-        )
-    return values.iloc[places]
-
-
-def beside(values: Any, table: Table, what: str) -> tuple[Any, ...]:
-    """The numeric columns of something that has an entry for each row of `table`."""
-    columns = read(aligned(values, table.index, what), what).columns
-    if len(columns[0]) != table.length:
-        raise ValueError(f"{what} has {len(columns[0]):,} entries, but the data have {table.length:,} rows.")
-    return columns
-
-
-def labels(values: Any, table: Table, what: str) -> tuple[Array, list[Any]]:
-    """A column of labels, as codes (NaN where missing) and the sorted distinct labels."""
-    import pandas as pd
-
-    if is_lazy(values):
-        raise ValueError(f"{what} must be held in memory: pass {what}.compute(), or fit each part of the data alone.")
-    values = aligned(values, table.index, what)
-    if not is_pandas(values):
-        values = values.to_numpy() if hasattr(values, "to_numpy") else values
-    if np.shape(values) != (table.length,):
-        raise ValueError(f"{what} needs one label for each of the {table.length:,} rows; got shape {np.shape(values)}.")
-    codes, distinct = pd.factorize(pd.Series(values), sort=True)
-    return np.where(codes < 0, np.nan, codes), distinct.tolist()

@@ -1,9 +1,7 @@
 """Repeated readings: the shift between occasions, the law of the error, and each row's mean."""
 
-import itertools
 import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data import tables
 from deconv_lab.data.rows import Block, Rows, Sums
 from deconv_lab.data.window import Constant, Window, find_window
 from deconv_lab.measurement.classes import Describer
@@ -19,45 +16,9 @@ from deconv_lab.measurement.laws.algebra import marginal
 from deconv_lab.measurement.laws.repeated import Evidence, Pairs, Repeated, directions
 from deconv_lab.numerics.fourier import convolve
 
-MOST_OCCASIONS = 500
 _FEWEST_PAIRS = 10
 _BLOCKS = 40  # Random blocks of rows, which the bootstrap of the learned law reweights.
 _GAPS, _SUMS = 4096, 512
-
-
-def read(data: Any) -> tuple[tables.Table, tuple[str, ...], int]:
-    """The readings, quantity by quantity and each padded to one number of occasions; their names; and that number."""
-    parts: dict[str, tables.Table] = {}
-    for name, part in data.items() if isinstance(data, Mapping) else [(None, data)]:
-        first = next(iter(parts.values()), None)
-        what = "data" if name is None else f"data[{name!r}]"
-        table = tables.read(part if first is None else tables.aligned(part, first.index, what), what)
-        if len(table.columns) < 2:
-            raise ValueError(f'noise="replicates" needs a column for each repeated reading, but {what} has only one.')
-        if len(table.columns) > MOST_OCCASIONS:
-            raise ValueError(
-                f"{what} has {len(table.columns):,} readings in a row, over the limit of {MOST_OCCASIONS}."
-            )
-        if first is not None and table.length != first.length:
-            raise ValueError(f"{what} has {table.length:,} rows, but the first table has {first.length:,}.")
-        parts[_stem(table) if name is None else str(name)] = table
-    if not parts:
-        raise ValueError("data is an empty dict.")
-    occasions, first = max(len(table.columns) for table in parts.values()), next(iter(parts.values()))
-    names, columns = [], []
-    for table in parts.values():
-        spare = occasions - len(table.columns)
-        names += [*table.names, *[""] * spare]
-        columns += [*table.columns, *[np.broadcast_to(np.nan, first.length)] * spare]
-    return tables.Table(tuple(names), tuple(columns), first.index), tuple(parts), occasions
-
-
-def _stem(table: tables.Table) -> str:
-    """What the columns' names share: "kcal" for kcal_day1 and kcal_day2."""
-    words = zip(*(re.findall(r"[^\W\d_]+|\d+|[\W_]+", name) for name in table.names))
-    shared = "".join(word[0] for word in itertools.takewhile(lambda word: len(set(word)) == 1, words))
-    stem = re.sub(r"(?i)((^|[\W_]+)(day|visit|reading|rep|run|d|r|t|v))?[\W_]*$", "", shared)
-    return stem if table.named and stem else "x"
 
 
 def _cube(occasions: int, block: Block) -> Array:

@@ -1,5 +1,6 @@
 """The data and all that is given row by row, checked and matched up."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data import tables
+from deconv_lab.data import matching, partitions, tables
 from deconv_lab.data.cleaning import Cleaner
-from deconv_lab.data.rows import HELD_CELLS, Block, Rows
-from deconv_lab.limits import MOST_COLUMNS, MOST_GROUPS
-from deconv_lab.measurement import replicates
+from deconv_lab.data.rows import HELD_CELLS, Rows
+from deconv_lab.limits import MOST_GROUPS
+from deconv_lab.measurement import occasions as repeats
 from deconv_lab.measurement import stated as errors
+from deconv_lab.measurement.laws.bars import Bars
+from deconv_lab.measurement.laws.formulas import NoNoise
+from deconv_lab.measurement.occasions import Replicates, Subjects
 
 PER_ROW = ("weights", "counts", "clusters", "strata", "groups")
 _MOST_CLUSTERS = 2000  # More are merged at random within their strata, which leaves the variance unbiased.
@@ -24,22 +28,22 @@ class Source:
     table: tables.Table
     names: tuple[str, ...]  # Of the quantities.
     occasions: int  # The columns that each has: 1 without replicates.
-    noise: Any  # As the user gave it.
+    noise: Any  # As the user gave it, with `Replicates()` for "replicates".
     given: Mapping[str, Any]  # By option, a column of numbers, or codes and their labels.
+    picked: Mapping[str, Any]  # The columns of the data that an option or the noise named, which are not fitted.
+    subjects: Subjects | None = None  # Where the data came as a long table.
 
     @classmethod
     def read(cls, data: Any, noise: Any, options: Mapping[str, Any]) -> "Source":
-        options = dict(options)
-        for key in PER_ROW:  # A name picks a column of the data, which is then not fitted.
-            if isinstance(options.get(key), str) and options[key] in list(getattr(data, "columns", ())):
-                name = options[key]
-                options[key], data = data[name], data[[other for other in data.columns if other != name]]
-        if len(getattr(data, "columns", ())) > MOST_COLUMNS:
-            raise ValueError(f"data has {len(data.columns):,} columns, over the limit of {MOST_COLUMNS:,}.")
-        if isinstance(noise, str):
-            table, names, occasions = replicates.read(data)
-        else:
-            table = tables.read(data)
+        noise, picked, subjects = Replicates() if isinstance(noise, str) else noise, {}, None
+        if frame := tables.split(data):
+            wanted = [options.get(key) for key in PER_ROW]
+            for law in noise if isinstance(noise, list | tuple) else [noise]:
+                wanted += law.given.values() if isinstance(law, Bars) else [getattr(law, "subject", None)]
+            picked = {name: frame.by_name[name] for each in wanted for name in matching.named(each, frame.by_name)}
+            data = tables.Columns({name: column for name, column in frame.by_name.items() if name not in picked})
+        if not isinstance(noise, Replicates):
+            table = tables.read(data, wide=bool(options.get("independent")))
             names, occasions = table.names, 1
             for name, column in zip(names, table.columns):
                 if (
@@ -48,52 +52,87 @@ class Source:
                     and np.isnan(column[:1]).any()
                     and np.isnan(column).all()
                 ):
-                    raise ValueError(f"Column {name!r} has no values at all, so every row is incomplete. Leave it out.")
-        source = cls(table, names, occasions, noise, {})
-        return replace(source, table=table.owned() if source.small else table).changed(options)
+                    raise ValueError(f"Column {name!r} has no values at all. Leave it out.")
+        elif noise.subject is None:
+            table, names, occasions = repeats.read(data)
+        else:
+            subjects = Subjects.read(tables.read(data), matching.looked_up(noise.subject, picked, "subject"))
+            table, names, occasions = subjects.wide()
+        source = cls(table, names, occasions, noise, {}, picked, subjects)
+        if source.small:
+            source = replace(source, table=table.owned(), picked={k: copy.copy(v) for k, v in picked.items()})
+        return source.changed(options)
+
+    @property
+    def replicates(self) -> bool:
+        return isinstance(self.noise, Replicates)
+
+    @property
+    def units(self) -> tuple[Any, ...]:
+        """Of the quantities."""
+        return self.table.units[:: self.occasions]
+
+    @property
+    def noisy(self) -> tuple[bool, ...]:
+        """Whether each quantity has a stated noise that is not nil."""
+        laws = self.noise if isinstance(self.noise, list | tuple) else [self.noise] * len(self.names)
+        return tuple(not isinstance(law, NoNoise | Replicates) for law in laws)
 
     @property
     def small(self) -> bool:
         """Whether the rows are few enough to be copied, and kept with the fit."""
         columns = self.table.columns
-        return len(columns) * self.table.length <= HELD_CELLS and not any(map(tables.is_lazy, columns))
+        return not any(map(partitions.is_lazy, columns)) and len(columns) * self.table.length <= HELD_CELLS
 
     def changed(self, options: Mapping[str, Any]) -> "Source":
         """The source with another noise, or with other values of the options that are given row by row."""
         noise, given = options.get("noise", self.noise), dict(self.given)
-        if isinstance(noise, str) != isinstance(self.noise, str):
+        if isinstance(noise, str | Replicates) != self.replicates:
             raise ValueError(
                 'noise="replicates" reads the columns in another way than a law does: call deconvolve anew.'
             )
+        if self.replicates:
+            if noise is not self.noise and getattr(noise, "subject", None) is not None:
+                raise ValueError("subject says how the rows are read: call deconvolve anew.")
+            noise = self.noise
         for key in PER_ROW:
-            value = options.get(key)
-            if isinstance(value, str):
-                raise ValueError(f"{key}={value!r} is not a column of the data. Pass the values themselves.")
-            if value is None:
-                if key in options:
-                    given.pop(key, None)
-            elif key in ("weights", "counts"):
-                first, *others = tables.beside(value, self.table, key)
-                if others:
-                    raise ValueError(f"{key} must be one column; got {1 + len(others)}.")
-                given[key] = np.array(first, dtype=float) if self.small and not tables.is_lazy(first) else first
-            else:
-                given[key] = tables.labels(value, self.table, key)
+            if options.get(key) is not None:
+                given[key] = self._per_row(key, matching.looked_up(options[key], self.picked, key))
+            elif key in options:
+                given.pop(key, None)
         if "groups" in given and len(given["groups"][1]) > MOST_GROUPS:
             raise ValueError(
                 f"groups has {len(given['groups'][1]):,} different labels, over the limit of {MOST_GROUPS}."
             )
         return replace(self, noise=noise, given=given)
 
+    def _per_row(self, key: str, value: Any) -> Any:
+        """An option's column of numbers, or its codes and their labels."""
+        table, labels = self.table if self.subjects is None else self.subjects.long, None
+        if key in ("weights", "counts"):
+            column, *others = matching.beside(value, table, key).columns
+            if others:
+                raise ValueError(f"{key} must be one column; got {1 + len(others)}.")
+        else:
+            column, labels = matching.labels(value, table, key)
+        if self.subjects is not None:
+            column = self.subjects.shared(column, key)
+        elif self.small or key in ("clusters", "strata"):
+            partitions.require_fixed_order(column, key)
+            (column,) = partitions.computed([column])
+        return column if labels is None else (column, labels)
+
     def opened(self) -> "Opened":
-        stated, sides = (None, {}) if isinstance(self.noise, str) else errors.read(self.noise, self.table)
+        stated, sides = (None, {}) if self.replicates else errors.read(self.noise, self.table, self.picked)
         sides |= {key: self.given[key] for key in ("weights", "counts") if key in self.given}
         strata = None
         if "groups" in self.given:
             sides["groups"] = self.given["groups"][0]
         if "clusters" in self.given or "strata" in self.given:
             sides["clusters"], strata = self._design()
-        return Opened(self.table, self.occasions, sides, stated, strata)
+        columns, count = partitions.together([*self.table.columns, *sides.values()]), len(self.table.columns)
+        table = replace(self.table, columns=tuple(columns[:count]))
+        return Opened(table, self.occasions, dict(zip(sides, columns[count:])), stated, strata)
 
     def _design(self) -> tuple[Array, Array]:
         """Each row's cluster (NaN if unknown), numbered across strata, and each cluster's stratum."""
@@ -134,24 +173,11 @@ class Opened:
         return self._cleaned(slice(None), self.sides)
 
     def quantity(self, j: int) -> Rows:
-        """The same rows of one quantity. Only its own columns are read, and rows that are left out go uncounted."""
+        """The clean rows of one quantity, whatever the others lack."""
         own = () if self.stated is None else self.stated.columns[j].bars
         sides = {name: side for name, side in self.sides.items() if name in own or name in PER_ROW}
-        return self._cleaned(slice(j * self.occasions, (j + 1) * self.occasions), {**sides, "usable": self._usable})
-
-    @cached_property
-    def _usable(self) -> Array:
-        usable = np.zeros(self.table.length, dtype=bool)
-        for start, marks in self.rows.sum(_span):
-            usable[start : start + len(marks)] = marks
-        return usable
+        return self._cleaned(slice(j * self.occasions, (j + 1) * self.occasions), sides)
 
     def _cleaned(self, columns: slice, sides: Mapping[str, Any]) -> Rows:
         cleaner = Cleaner(self.table.names[columns], self.occasions, self.table.index)
         return Rows.of(self.table.columns[columns], sides).map(cleaner)
-
-
-def _span(block: Block) -> list[tuple[int, Array]]:
-    """Where the block's rows lie, in a byte for each."""
-    places = block.places
-    return [(places[0], np.bincount(places - places[0]) > 0)] if len(block) else []

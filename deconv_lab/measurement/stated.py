@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data import tables
+from deconv_lab.data import matching, partitions, tables, units
 from deconv_lab.data.rows import Block
 from deconv_lab.measurement.classes import Describer
 from deconv_lab.measurement.laws.algebra import centred, marginal, side_by_side
@@ -113,8 +113,11 @@ class Stated:
         return side_by_side(laws)
 
 
-def read(noise: Any, table: tables.Table) -> tuple[Stated, dict[str, Any]]:
-    """Match a noise to the data's columns and rows. Returns it with the sides that hold its error bars."""
+def read(noise: Any, table: tables.Table, picked: Mapping[str, Any]) -> tuple[Stated, dict[str, Any]]:
+    """Match a noise to the data's columns, rows and units. Returns it with the sides that hold its error bars.
+
+    `picked` has the columns that the noise may name.
+    """
     d = len(table.columns)
     sides: dict[str, Any] = {}
     if isinstance(noise, list | tuple):
@@ -123,20 +126,17 @@ def read(noise: Any, table: tables.Table) -> tuple[Stated, dict[str, Any]]:
         for law in noise:
             if _checked(law).dimension > 1:
                 raise ValueError(f"{law!r} covers several columns: pass it alone, not in a list.")
-        return Stated(tuple(_column(law, j, 0, 1, table, sides) for j, law in enumerate(noise))), sides
-    if _checked(noise).dimension not in (1, d):
+        return Stated(tuple(_columns(law, [j], table, picked, sides)[0] for j, law in enumerate(noise))), sides
+    noise = _matched(_checked(noise), table.names, table.units)
+    if noise.dimension not in (1, d):
         raise ValueError(f"{noise!r} is a law for {noise.dimension} columns, but the data have {d}.")
-    if (
-        isinstance(noise, FromSample)
-        and noise.names
-        and sorted(noise.names) == sorted(table.names) != list(noise.names)
-    ):
-        noise = FromSample(noise.errors[:, [noise.names.index(name) for name in table.names]])
     if noise.dimension == 1 and not (isinstance(noise, Normal) and "cov" in noise.given and noise.per_row):
-        return Stated(tuple(_column(noise, j, j, d, table, sides) for j in range(d))), sides
+        return Stated(tuple(_columns(noise, range(d), table, picked, sides))), sides
     if not noise.per_row:
         return Stated(tuple(Column(marginal(noise, j)) for j in range(d)), noise), sides
+    assert isinstance(noise, Normal)
     cov = noise.given["cov"]
+    partitions.require_fixed_order(table.columns[0], "cov")
     if cov.shape != (table.length, d, d):
         raise ValueError(f"cov for each row needs shape ({table.length}, {d}, {d}); got {cov.shape}.")
     sides |= {f"bar {j}": np.sqrt(cov[:, j, j]) for j in range(d)}
@@ -155,35 +155,73 @@ def _checked(law: Any) -> Noise:
     )
 
 
-def _column(law: Noise, j: int, place: int, served: int, table: tables.Table, sides: dict[str, Any]) -> Column:
-    """Column j's noise, from a law that serves `served` columns, of which this is number `place`."""
-    if not law.per_row:
-        return Column(law)
-    assert isinstance(law, Bars)
-    if "cov" in law.given:
-        raise ValueError("Pass Normal(cov=...) alone, not in a list.")
-    by_column = all(not tables.is_lazy(size) and np.shape(size) == (served,) for size in law.given.values())
-    if by_column and served not in (1, table.length):
-        sizes = {name: tables.aligned(size, _labels(size, table), name) for name, size in law.given.items()}
-        family = Laplace if isinstance(law, Laplace) else Normal
-        return Column(family(**{name: float(np.asarray(size)[place]) for name, size in sizes.items()}))
-    names = []
-    for name, size in law.given.items():
-        if np.ndim(size) == 0:
-            size = np.full(table.length, size)
-        if served > 1 and sorted(map(str, getattr(size, "columns", ()))) == sorted(table.names):
-            size = size[next(key for key in size.columns if str(key) == table.names[j])]
-        columns = tables.beside(size, table, name)
-        if len(columns) not in (1, served):
-            raise ValueError(f"{name} has {len(columns)} columns of error bars, for {served} column(s) of data.")
-        names.append(f"bar {j} {name}")
-        sides[names[-1]] = columns[place % len(columns)]
-    unit = Laplace(sd=1) if isinstance(law, Laplace) else Normal(sd=1)
-    return Column(unit, tuple(names), math.sqrt(2) if "scale" in law.given else 1.0)
+def _matched(law: Noise, names: Sequence[str], targets: Sequence[Any]) -> Noise:
+    """A sample of errors or a covariance, in the order and the units of some columns. Other laws stay as they are."""
+    if not (isinstance(law, FromSample) or (isinstance(law, Normal) and "cov" in law.given)):
+        return law
+    places = matching.order(law.names, names, repr(law)) if law.dimension > 1 else None
+    if places is None and law.dimension != len(names):
+        return law
+    places = places or list(range(len(names)))
+    if isinstance(law, Normal):
+        factors = np.sqrt([units.factor(law.units["cov"], target, "cov", 2) for target in targets])
+        return Normal(cov=law.given["cov"][..., places, :][..., places] * np.outer(factors, factors))
+    factors = np.array([units.factor(law.units[k], target, "errors") for k, target in zip(places, targets)])
+    if places == list(range(law.dimension)) and (factors == 1).all():
+        return law
+    return FromSample(law.errors[:, places] * factors)
 
 
-def _labels(size: Any, table: tables.Table) -> Any:
-    """The columns' names as an index, if `size` is a Series that is labelled by them."""
-    if tables.is_pandas(size) and set(size.index) == set(table.names):
-        return type(size.index)(table.names)
-    return None
+def _columns(
+    law: Noise, served: Sequence[int], table: tables.Table, picked: Mapping[str, Any], sides: dict[str, Any]
+) -> list[Column]:
+    """The noise of the columns that one law serves. Its error bars are added to `sides`."""
+    names, targets = [table.names[j] for j in served], [table.units[j] for j in served]
+    if not isinstance(law, Bars) or "cov" in law.given:
+        if law.per_row:
+            raise ValueError("Pass Normal(cov=...) alone, not in a list.")
+        return [Column(_matched(law, [name], [target])) for name, target in zip(names, targets)]
+    family = Laplace if isinstance(law, Laplace) else Normal
+    sizes = {key: _sizes(key, size, law.units[key], names, table, picked) for key, size in law.given.items()}
+    columns = []
+    for k, (j, target) in enumerate(zip(served, targets)):
+        own = {}
+        for key, each in sizes.items():
+            size, unit = each[k]
+            factor = units.factor(unit, target, key, 2 if key == "var" else 1)
+            own[key] = size if factor == 1 else partitions.mapped(size, partial(np.multiply, factor))
+        if all(isinstance(size, float) for size in own.values()):
+            columns.append(Column(family(**own)))
+            continue
+        for key, size in own.items():
+            size = np.broadcast_to(size, table.length) if isinstance(size, float) else size
+            sides[f"bar {j} {key}"] = partitions.mapped(size, _signed_root) if key == "var" else size
+        bars = tuple(f"bar {j} {key}" for key in own)
+        columns.append(Column(family(sd=1), bars, math.sqrt(2) if "scale" in own else 1.0))
+    return columns
+
+
+def _sizes(
+    key: str, size: Any, unit: Any, names: Sequence[str], table: tables.Table, picked: Mapping[str, Any]
+) -> list[tuple[Any, Any]]:
+    """For each of the named columns, a number or a column of error bars, and its unit."""
+    count = len(names)
+    if isinstance(size, float):
+        return [(size, unit)] * count
+    size = matching.looked_up(size, picked, key)
+    if not (partitions.is_lazy(size) or tables.split(size, key)) and hasattr(size, "__len__"):
+        each = matching.by_column(size, names, key) if len(size) != table.length else size
+        if len(each) == count != table.length and (count > 1 or each is not size):
+            alone = [tables.read([value], key) for value in each]
+            if all(len(one.columns) == 1 for one in alone):
+                return [(float(one.columns[0][0]), one.units[0]) for one in alone]
+    bars = matching.beside(size, table, key)
+    places = matching.order(bars.names, names, key) if bars.named and len(bars.names) > 1 else None
+    if places is None and len(bars.columns) not in (1, count):
+        raise ValueError(f"{key} has {len(bars.columns)} columns of error bars, for {count} column(s) of data.")
+    return [(bars.columns[k], bars.units[k]) for k in places or np.arange(count) % len(bars.columns)]
+
+
+def _signed_root(variances: Any) -> Any:
+    """A negative variance stays negative, to be refused with its row."""
+    return np.sign(variances) * np.sqrt(np.abs(variances))

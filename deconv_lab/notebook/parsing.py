@@ -22,7 +22,7 @@ from deconv_lab.measurement.laws import LAWS
 from deconv_lab.options import CHOICES
 
 PARAMETERS = inspect.signature(deconvolve).parameters
-BUILDERS: dict[str, Any] = {**LAWS, "HigherOrder": deconv_lab.HigherOrder, "BoxCox": deconv_lab.BoxCox}
+BUILDERS: dict[str, Any] = LAWS | {name: getattr(deconv_lab, name) for name in ("HigherOrder", "BoxCox", "Replicates")}
 FLAGS = ("--report", "--quiet", "--panel")
 USAGE = "%%deconv [NAME] [--report FILE.html] [--quiet] [--panel NAME]"
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array, Seed
+from deconv_lab.data import matching
 from deconv_lab.data.cleaning import MISSING, MISSING_BAR
 from deconv_lab.distributions.gridded import Distribution, as_points
 from deconv_lab.distributions.product import Product, product
@@ -68,6 +69,15 @@ class Fit(Shares):
         )
 
     @property
+    def _own_units(self) -> tuple[Any, ...]:
+        """What values with units are converted to: the data's own, or else those that `units` names."""
+        own = (self._job.units[j] for j in self._columns)
+        return tuple(label or None if unit is None else unit for unit, label in zip(own, self.units))
+
+    def _points(self, x: Any) -> Any:
+        return matching.points(x, self.names, self._own_units)
+
+    @property
     def method(self) -> str:
         return self._job.options.method
 
@@ -95,9 +105,9 @@ class Fit(Shares):
 
     @property
     def dropped(self) -> int:
-        """The number of rows left out for a missing value or error bar."""
-        left_out = self.pieces[0][0].reduction.row_counts.left_out
-        return left_out[MISSING] + left_out[MISSING_BAR]
+        """The number of rows left out for a missing value or error bar; if independent, the most in any column."""
+        counts = (piece.reduction.row_counts.left_out for piece, _ in self.pieces)
+        return max(left_out[MISSING] + left_out[MISSING_BAR] for left_out in counts)
 
     @property
     def far(self) -> int:
@@ -208,6 +218,7 @@ class Fit(Shares):
 
     def local_bandwidth(self, x: ArrayLike) -> Array:
         """The bandwidths in use at some points, in the shape of the points."""
+        x = self._points(x)
         points, _ = as_points(x, self.dimension)
         found, start = [], 0
         for piece, columns in self.pieces:
@@ -235,7 +246,7 @@ class Fit(Shares):
 
     def raw_cdf(self, x: ArrayLike) -> Any:
         """The kernel estimate before projection. It need not rise, nor stay between 0 and 1."""
-        points, shape = as_points(x, self.dimension)
+        points, shape = as_points(self._points(x), self.dimension)
         parts = np.split(points, len(self.pieces), axis=1)
         factors = [piece.raw_cdf(part, columns) for (piece, columns), part in zip(self.pieces, parts)]
         return np.prod(factors, axis=0).reshape(shape)[()]
@@ -323,7 +334,16 @@ class Fit(Shares):
     @cached_property
     def groups(self) -> "dict[Any, Fit]":
         """Each group's own fit, by its label. Empty unless `groups` was given."""
-        return {label: Fit(job, self._columns, self) for label, job in self._job.groups.items()}
+        return {
+            label: Fit(job, self._columns, self)
+            for label, job in self._job.groups.items()
+            if label not in self._job.unfitted
+        }
+
+    @property
+    def unfitted_groups(self) -> dict[Any, str]:
+        """Why each group that is not in `groups` could not be fitted, by its label."""
+        return dict(self._job.unfitted)
 
     @property
     def group(self) -> Any:
@@ -337,13 +357,16 @@ class Fit(Shares):
 
     def compare(self) -> "pd.DataFrame":
         """The groups' summary tables, one under another."""
+        if not self.groups and self.unfitted_groups:
+            label, reason = next(iter(self.unfitted_groups.items()))
+            raise ValueError(f"No group could be fitted. In group {label!r}: {reason}")
         if not self.groups:
             raise ValueError("This fit has no groups: pass groups=, with a label for each row.")
         return summary.compare(self)
 
     def headline(self, threshold: ArrayLike | None = None, *, intervals: bool = True) -> str:
         """The share below the threshold, corrected and raw, in one sentence."""
-        return summary.headline(self, threshold, intervals)
+        return summary.headline(self, self._points(threshold), intervals)
 
     def summary(self, *, private: bool = False) -> summary.Summary:
         """Shares, percentiles and moments beside the raw data's, with the checks. `private` shows no single reading."""

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from deconv_lab import options as known
-from deconv_lab.data.cleaning import RowCounts, only_group
+from deconv_lab.data.cleaning import only_group
 from deconv_lab.data.rows import Rows
 from deconv_lab.measurement.source import PER_ROW, Opened, Source
 from deconv_lab.methods.binned.reduction import Plan, Reduction, reduce
@@ -27,11 +27,13 @@ class PerRow:
 class Job:
     source: Source | None  # None once pickled, if the rows were too many to keep.
     names: tuple[str, ...]
+    units: tuple[Any, ...]  # Those that came with the data.
     noise: str  # As it would be typed.
     given: Mapping[str, Any]  # What the user set.
     options: Options
     reductions: tuple[Reduction, ...]
     groups: Mapping[Any, "Job"] = field(default_factory=dict)
+    refused: Mapping[Any, str] = field(default_factory=dict)  # Why a group's rows could not be reduced.
     group: int | None = None  # The code of the one group that this job is for.
     previous: tuple[ComponentFit, ...] = ()
 
@@ -41,9 +43,10 @@ class Job:
 
     @classmethod
     def _read(cls, source: Source, given: Mapping[str, Any], group: int | None) -> "Job":
-        given = _kept(given)
-        options = Options.read(given, source.names, replicates=isinstance(source.noise, str))
+        given = _kept(given, source.names, source.units)
+        options = Options.read(given, source.names, source.units, replicates=source.replicates)
         opened, reference = source.opened(), given.get("reference")
+        known.require_noise_scale(given, options.transforms, source.noisy)
         plan = Plan(
             source.names,
             source.table.names,
@@ -56,15 +59,15 @@ class Job:
 
         def job(code: int | None) -> "Job":
             reductions = _reduced(opened, plan, options.independent, code)
-            return cls(source, source.names, repr(source.noise), given, options, reductions, group=code)
+            return cls(source, source.names, source.units, repr(source.noise), given, options, reductions, group=code)
 
-        whole, groups = job(group), {}
+        whole, groups, refused = job(group), {}, {}
         for code, label in enumerate(source.given["groups"][1] if "groups" in given and group is None else ()):
             try:
                 groups[label] = job(code)
             except ValueError as error:
-                raise ValueError(f"In group {label!r}: {error}") from None
-        return replace(whole, groups=groups)
+                refused[label] = str(error)
+        return replace(whole, groups=groups, refused=refused)
 
     def changed(self, changes: Mapping[str, Any]) -> "Job":
         changes = {name: value for name, value in changes.items() if not isinstance(value, PerRow)}
@@ -82,10 +85,11 @@ class Job:
             if self.group is not None and "groups" in changes:
                 raise ValueError("This is one group's fit: change groups on the fit of all rows.")
             return self._read(self.source.changed(changes), given, self.group)
-        options = Options.read(given, self.names, replicates=self.replicates)
+        given = _kept(given, self.names, self.units)
+        options = Options.read(given, self.names, self.units, replicates=self.replicates)
         groups = {label: job.changed(changes) for label, job in self.groups.items()}
         previous = () if fresh & {"support", "noise_factor"} else vars(self).get("pieces", self.previous)
-        return replace(self, given=_kept(given), options=options, groups=groups, previous=previous)
+        return replace(self, given=given, options=options, groups=groups, previous=previous)
 
     @property
     def replicates(self) -> bool:
@@ -99,6 +103,17 @@ class Job:
             for j, (reduction, earlier) in enumerate(zip(self.reductions, previous))
         )
 
+    @cached_property
+    def unfitted(self) -> dict[Any, str]:
+        """Why each group that has no fit was refused, by its label. Finding out fits the others."""
+        reasons = dict(self.refused)
+        for label, job in self.groups.items():
+            try:
+                _ = job.pieces
+            except ValueError as error:
+                reasons[label] = str(error)
+        return reasons
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "source": self.source if self.source and self.source.small else None, "previous": ()}
 
@@ -109,15 +124,19 @@ def _reduced(opened: Opened, plan: Plan, independent: bool, group: int | None) -
 
     if not independent or len(plan.names) == 1:
         return (reduce(chosen(opened.rows), plan),)
-    row_counts = RowCounts.of(chosen(opened.rows))
-    row_counts.require_enough()
-    alone = (reduce(chosen(opened.quantity(j)), plan.only(j)) for j in range(len(plan.names)))
-    return tuple(
-        replace(r, row_counts=replace(r.row_counts, left_out=row_counts.left_out + r.row_counts.left_out))
-        for r in alone
-    )
+    reductions = []
+    for j, name in enumerate(plan.names):
+        try:
+            reductions.append(reduce(chosen(opened.quantity(j)), plan.only(j)))
+        except ValueError as error:
+            raise ValueError(str(error) if repr(name) in str(error) else f"In column {name!r}: {error}") from None
+    return tuple(reductions)
 
 
-def _kept(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options as a fit keeps them: out of reach of later changes, and with no rows."""
-    return {name: PerRow() if name in PER_ROW else deepcopy(value) for name, value in given.items() if name != "noise"}
+def _kept(given: Mapping[str, Any], names: tuple[str, ...], units: tuple[Any, ...]) -> dict[str, Any]:
+    """The options as a fit keeps them: plain values out of reach of later changes, and no rows."""
+    return {
+        name: PerRow() if name in PER_ROW else deepcopy(known.plain(name, value, names, units))
+        for name, value in given.items()
+        if name != "noise"
+    }

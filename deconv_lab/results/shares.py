@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from deconv_lab._types import Array, Seed
 from deconv_lab.distributions.gridded import Distribution, as_points
 from deconv_lab.distributions.product import Product
+from deconv_lab.measurement.laws.base import generator
 
 
 class Shares(ABC):
@@ -22,13 +23,17 @@ class Shares(ABC):
     @abstractmethod
     def dimension(self) -> int: ...
 
+    @abstractmethod
+    def _points(self, x: Any) -> Any:
+        """Points as plain numbers, in the order and the units of the columns."""
+
     def cdf(self, x: ArrayLike) -> Any:
         """The share at or below x, in every column at once."""
-        return self.distribution.cdf(x)
+        return self.distribution.cdf(self._points(x))
 
     def pdf(self, x: ArrayLike) -> Any:
         """The derivative of `cdf`. For a smooth picture of it, use `refit(target="density")` or another method."""
-        return self.distribution.pdf(x)
+        return self.distribution.pdf(self._points(x))
 
     def sf(self, x: ArrayLike) -> Any:
         """The share above x, in every column at once."""
@@ -47,9 +52,9 @@ class Shares(ABC):
         low, high, shape = self._corners(lower, upper)
         return self.distribution.prob(low, high).reshape(shape)[()]
 
-    def rvs(self, size: int | tuple[int, ...] = 1, rng: Seed = None) -> Array:
-        """Random draws."""
-        return self.distribution.rvs(size, rng)
+    def rvs(self, size: int | tuple[int, ...] = 1, rng: Seed = None, *, random_state: Seed = None) -> Array:
+        """Random draws. `random_state` is SciPy's name for `rng`."""
+        return self.distribution.rvs(size, generator(rng, random_state))
 
     def mean(self) -> Any:
         return self._each(self.distribution.mean())
@@ -73,7 +78,7 @@ class Shares(ABC):
     def _corners(self, lower: Any, upper: Any) -> tuple[Array, Array, tuple[int, ...]]:
         ends = []
         for corner, open_end in ((lower, -np.inf), (upper, np.inf)):
-            values = np.asarray(corner)
+            values = np.asarray(self._points(corner))
             if values.dtype == object:
                 values = np.where(np.equal(values, None), open_end, values)  # type: ignore[call-overload]
             ends.append(np.full(self.dimension, values) if self.dimension > 1 and not values.ndim else values)

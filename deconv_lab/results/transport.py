@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data import tables
+from deconv_lab.data import tables, units
 from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.numerics.grid import difference
 from deconv_lab.results.fit import Fit
@@ -25,10 +25,16 @@ def wasserstein(a: Any, b: Any, cost: str = "l1") -> float:
     dimension, other = (side.dimension if isinstance(side, Fit) else 1 for side in (a, b))
     if dimension != other:
         raise ValueError(f"The two distributions must have as many columns; got {dimension} and {other}.")
+    if isinstance(a, Fit) and isinstance(b, Fit):
+        if a.names != b.names and sorted(a.names) == sorted(b.names):
+            b = b.marginal(a.names)
+        for one, another in zip(a._own_units, b._own_units):
+            if one is not None and another is not None and one != another:
+                raise ValueError(f"One fit is in {one} and the other in {another}: fit both in the same units.")
     if dimension == 1:
-        return _between_curves(*_curve(a), *_curve(b))
-    if a.names != b.names and sorted(a.names) == sorted(b.names):
-        b = b.marginal(a.names)
+        fit = next((side for side in (a, b) if isinstance(side, Fit)), None)
+        unit = fit._own_units[0] if fit else units.unit_of(a) or units.unit_of(b)
+        return _between_curves(*_curve(a, unit), *_curve(b, unit))
     if cost == "l1" and a.parts and b.parts:
         return sum(map(wasserstein, a.parts, b.parts))
     if dimension > JOINT_COLUMNS:
@@ -36,16 +42,19 @@ def wasserstein(a: Any, b: Any, cost: str = "l1") -> float:
     return _by_transport(a, b, cost)
 
 
-def _curve(side: Any) -> tuple[Array, Callable[[Array], Array]]:
+def _curve(side: Any, unit: Any) -> tuple[Array, Callable[[Array], Array]]:
     """Knots between which a CDF is quadratic, or as good as, and that CDF."""
     if isinstance(side, Fit):
         return side.distribution.knots[0], side.cdf
     if hasattr(side, "cdf"):
         knots = (getattr(side, "ppf", None) or side.icdf)(1 / (1 + np.exp(np.linspace(28, -28, 4001))))
-        return knots[np.isfinite(knots)], side.cdf
-    first, *others = tables.read(side, "A sample").columns
-    values = np.sort(np.asarray(first, dtype=float))
-    if others or not len(values) or not np.isfinite(values).all():
+        knots = knots[np.isfinite(knots)]
+        if hasattr(side, "icdf") and hasattr(side, "pmf") and side.pmf(knots).any():
+            return knots, lambda x: side.cdf(np.floor(x))  # SciPy's discrete variables interpolate between integers.
+        return knots, side.cdf
+    sample = tables.read(side, "A sample").owned()
+    values = np.sort(units.converted(sample.columns[0], sample.units[0], unit, "A sample"))
+    if len(sample.columns) > 1 or not len(values) or not np.isfinite(values).all():
         raise ValueError("A sample must be one column of finite numbers.")
     return values, lambda x: np.searchsorted(values, x, side="right") / len(values)
 

@@ -60,6 +60,7 @@ def simulate(
     Study, with `table`, `slopes`, `plot()` and `rows_needed(error)`.
     """
     from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
     from tqdm.auto import tqdm
 
     if loss not in LOSSES:
@@ -75,7 +76,8 @@ def simulate(
     trial = Trial(source, truth, noise, law, options, loss, oracle, int(np.random.default_rng(rng).integers(2**63)))
 
     tasks = [delayed(trial.run)(n, repeat) for n in counts for repeat in range(repeats)]
-    running = Parallel(n_jobs=n_jobs, return_as="generator")(tasks)
+    streams = get_active_backend()[0].supports_return_generator
+    running = Parallel(n_jobs=n_jobs, return_as="generator" if streams else "list")(tasks)
     results = np.array(list(tqdm(running, "Simulating", len(tasks), leave=False, unit="sample", disable=not progress)))
     results = np.moveaxis(results.reshape(len(counts), repeats, -1, 1 + d), 2, 0)
     labels = (*options, ORACLE) if oracle else tuple(options)

@@ -74,7 +74,7 @@ def test_a_bare_characteristic_function_yields_its_moments_and_beta(known):
         (lambda: dl.Laplace(0.5), r"Laplace\(sd=...\) or Laplace\(scale=...\)"),
         (lambda: dl.Laplace(sd=1, scale=1), "one of these ways"),
         (lambda: dl.Normal(sd=-1), "at least 0"),
-        (lambda: dl.Normal(sd="1"), "one number"),
+        (lambda: dl.Normal(sd=True), "one number"),
         (lambda: dl.Normal(cov=[[1, 2], [2, 1]]), "negative eigenvalue"),
         (lambda: dl.Gamma(shape=1, scale=np.ones(9)), "scale must be one number"),
         (lambda: dl.ExpPower(shape=3, scale=1), "zeros"),

@@ -53,8 +53,8 @@ def test_an_independent_fit_takes_any_number_of_columns():
     assert fit.marginal(33).cdf(33) == dl.deconvolve(data["c33"], NOISE, projection="l1").cdf(33)
     assert fit.cdf(np.arange(40) + 2.5) == pytest.approx(stats.norm.cdf(2.5) ** 40, abs=0.12)
     holed = dl.deconvolve(data.mask(np.eye(500, 40) > 0), NOISE, independent=True)
-    assert (holed.n, holed.dropped) == (460, 40)
-    assert holed.marginal(3).cdf(3) == dl.deconvolve(data["c3"][40:], NOISE, projection="l1").cdf(3)
+    assert (holed.n, holed.dropped) == (499, 1)
+    assert holed.marginal(3).cdf(3) == dl.deconvolve(data["c3"].drop(3), NOISE, projection="l1").cdf(3)
     with pytest.raises(ValueError, match="fewer columns"):
         fit.to_frame()
 
@@ -107,8 +107,11 @@ def test_groups_are_fitted_alone_and_compared():
     assert fit.groups["m"].cdf(0) == pytest.approx(dl.deconvolve(y[sex == "m"], NOISE).cdf(0))
     assert fit.compare().loc[("m", "share below 0"), "corrected"] == pytest.approx(fit.groups["m"].cdf(0))
     assert fit.refit(bandwidth=0.4).groups["f"].bandwidth == pytest.approx([0.4])
-    with pytest.raises(ValueError, match="In group 'rare'"):
-        fit.refit(groups=["rare", *["usual"] * 2999])
+    uneven = fit.refit(groups=["rare", *["usual"] * 2999])
+    assert (list(uneven.groups), list(uneven.unfitted_groups)) == (["usual"], ["rare"])
+    assert "only 1 usable row" in uneven.unfitted_groups["rare"]
+    apart = dl.deconvolve(y + 5 * (sex == "f"), NOISE, groups=sex).refit(support=(3, None))
+    assert (list(apart.groups), list(apart.unfitted_groups)) == (["f"], ["m"])
 
 
 def test_the_summary_says_what_changed_and_keeps_names_as_text():

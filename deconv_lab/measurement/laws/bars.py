@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.data import matching, tables
+from deconv_lab.data.partitions import is_lazy
+from deconv_lab.data.units import unit_of
 from deconv_lab.measurement.laws.algebra import project
 from deconv_lab.measurement.laws.base import Noise, positive
 from deconv_lab.measurement.laws.formulas import SplitNormal
 
 
 class Bars(Noise):
-    """A law whose size is one number, or an array that is matched to the data when the fit is made."""
+    """A law whose size is one number, or an array or a column's name that is matched to the data in the fit."""
 
     given: dict[str, Any]
 
@@ -24,10 +27,11 @@ class Bars(Noise):
             calls = [f"{type(self).__name__}({', '.join(f'{name}=...' for name in form)})" for form in forms]
             raise TypeError(f"Name the size of the noise, in one of these ways: {' or '.join(calls)}.")
         self.given = {name: _kept(name, value) for name, value in given.items()}
+        self.units = {name: unit_of(value) for name, value in given.items()}
 
     @property
     def per_row(self) -> bool:
-        return any(np.ndim(value) > (2 if name == "cov" else 0) for name, value in self.given.items())
+        return any(size.ndim > 2 if name == "cov" else not isinstance(size, float) for name, size in self.given.items())
 
     def _shared(self, name: str) -> Any:
         if self.per_row:
@@ -36,8 +40,10 @@ class Bars(Noise):
 
     def __repr__(self) -> str:
         def show(name: str, value: Any) -> str:
-            if np.ndim(value) == 0:
-                return f"{value:g}"
+            if isinstance(value, float):
+                return f"{value:g}" if self.units[name] is None else f"{value:g} {self.units[name]}"
+            if isinstance(value, str):
+                return repr(value)
             return str(value.tolist()) if name == "cov" and not self.per_row else "<array>"
 
         return f"{type(self).__name__}({', '.join(f'{k}={show(k, v)}' for k, v in self.given.items())})"
@@ -73,15 +79,20 @@ class Laplace(Bars):
 class Normal(Bars):
     """Gaussian noise, which is supersmooth.
 
-    sd : one number, or an array with an error bar for each row (n,) or each cell (n, d)
+    sd : one number, or an array with an error bar for each row (n,) or each cell (n, d); or names of columns
+    var : the same, as variances
     cov : the covariance of several columns' errors, (d, d), or one for each row, (n, d, d)
     sd_minus, sd_plus : unequal bars, as catalogues give them: the truth is the reading +sd_plus −sd_minus
     """
 
-    def __init__(self, *bare: Any, sd: Any = None, cov: Any = None, sd_minus: Any = None, sd_plus: Any = None) -> None:
-        forms = (("sd",), ("cov",), ("sd_minus", "sd_plus"))
-        super().__init__(bare, forms, sd=sd, cov=cov, sd_minus=sd_minus, sd_plus=sd_plus)
+    def __init__(
+        self, *bare: Any, sd: Any = None, var: Any = None, cov: Any = None, sd_minus: Any = None, sd_plus: Any = None
+    ) -> None:
+        forms = (("sd",), ("var",), ("cov",), ("sd_minus", "sd_plus"))
+        super().__init__(bare, forms, sd=sd, var=var, cov=cov, sd_minus=sd_minus, sd_plus=sd_plus)
+        self.names = None  # Those of a labelled covariance.
         if cov is not None:
+            cov, self.names = matching.square(cov, "cov") if tables.split(cov, "cov") else (cov, None)
             self.given["cov"] = _covariance(cov)
 
     @property
@@ -112,11 +123,14 @@ class Normal(Bars):
     def cov(self) -> Array:
         if split := self._split:
             return split.cov
-        return np.asarray(self._shared("cov")) if "cov" in self.given else np.array([[self._shared("sd") ** 2]])
+        (name,) = self.given
+        return np.atleast_2d(self._shared(name) ** (2 if name == "sd" else 1))
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         if "sd" in self.given:
             return rng.normal(0, np.asarray(self.given["sd"]), size)
+        if "var" in self.given:
+            return rng.normal(0, np.sqrt(self.given["var"]), size)
         if "cov" in self.given:
             values, vectors = np.linalg.eigh(self.given["cov"])
             parts = np.sqrt(np.maximum(values, 0)) * rng.standard_normal((size, self.dimension))
@@ -133,16 +147,18 @@ def split_normal(minus: float, plus: float) -> SplitNormal:
 
 def _kept(name: str, value: Any) -> Any:
     """A checked number, or a copy of an array that later changes to the user's own cannot reach."""
-    if name != "cov" and (isinstance(value, Real | str) or getattr(value, "shape", None) == ()):
-        number = value.item() if isinstance(value, np.ndarray) else value
+    if is_lazy(value) and getattr(value, "ndim", 0) == 0:
+        value = value.compute()
+    if name != "cov" and (isinstance(value, Real) or getattr(value, "shape", None) == ()):
+        number: Any = value if isinstance(value, Real) else tables.filled(tables.with_mask(value)).item()
         return positive(name, abs(number) if name == "sd_minus" else number, zero=True)
-    if isinstance(value, np.memmap) or hasattr(value, "dask"):
+    if isinstance(value, np.memmap) or is_lazy(value):
         return value
     return copy.copy(value)
 
 
 def _covariance(cov: Any) -> Array:
-    matrices = np.array(cov, dtype=float)
+    matrices = np.array(tables.filled(tables.with_mask(cov)), dtype=float)
     if matrices.ndim not in (2, 3) or matrices.shape[-1] != matrices.shape[-2]:
         raise ValueError(f"cov must have shape (d, d), or (n, d, d) for one in each row; got {matrices.shape}.")
     stack = matrices.reshape(-1, *matrices.shape[-2:])

@@ -69,13 +69,20 @@ class Noise(ABC):
         """A bootstrap copy of a learned law, the same for the same seed."""
         return self
 
-    def rvs(self, size: int = 1, rng: Seed = None) -> Array:
-        """Random errors: shape (size,) for one column, else (size, d)."""
-        draws = self._draw(size, np.random.default_rng(rng))
+    def rvs(self, size: int = 1, rng: Seed = None, *, random_state: Seed = None) -> Array:
+        """Random errors: shape (size,) for one column, else (size, d). `random_state` is SciPy's name for `rng`."""
+        draws = self._draw(size, generator(rng, random_state))
         return draws.reshape(size) if self.dimension == 1 else draws
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         raise ValueError(f"{self!r} cannot be sampled: only its characteristic function is known.")
+
+
+def generator(rng: Seed, random_state: Seed) -> np.random.Generator:
+    """The generator for a seed that may come under either name."""
+    if rng is not None and random_state is not None:
+        raise TypeError("rng and random_state are two names for the seed: give one.")
+    return np.random.default_rng(random_state if rng is None else rng)
 
 
 def positive(name: str, value: object, *, zero: bool = False) -> float:

@@ -32,11 +32,11 @@ class FromSample(Noise):
     learned = True
 
     def __init__(self, errors: Any) -> None:
-        table = tables.read(errors, "errors")
-        self.names = table.names if table.named else None
+        table = tables.read(errors, "errors").owned()
+        self.names, self.units = table.names if table.named else None, table.units
         if len(table.columns) > JOINT_COLUMNS:
             raise ValueError(f"FromSample takes up to {JOINT_COLUMNS} columns: for more, give a list of one for each.")
-        values = np.column_stack(table.columns).astype(float)
+        values = np.column_stack(table.columns)
         if np.isinf(values).any():
             raise ValueError("The sample of errors holds infinite values. Remove them, or make them NaN.")
         values = values[~np.isnan(values).any(axis=1)]
