@@ -1,4 +1,4 @@
-"""method="pointwise" as a user meets it. The rule's formulas are tested in tests/core/test_local_rule.py."""
+"""method="pointwise" as a user meets it. The rule's formulas are tested in test_local_rule.py."""
 
 import pickle
 
