@@ -78,7 +78,7 @@ def plain(name: str, value: Any, names: Sequence[str], units: Sequence[Any]) -> 
         matrix, labels = matching.square(value, name)
         places = matching.order(labels, names, name)
         return matrix if places is None else matrix[np.ix_(places, places)]
-    value = matching.by_column(value, names, name)
+    value = value if isinstance(value, Mapping) else matching.by_column(value, names, name)
     if not unit.has_unit(value):
         return value
     if name == "bandwidth" and getattr(value, "ndim", 0) == 2:
@@ -153,7 +153,7 @@ class Options:
             original=given.get("noise_scale") == "original",
             noise_factor=positive("noise_factor", given.get("noise_factor", 1.0), zero=True),
             threshold=each("threshold", _threshold),
-            units=tuple(str(next((u for u in pair if u is not None), "")) for pair in zip(labels, units)),
+            units=tuple(map(unit.label, labels, units)),
         )
 
 

@@ -85,9 +85,10 @@ def labels(values: Any, table: Table, what: str) -> tuple[Any, list[Any]]:
         else:
             columns = list(values.T) if getattr(values, "ndim", 1) == 2 else [values]
     if all(map(is_partitioned, columns)):
+        import dask
         import pandas as pd
 
-        found = partitions.each_partition(_distinct, columns, pd.DataFrame(columns=range(len(columns)))).compute()
+        found = pd.concat(dask.compute(*partitions.each_partition(_distinct, columns)))
         distinct = _sorted(_distinct(*(found[key] for key in found)))
         return Partitioned(tuple(columns), partial(_codes, distinct)), distinct.tolist()
     columns = [_label_column(column, table.length, what) for column in columns]
@@ -160,7 +161,9 @@ def order(keys: Any, names: Sequence[str], what: str) -> list[int] | None:
 
 
 def by_column(values: Any, names: Sequence[str], what: str) -> Any:
-    """A series that is labelled by the data's columns, as a list in their order. Anything else stays as it is."""
+    """A series or dict labelled by the data's columns, as a list in their order. Anything else stays as it is."""
+    if isinstance(values, Mapping) and set(values) == set(names):
+        return [values[name] for name in names]
     places = order(tables.index_of(values), names, what) if getattr(values, "ndim", 0) == 1 else None
     if places is None:
         return values

@@ -41,10 +41,13 @@ def mapped(column: Any, function: Callable[[Any], Any]) -> Any:
     return function(column)
 
 
+def _shuffled(lazy: Any) -> bool:
+    return any(_SHUFFLE.search(str(key)) for key in lazy.__dask_graph__())
+
+
 def require_fixed_order(column: Any, what: str) -> None:
     """Refuse a column whose rows may come in another order each time that it is computed."""
-    lazy = column.series[0] if isinstance(column, Partitioned) else column
-    if is_lazy(lazy) and any(_SHUFFLE.search(str(key)) for key in lazy.__dask_graph__()):
+    if is_lazy(column) and _shuffled(column.series[0] if isinstance(column, Partitioned) else column):
         raise ValueError(
             f"{what} cannot be paired with the rows of the data: a merge or shuffle leaves Dask's rows in no fixed "
             f"order. {_ONE_FRAME} Or fix the order with .persist()."
@@ -62,17 +65,28 @@ def require_aligned(series: Any, lead: Any, what: str) -> None:
         require_fixed_order(lead, what)
 
 
-def each_partition(function: Callable[..., Any], series: Sequence[Any], meta: Any) -> Any:
-    """One Dask frame of `function(*partitions)`."""
+def each_partition(function: Callable[..., Any], series: Sequence[Any]) -> list[Any]:
+    """The delayed value of `function(*partitions)`, for each partition."""
+    import dask
     import dask.dataframe as dd
+    import pandas as pd
 
-    return dd.map_partitions(partial(_paired, function), *series, meta=meta, enforce_metadata=False)
+    frame = dd.map_partitions(_paired, *series, meta=pd.DataFrame(columns=range(len(series))), enforce_metadata=False)
+    # To drop unused columns, the optimiser may give each series a shuffle of its own.
+    parts = frame.to_delayed(optimize_graph=not _shuffled(frame))
+    return [dask.delayed(partial(_spread, function))(part) for part in parts]
 
 
-def _paired(function: Callable[..., Any], *parts: Any) -> Any:
+def _spread(function: Callable[..., Any], frame: Any) -> Any:
+    return function(*(frame[key] for key in frame))
+
+
+def _paired(*parts: Any) -> Any:
+    import pandas as pd
+
     if not all(part.index.equals(parts[0].index) for part in parts[1:]):
         raise ValueError(f"The Dask columns do not hold the same rows: their indexes differ. {_ONE_FRAME}")
-    return function(*parts)
+    return pd.DataFrame({k: part.array for k, part in enumerate(parts)}, copy=False)
 
 
 def together(columns: Sequence[Any]) -> list[Any]:
@@ -80,18 +94,18 @@ def together(columns: Sequence[Any]) -> list[Any]:
     lazy = [column for column in columns if isinstance(column, Partitioned)]
     if not lazy:
         return list(columns)
-    import pandas as pd
+    import dask.array as da
 
     recipes = [(column.convert, len(column.series)) for column in lazy]
 
     def stack(*parts: Any) -> Any:
         rest = iter(parts)
         made = [convert(*(next(rest) for _ in range(count))) for convert, count in recipes]
-        return pd.DataFrame(np.array(made, dtype=float).T, parts[0].index)
+        return np.array(made, dtype=float)
 
-    series = [each for column in lazy for each in column.series]
-    frame = each_partition(stack, series, pd.DataFrame(np.empty((0, len(lazy)))))
-    slices = iter(frame.to_dask_array().compute_chunk_sizes().T)
+    parts = each_partition(stack, [each for column in lazy for each in column.series])
+    blocks = [da.from_delayed(part, (len(lazy), np.nan), float) for part in parts]
+    slices = iter(da.concatenate(blocks, axis=1, allow_unknown_chunksizes=True).compute_chunk_sizes())
     return [next(slices) if isinstance(column, Partitioned) else column for column in columns]
 
 

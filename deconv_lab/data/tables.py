@@ -91,9 +91,7 @@ def split(data: Any, what: str = "data") -> Columns | None:
     else:
         frame = nw.from_native(data, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
-            raise TypeError(
-                f"{what} is a {type(data).__name__}, which has not run: call .collect() on it first."
-            )
+            raise TypeError(f"{what} is a {type(data).__name__}, which has not run: call .collect() on it first.")
         pairs = [(s.name, s.to_native()) for s in frame.iter_columns()] if isinstance(frame, nw.DataFrame) else []
     if repeated := [name for name, count in Counter(name_of(key) for key, _ in pairs).items() if count > 1]:
         raise ValueError(f"{what} has more than one column named {repeated[0]!r}: rename them, or select each once.")
@@ -101,8 +99,9 @@ def split(data: Any, what: str = "data") -> Columns | None:
 
 
 def _fields(data: Any) -> tuple[str, ...]:
-    """The names in a structured array or an astropy table, or in one row of either."""
-    return getattr(getattr(data, "dtype", None), "names", None) or ()
+    """The names in a structured array or an astropy table, in one row of either, or in an Arrow record batch."""
+    names = getattr(getattr(data, "dtype", None), "names", None)
+    return names or (tuple(data.column_names) if type(data).__name__ == "RecordBatch" else ())
 
 
 def read(data: Any, what: str = "data", *, wide: bool = False) -> Table:
@@ -113,8 +112,6 @@ def read(data: Any, what: str = "data", *, wide: bool = False) -> Table:
         return _frame(frame.by_name, what)
     if isinstance(data, Mapping):
         raise TypeError(f'A dict of tables needs noise="replicates". For plain columns, pass pandas.DataFrame({what}).')
-    if is_pandas(data) and data.ndim == 2:
-        raise ValueError(f"{what} has no columns.")
     index, name = index_of(data), getattr(data, "name", None)
     if isinstance(data, Sequence):
         data, unit = _listed(data, what)
@@ -126,7 +123,7 @@ def read(data: Any, what: str = "data", *, wide: bool = False) -> Table:
     if is_lazy(data) and not is_partitioned(data):
         name = None if name == data.name else name  # A Dask array's own name is a hash.
         data = data[...].compute_chunk_sizes() if np.isnan(data.shape).any() else data
-    if getattr(data, "ndim", 1) != 1:
+    if not is_partitioned(data) and len(getattr(data, "shape", [0])) != 1:
         return _matrix(data if is_lazy(data) else with_mask(data), unit, index, what, wide)
     if name in (None, ""):
         return Table(("x",), (numbers(data, what),), (unit,), index, named=False)

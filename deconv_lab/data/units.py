@@ -22,7 +22,7 @@ def converted(values: Any, unit: Any, target: Any, what: str) -> Any:
     if unit is None or str(unit) == str(target):
         return values
     if target is None:
-        raise ValueError(f"{what} is in {unit}, but the data have no unit. Give them one, or pass plain numbers.")
+        raise ValueError(f"{what} is in {unit}, but the data have no unit. Attach theirs, or pass plain numbers.")
     try:
         return unit.to(target, values)
     except (AttributeError, TypeError, ValueError):
@@ -35,6 +35,19 @@ def factor(unit: Any, target: Any, what: str, power: int = 1) -> float:
     if target is not None and power != 1:
         target = f"{target}{power}" if isinstance(target, str) else target**power
     return float(converted(1.0, unit, target, what))
+
+
+def label(given: Any, own: Any) -> str:
+    """The text for a column's unit: the user's, unless it names a unit of another size than the column's own."""
+    if given is None:
+        return "" if own is None else str(own)
+    try:
+        same = np.isclose(own.to(given), 1)
+    except (AttributeError, TypeError, ValueError):  # Free text, or no unit to set it against.
+        same = True
+    if not same:
+        raise ValueError(f"units only labels the output, and the data are in {own}: convert them to {given} first.")
+    return str(given)
 
 
 def has_unit(value: Any) -> bool:

@@ -14,6 +14,7 @@ from deconv_lab.data.window import Constant, Window, find_window
 from deconv_lab.measurement.classes import Describer
 from deconv_lab.measurement.laws.algebra import marginal
 from deconv_lab.measurement.laws.repeated import Evidence, Pairs, Repeated, directions
+from deconv_lab.measurement.occasions import LONG_TABLE
 from deconv_lab.numerics.fourier import convolve
 
 _FEWEST_PAIRS = 10
@@ -245,7 +246,8 @@ def _require_alike(sizes: Array, labels: Sequence[str]) -> None:
             wide, narrow = (labels[j * len(counts) + enough[k]] for k in (spreads.argmax(), spreads.argmin()))
             raise ValueError(
                 f"Columns {wide!r} and {narrow!r} do not look like readings of one quantity: the first is over three "
-                "times as spread out. Check their units; for several quantities, pass a dict of name → table."
+                "times as spread out. Check their units; for several quantities, pass a dict of name → table. "
+                + LONG_TABLE
             )
 
 

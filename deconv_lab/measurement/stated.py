@@ -17,6 +17,7 @@ from deconv_lab.measurement.laws.algebra import centred, marginal, side_by_side
 from deconv_lab.measurement.laws.bars import Bars, Laplace, Normal, split_normal
 from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.measurement.laws.sampled import FromSample
+from deconv_lab.measurement.occasions import Replicates
 from deconv_lab.measurement.standardisation import BoxCox
 
 _SKEW = math.sqrt(2 / math.pi)  # A split normal's mean, over the difference of its bars.
@@ -147,7 +148,7 @@ def read(noise: Any, table: tables.Table, picked: Mapping[str, Any]) -> tuple[St
 def _checked(law: Any) -> Noise:
     if isinstance(law, Noise):
         return law
-    if isinstance(law, type) and issubclass(law, Noise):
+    if isinstance(law, type) and issubclass(law, Noise | Replicates):
         raise TypeError(f"Call the noise law to make one: {law.__name__}(...).")
     raise TypeError(
         "noise must be a law such as Normal(sd=...) or Laplace(sd=...), a list of one for each column, or "
@@ -209,12 +210,11 @@ def _sizes(
     if isinstance(size, float):
         return [(size, unit)] * count
     size = matching.looked_up(size, picked, key)
-    if not (partitions.is_lazy(size) or tables.split(size, key)) and hasattr(size, "__len__"):
-        each = matching.by_column(size, names, key) if len(size) != table.length else size
-        if len(each) == count != table.length and (count > 1 or each is not size):
-            alone = [tables.read([value], key) for value in each]
-            if all(len(one.columns) == 1 for one in alone):
-                return [(float(one.columns[0][0]), one.units[0]) for one in alone]
+    listed = not (partitions.is_lazy(size) or tables.split(size, key)) and bool(np.iterable(size))
+    if listed and len(size) != table.length:
+        each = matching.by_column(size, names, key)
+        if len(each) == count and not isinstance(each, Mapping) and not any(map(np.ndim, each)):
+            return [(float(one.columns[0][0]), one.units[0]) for one in (tables.read([value], key) for value in each)]
     bars = matching.beside(size, table, key)
     places = matching.order(bars.names, names, key) if bars.named and len(bars.names) > 1 else None
     if places is None and len(bars.columns) not in (1, count):

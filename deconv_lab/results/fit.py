@@ -70,9 +70,8 @@ class Fit(Shares):
 
     @property
     def _own_units(self) -> tuple[Any, ...]:
-        """What values with units are converted to: the data's own, or else those that `units` names."""
-        own = (self._job.units[j] for j in self._columns)
-        return tuple(label or None if unit is None else unit for unit, label in zip(own, self.units))
+        """The units that came with the data, to which values with units are converted."""
+        return tuple(self._job.units[j] for j in self._columns)
 
     def _points(self, x: Any) -> Any:
         return matching.points(x, self.names, self._own_units)

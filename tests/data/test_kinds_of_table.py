@@ -59,6 +59,7 @@ KINDS = {
     "nullable": ROWS.convert_dtypes,
     "polars": lambda: pl.from_pandas(ROWS),
     "arrow": lambda: pa.Table.from_pandas(ROWS),
+    "record batch": lambda: pa.RecordBatch.from_pandas(ROWS),
     "astropy": lambda: masked(Table),
     "quantities": lambda: masked(QTable),
     "big-endian": lambda: ROWS.to_records(index=False).astype([(name, ">f8") for name in ROWS]),
@@ -91,6 +92,12 @@ def test_every_kind_of_table_gives_one_answer(kind):
             assert_same(dl.deconvolve(t, dl.Normal(sd="e"), weights="w", groups="g"), expected)
         if "shuffle" not in kind:
             assert_same(dl.deconvolve(t["y"], dl.Normal(sd=t["e"]), weights=t["w"], groups=t["g"]), expected)
+
+
+def test_a_column_made_from_whole_rows_shares_their_merge():
+    frame = merged()
+    weights = frame.apply(lambda row: row["w"], axis=1, meta=("w", float))
+    assert_same(dl.deconvolve(frame["y"], NOISE, weights=weights), dl.deconvolve(ROWS["y"], NOISE, weights=ROWS["w"]))
 
 
 def test_a_series_is_matched_to_dask_and_xarray_by_index():
@@ -157,6 +164,9 @@ def test_units_are_converted_and_label_the_output():
         fit.cdf(1 * u.s)
     with pytest.raises(ValueError, match="the data have no unit"):
         dl.deconvolve(y, dl.Normal(sd=1 * u.m))
+    with pytest.raises(ValueError, match="convert them to km first"):
+        fit.refit(units="km")
+    assert fit.refit(units="metres above the sea").units == ("metres above the sea",)
 
 
 def test_xarray_is_read_lazily_with_its_labels():
@@ -202,7 +212,7 @@ def test_replicates_in_a_long_table(kind):
     assert fit.names == ("y",)
     with pytest.raises(ValueError, match=r"weights must be the same.*'s0000'"):
         fit.refit(weights=np.arange(2 * N))
-    for data in (long[["id", "y"]], long["y"]):
+    for data in (long[["id", "y"]], long[["y"]].assign(id=np.arange(2 * N) % N), long["y"]):
         with pytest.raises((TypeError, ValueError), match=r"Replicates\(subject="):
             dl.deconvolve(data, "replicates")
 
