@@ -1,6 +1,9 @@
 """Which views apply to a fit, and the way to ask for them."""
 
-from collections.abc import Callable, Sequence
+import copy
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +18,9 @@ if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
 Builder = Callable[[Scene, Focus], View]
+NamedBox = dict[str, list[float]]  # The lower and the upper end in each of two columns, by name.
+
+_BOXES: "weakref.WeakKeyDictionary[Fit, NamedBox]" = weakref.WeakKeyDictionary()
 
 _BY_METHOD: dict[str, dict[str, Builder]] = {
     "kernel": {
@@ -69,6 +75,8 @@ def focus_on(
         axes = [Scene(fit).axis(j) for j in range(fit.dimension)]
         middle = [axis.pick(float(axis.fraction(fit.observed.marginal([j]).ppf(0.5)))) for j, axis in enumerate(axes)]
         start = Focus(tuple(range(min(fit.dimension, 2))), np.array(fit.threshold, dtype=float), np.array(middle))
+        if own := box_of(fit):
+            start = replace(start, columns=tuple(map(fit.place, own)), box=np.array([*own.values()]).T)
     chosen = start.columns
     if columns is not None:
         chosen = tuple(fit.place(c) for c in ([columns] if isinstance(columns, str | int | np.integer) else columns))
@@ -79,6 +87,8 @@ def focus_on(
     corners = None if box is None else np.asarray(box, dtype=float)
     if corners is not None and not (len(chosen) == 2 and corners.shape == (2, 2) and (corners[0] < corners[1]).all()):
         raise ValueError(f"box needs a lower and an upper corner, in two columns on show; got {box!r}.")
+    if box is None and threshold is None and chosen == start.columns:
+        corners = start.box
     return Focus(
         chosen,
         _placed("threshold", threshold, start.threshold, chosen),
@@ -86,7 +96,36 @@ def focus_on(
         corners,
         start.overlay if overlay is None else bool(overlay),
         intervals,
+        start.penalty,
     )
+
+
+def named_box(fit: "Fit", focus: Focus) -> NamedBox | None:
+    return None if focus.box is None else {fit.names[j]: side.tolist() for j, side in zip(focus.columns, focus.box.T)}
+
+
+def box_of(fit: "Fit") -> NamedBox | None:
+    return _BOXES.get(fit)
+
+
+def with_box(fit: "Fit", box: Any) -> "Fit":
+    """The same fit, but that its plots, its panel and its report open on a box, or on none."""
+    if box is not None:
+        try:
+            sides = np.array([*box.values()] if isinstance(box, Mapping) else [], dtype=float)
+        except (TypeError, ValueError):
+            sides = np.empty(0)
+        if sides.shape != (2, 2) or not np.isfinite(sides).all() or (sides[:, 0] >= sides[:, 1]).any():
+            raise ValueError(
+                f'box needs a range in each of two columns, as in {{"a": [1, 2], "b": [0, 5]}}; got {box!r}.'
+            )
+        box = {fit.names[fit.place(column)]: side.tolist() for column, side in zip(box, sides)}
+    if box == box_of(fit):
+        return fit
+    fit = copy.copy(fit)
+    if box is not None:
+        _BOXES[fit] = box
+    return fit
 
 
 def view(fit: "Fit", name: str = "distribution", **choices: Any) -> View:

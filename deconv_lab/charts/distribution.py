@@ -1,7 +1,6 @@
 """The answer: the corrected distribution beside the observed one, and groups beside each other."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -37,9 +36,8 @@ def cdf_view(scene: Scene, focus: Focus) -> View:
         Line(*contours(grid[0], grid[1], fit.observed.cdf_grid(grid), levels), "orange", width=1.5),
         Line(*contours(grid[0], grid[1], table, levels), "blue"),
     )
-    return View(
-        "cdf", "Distribution", caption, (_map_chart(scene, focus, marks), *sides), _as_product(scene), _MAP_HINT
-    )
+    charts = (_map_chart(scene, focus, marks), *sides)
+    return View("cdf", "Distribution", caption, charts, _map_findings(scene, focus), _MAP_HINT)
 
 
 def density_view(scene: Scene, focus: Focus) -> View:
@@ -59,7 +57,8 @@ def density_view(scene: Scene, focus: Focus) -> View:
         Line(*_rings(grid, shades.values), "blue"),
     )
     charts = (_map_chart(scene, focus, marks), *sides)
-    return View("density", "Density", caption, charts, _as_product(scene) + _own_bandwidth(scene, focus), _MAP_HINT)
+    findings = _map_findings(scene, focus) + _own_bandwidth(scene, focus)
+    return View("density", "Density", caption, charts, findings, _MAP_HINT)
 
 
 def groups_view(scene: Scene, focus: Focus) -> View:
@@ -77,10 +76,12 @@ def groups_view(scene: Scene, focus: Focus) -> View:
             densities.append(Line(x, group.for_density.part(j).pdf(x), colour, dash=dash))  # type: ignore[arg-type]
         height = density_axis(max(line.y.max() for line in densities))
         # A legend lists the topmost mark first.
-        charts.append(Chart(axis, _SHARE, (*bands, upright(at, _SHARE), *cdfs[::-1]), handle=at))
-        charts.append(Chart(axis, height, (upright(at, height), *densities[::-1])))
+        charts.append(
+            Chart(axis, _SHARE, (_box_side(focus, j, _SHARE), *bands, upright(at, _SHARE), *cdfs[::-1]), handle=at)
+        )
+        charts.append(Chart(axis, height, (_box_side(focus, j, height), upright(at, height), *densities[::-1])))
     caption = "Each group is corrected on its own: the share below each value is on the left, the density on the right."
-    findings = tuple(f"{label}: {headline(group, replace(focus, box=None))}" for label, group in groups.items())
+    findings = tuple(f"{label}: {headline(group, focus)}{_bandwidth(group, focus)}" for label, group in groups.items())
     return View("groups", "Groups", caption, tuple(charts), findings, _HINT)
 
 
@@ -123,9 +124,21 @@ def histogram(
     return Area(x, np.zeros_like(y), y, "orange", label, 0.25), Line(x, y, "orange", width=1)
 
 
-def _as_product(scene: Scene) -> tuple[str, ...]:
+def _map_findings(scene: Scene, focus: Focus) -> tuple[str, ...]:
     note = "The columns are taken as independent: the map, raw data included, is the product of the charts beside it."
-    return (note,) if scene.independent else ()
+    return (() if focus.box is None else (headline(scene, focus),)) + ((note,) if scene.independent else ())
+
+
+def _box_side(focus: Focus, j: int, up: Axis) -> Area:
+    """The box's range in one column."""
+    x = NOTHING if focus.box is None else focus.box[:, focus.columns.index(j)]
+    return Area(x, np.full_like(x, up.low), np.full_like(x, up.high), "muted", opacity=0.18)
+
+
+def _bandwidth(scene: Scene, focus: Focus) -> str:
+    if scene.fit.method != "kernel":
+        return ""
+    return f" Bandwidth {' and '.join(map(number, scene.part(*focus.columns).bandwidth))}."
 
 
 def _own_bandwidth(scene: Scene, focus: Focus) -> tuple[str, ...]:
@@ -184,7 +197,7 @@ def _map_chart(scene: Scene, focus: Focus, marks: Sequence[Mark]) -> Chart:
         corners = np.array([[x.low, right, right], [top, top, y.low]])
     else:
         corners = np.array([focus.box[[0, 1, 1, 0, 0], 0], focus.box[[0, 0, 1, 1, 0], 1]])
-    return Chart(x, y, (*marks, Line(corners[0], corners[1], "ink", dash="dashed", width=1)), brush=True)
+    return Chart(x, y, (*marks, Line(corners[0], corners[1], "ink", dash="dashed", width=1)), brush=True, box=focus.box)
 
 
 def _blurred_readings(scene: Scene, columns: Sequence[int]) -> Array:

@@ -57,6 +57,12 @@ class Map:
     scale: Axis
     ramp: str
     smooth: bool = True  # Whether the cells sample a continuous surface.
+    why_blank: str = ""  # If given, a live panel answers a click on a blank cell with this alone.
+
+    def is_blank(self, x: float, y: float) -> bool:
+        """Whether the cell at these fractions of the axes is blank."""
+        cell = tuple(int(np.clip(at * count, 0, count - 1)) for at, count in zip((x, y), self.values.shape))
+        return bool(np.isnan(self.values[cell]))
 
     def pixels(self) -> Array:
         """The map as rows of 8-bit RGBA, top row first."""
@@ -78,7 +84,8 @@ class Chart:
     marks: tuple[Mark, ...]
     title: str = ""
     handle: float | None = None  # In a live panel, where along x there is a grip to drag.
-    brush: bool = False  # In a live panel, whether a box can be dragged out.
+    brush: bool = False  # In a live panel, whether a box can be dragged out,
+    box: Array | None = None  # and the lower and the upper corner of the one that there is.
 
     @property
     def map(self) -> Map | None:

@@ -32,7 +32,9 @@ def cdf_rates_view(alpha: float, beta: float, dimension: int, first_alpha: float
         Line(n, rate.error(n), "blue", "These settings", width=2.5),
     )
 
-    ratios = Axis("(α₁ + 1) / (β₁ − ½)", 0.1, 100, log=True)
+    highest = max(float(line.y.max()) for line in errors)  # Where β = ½, powers of ln n can lift it far above 1.
+
+    ratios = Axis("(α₁ + 1) / (β₁ − ½)", 0.1, 200, log=True)
     ratio = ratios.points(61)
     bottleneck: list[Line | Dot] = [Line(ratio, np.array([exponent(0, 0.5 + 1 / r) for r in ratio]), "blue", width=2.5)]
     if first_beta > 0.5:
@@ -56,7 +58,7 @@ def cdf_rates_view(alpha: float, beta: float, dimension: int, first_alpha: float
     )
 
     charts = (
-        Chart(sizes, Axis("Error", 1e-4, 2, log=True), errors, "The error falls with n"),
+        Chart(sizes, Axis("Error", 5e-5, 2 * max(highest, 1), log=True), errors, "The error falls with n"),
         Chart(ratios, _EXPONENT, tuple(bottleneck), "One hard coordinate slows all"),
         Chart(columns, _EXPONENT, curse, "Each further coordinate costs"),
         Chart(noises, _EXPONENT, noise_filter, "Noise counts only past β = ½"),

@@ -28,6 +28,7 @@ class Focus:
     box: Array | None = None  # (2, 2): the lower and the upper corner, in the columns on show.
     overlay: bool = False  # Lay the likelihood fit over this one.
     complete: bool = True  # False leaves out the slow parts, such as bands, to keep up with a drag.
+    penalty: float | None = None  # Where the bandwidth is given, the penalty under which the criterion is shown.
 
 
 class Scene:

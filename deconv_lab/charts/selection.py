@@ -10,6 +10,7 @@ from deconv_lab._types import Array
 from deconv_lab.charts.axis import Axis, nearest, number
 from deconv_lab.charts.marks import Area, Chart, Dot, Line, Map, View, upright
 from deconv_lab.charts.scene import Focus, Scene
+from deconv_lab.methods.kernel.selection import Selection
 from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate
 
 if TYPE_CHECKING:
@@ -18,10 +19,11 @@ if TYPE_CHECKING:
 PENALTIES = 2.0 ** np.linspace(-2, 3, 21)  # Multiples of the calibrated constant.
 _FINE = 240  # Cells across a map of uneven candidates.
 _COST_SCALES = ((1, 2, 5), (1, 2, 5, 20), (1, 10, 100), (1, 10, 100, 1000))  # The ticks of each, from end to end.
+_TOO_NOISY = "That cell is blank: so narrow a bandwidth lets too much noise through. Click a coloured one."
 
 
 def criterion_view(scene: Scene, focus: Focus) -> View:
-    charts = [chart for j in focus.columns for chart in (_terms_chart(scene, j), _path_chart(scene, j))]
+    charts = [chart for j in focus.columns for chart in (_terms_chart(scene, focus, j), _path_chart(scene, focus, j))]
     caption = (
         "A wide bandwidth blurs the estimate and a narrow one lets noise through: "
         "the automatic choice is where the two costs add up to the least."
@@ -33,9 +35,9 @@ def criterion_view(scene: Scene, focus: Focus) -> View:
 def surface_view(scene: Scene, focus: Focus) -> View:
     charts: tuple[Chart, ...]
     if len(focus.columns) == 2 and not scene.independent:
-        charts, place = (_pair_surface(scene, focus.columns),), "pair of bandwidths"
+        charts, place = (_pair_surface(scene, focus),), "pair of bandwidths"
     else:
-        charts, place = tuple(_penalty_surface(scene, j) for j in focus.columns), "bandwidth and penalty"
+        charts, place = tuple(_penalty_surface(scene, focus, j) for j in focus.columns), "bandwidth and penalty"
     caption = f"Each cell is one {place}: the paler, the lower its criterion, and blank ones are too noisy to consider."
     return View(
         "surface", "Bandwidth surface", caption, charts, _findings(scene, focus), "Click a cell to refit there."
@@ -62,9 +64,9 @@ def evidence_view(scene: Scene, focus: Focus) -> View:
     return View("criterion", "Criterion", caption, tuple(charts))
 
 
-def multiple(fit: "Fit") -> float:
-    """The penalty in use, as a multiple of its rule's own constant."""
-    penalty = fit.options.get("penalty")
+def multiple(fit: "Fit", focus: Focus) -> float:
+    """The penalty on show, as a multiple of its rule's own constant."""
+    penalty = focus.penalty or fit.options.get("penalty")
     return 1.0 if penalty in (None, "paper") else float(penalty)
 
 
@@ -94,6 +96,10 @@ def cost_map(costs: Array, least: Array | float) -> Map:
     return Map(ratios, scale, "cost", smooth=False)
 
 
+def _selection(fit: "Fit", focus: Focus) -> Selection:
+    return fit.selection if focus.penalty is None else fit.selection.at(focus.penalty)
+
+
 def _bandwidth_axis(scene: Scene, j: int) -> Axis:
     fit, k = scene.tuned(j)
     ladder = fit.selection.axes[k]
@@ -101,8 +107,8 @@ def _bandwidth_axis(scene: Scene, j: int) -> Axis:
     return replace(ladder_axis(scene, j, ladder[first:], fit.bandwidth[k]), sets=("bandwidth", j))
 
 
-def _penalty_axis(scene: Scene) -> Axis:
-    half, used = np.sqrt(PENALTIES[1] / PENALTIES[0]), multiple(scene.fit)
+def _penalty_axis(scene: Scene, focus: Focus) -> Axis:
+    half, used = np.sqrt(PENALTIES[1] / PENALTIES[0]), multiple(scene.fit, focus)
     low, high = min(PENALTIES[0], used) / half, max(PENALTIES[-1], used) * half
     return Axis("Penalty, times the usual", low, high, True, "times", ("penalty", 0), PENALTIES)
 
@@ -126,9 +132,9 @@ def _sweep(scene: Scene, j: int) -> tuple[Array, Array]:
     return scene.share(("sweep", j), stamp, make)
 
 
-def _terms_chart(scene: Scene, j: int) -> Chart:
+def _terms_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     fit, k = scene.tuned(j)
-    selection = fit.selection
+    selection = _selection(fit, focus)
     criterion, widths = selection.criterion, selection.bandwidths[:, k]
     order = np.lexsort((criterion, widths))
     best = order[np.unique(widths[order], return_index=True)[1]]  # At each width, the other columns' best.
@@ -144,53 +150,54 @@ def _terms_chart(scene: Scene, j: int) -> Chart:
     return Chart(_bandwidth_axis(scene, j), height, marks, "The two costs", handle=used)
 
 
-def _path_chart(scene: Scene, j: int) -> Chart:
-    (fit, k), used = scene.tuned(j), multiple(scene.fit)
+def _path_chart(scene: Scene, focus: Focus, j: int) -> Chart:
+    (fit, k), used = scene.tuned(j), multiple(scene.fit, focus)
     up = replace(_bandwidth_axis(scene, j), sets=None)
     marks = (
         upright(used, up),
         Line(PENALTIES, _sweep(scene, j)[1], "blue"),
-        Dot(used, float(fit.selection.bandwidth[k]), "blue"),
+        Dot(used, float(_selection(fit, focus).bandwidth[k]), "blue"),
     )
-    return Chart(_penalty_axis(scene), up, marks, "The choice under other penalties", handle=used)
+    return Chart(_penalty_axis(scene, focus), up, marks, "The choice under other penalties", handle=used)
 
 
 def _cells(ladder: Array, axis: Axis) -> Array:
     return nearest(ladder, axis.centres(_FINE))
 
 
-def _pair_surface(scene: Scene, columns: Sequence[int]) -> Chart:
+def _pair_surface(scene: Scene, focus: Focus) -> Chart:
+    columns = focus.columns
     fit, places = scene.fit.full, [scene.tuned(j)[1] for j in columns]
-    selection = fit.selection
+    selection = _selection(fit, focus)
     x, y = (replace(_bandwidth_axis(scene, j), stops=selection.axes[k]) for j, k in zip(columns, places))
     costs = profile(selection.surface(selection.criterion), places)
     costs = costs[np.ix_(*(_cells(selection.axes[k], axis) for k, axis in zip(places, (x, y))))]
     used, chosen = fit.bandwidth[places], selection.bandwidth[places]
     marks = (
-        cost_map(costs, selection.criterion.min()),
+        replace(cost_map(costs, selection.criterion.min()), why_blank=_TOO_NOISY),
         Dot(used[0], used[1], "white", "In use", size=2.4),
         Dot(chosen[0], chosen[1], "flame", "Automatic", size=0.8),
     )
     return Chart(x, y, marks)
 
 
-def _penalty_surface(scene: Scene, j: int) -> Chart:
-    (fit, k), used, (costs, path) = scene.tuned(j), multiple(scene.fit), _sweep(scene, j)
+def _penalty_surface(scene: Scene, focus: Focus, j: int) -> Chart:
+    (fit, k), used, (costs, path) = scene.tuned(j), multiple(scene.fit, focus), _sweep(scene, j)
     ladder = fit.selection.axes[k]
-    x, y = replace(_bandwidth_axis(scene, j), stops=ladder), replace(_penalty_axis(scene), sets=None)
+    x, y = replace(_bandwidth_axis(scene, j), stops=ladder), _penalty_axis(scene, focus)
     rows = costs[_cells(PENALTIES, y)]
     marks = (
-        cost_map(rows[:, _cells(ladder, x)].T, np.nanmin(rows, axis=1)),
+        replace(cost_map(rows[:, _cells(ladder, x)].T, np.nanmin(rows, axis=1)), why_blank=_TOO_NOISY),
         Line(path, PENALTIES, "flame", "Choice under each penalty", width=1.5),
         upright(float(fit.bandwidth[k]), y, "black"),
         Dot(float(fit.bandwidth[k]), used, "white", "In use", size=2.4),
-        Dot(float(fit.selection.bandwidth[k]), used, "flame", "Automatic", size=0.8),
+        Dot(float(_selection(fit, focus).bandwidth[k]), used, "flame", "Automatic", size=0.8),
     )
     return Chart(x, y, marks)
 
 
 def _findings(scene: Scene, focus: Focus) -> tuple[str, ...]:
     tuned = [scene.tuned(j) for j in focus.columns]
-    chosen = " and ".join(number(fit.selection.bandwidth[k]) for fit, k in tuned)
+    chosen = " and ".join(number(_selection(fit, focus).bandwidth[k]) for fit, k in tuned)
     used = " and ".join(number(fit.bandwidth[k]) for fit, k in tuned)
     return (f"The automatic choice is {chosen}" + ("." if chosen == used else f"; this fit uses {used}."),)

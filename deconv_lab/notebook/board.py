@@ -1,12 +1,10 @@
 """A whole view in widgets: its legend, its charts and the words under them."""
 
-from collections.abc import Callable
 from functools import cache
 from html import escape
 
-from deconv_lab._types import Array
 from deconv_lab.charts.marks import Area, Dot, Line, View
-from deconv_lab.notebook.canvas import Canvas, Picks, colour, room_for
+from deconv_lab.notebook.canvas import Canvas, Gestures, colour, room_for
 from deconv_lab.notebook.kit import Kit, flag
 
 _DASHES = {"solid": "none", "dashed": "5 3", "dotted": "2 3"}
@@ -15,22 +13,23 @@ _DASHES = {"solid": "none", "dashed": "5 3", "dotted": "2 3"}
 class Board:
     """Shows any view, on canvases that are made when first needed: a hidden bqplot figure logs errors."""
 
-    def __init__(
-        self, kit: Kit, picked: Callable[[Picks], None], boxed: Callable[[Array | None], None] = lambda box: None
-    ) -> None:
-        self._canvas = cache(lambda room, *slot: Canvas(kit, room, picked, boxed))
+    def __init__(self, kit: Kit, gestures: Gestures) -> None:
+        self._canvas = cache(lambda room, *slot: Canvas(kit, room, gestures))
         self.canvases: list[Canvas] = []  # Those on show.
         self._legend, self._charts, self._words = kit.text("legend"), kit.box("charts"), kit.text("words")
         self.widget = kit.box("board", self._legend, self._charts, self._words)
 
-    def draw(self, view: View) -> None:
+    def draw(self, view: View, current: bool = True) -> None:
+        """Unless the view is `current`, the user is ahead of it, and grips and boxes stay where they were put."""
         count = len(view.charts)
+        held = self.canvases if len(self.canvases) == count and any(canvas.held for canvas in self.canvases) else []
         maps, self.canvases = any(chart.map for chart in view.charts[1:]), []
         for index, chart in enumerate(view.charts):
             # A figure is slow to notice a new size, so each keeps to one slot of one layout.
             ticks, slot = view.most_ticks(index), (index, count, maps, chart.map is None, not chart.title)
-            self.canvases.append(self._canvas(room_for(chart.y.ticks(ticks[1]).values()), *slot))
-            self.canvases[-1].draw(chart, ticks)
+            room = room_for(chart.y.ticks(ticks[1]).values())
+            self.canvases.append(held[index] if held else self._canvas(room, *slot))
+            self.canvases[-1].draw(chart, ticks, current)
         for number in range(1, 5):
             flag(self._charts, f"of-{number}", number == count)
         flag(self._charts, "maps", maps)

@@ -8,6 +8,7 @@ import io
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -31,14 +32,21 @@ def colour(name: str) -> str:
     return f"var(--dl-{name})"
 
 
+@dataclass(frozen=True)
+class Gestures:
+    """Who is told of a click or a drag, of a box, and of the reason why a click does nothing."""
+
+    picked: Callable[[Picks], None]
+    boxed: Callable[[Array | None], None] = lambda box: None
+    refused: Callable[[str], None] = lambda why: None
+
+
 class Canvas:
     """A figure that can show any chart. Marks are kept and used again, so their number stays bounded."""
 
-    def __init__(
-        self, kit: Kit, room: int, picked: Callable[[Picks], None], boxed: Callable[[Array | None], None]
-    ) -> None:
+    def __init__(self, kit: Kit, room: int, gestures: Gestures) -> None:
         """`room` is the width in pixels for the y axis' ticks. It is fixed, since bqplot reads its margins once."""
-        self._kit, self._picked, self._boxed = kit, picked, boxed
+        self._kit, self._gestures = kit, gestures
         self._scales = {name: kit.make(bqplot.LinearScale, min=0, max=SPAN, allow_padding=False) for name in "xy"}
         self._axes = [
             kit.make(bqplot.Axis, scale=self._scales["x"], side="bottom"),
@@ -48,7 +56,7 @@ class Canvas:
         self._used: Counter[tuple[Any, ...]] = Counter()
         self._pictures: list[widgets.Image] = []
         self._selector: bqplot.interacts.BrushSelector | None = None
-        self._dragging = False
+        self._dragging = self._placing = False
         self._heading = kit.text("heading")
         self._labels = (kit.text("x-label"), kit.text("y-label"))  # In HTML, where a long name wraps.
         self.figure = kit.make(
@@ -62,7 +70,12 @@ class Canvas:
         )
         self.widget = kit.box("chart", self._heading, self.figure, *self._labels)
 
-    def draw(self, chart: Chart, ticks: tuple[int, int]) -> None:
+    @property
+    def held(self) -> bool:
+        """Whether the pointer is dragging the grip or a box."""
+        return self._dragging or (self._selector is not None and self._selector.brushing)
+
+    def draw(self, chart: Chart, ticks: tuple[int, int], current: bool) -> None:
         """Show `chart`, with at most about `ticks` labels along x and along y."""
         self.chart = chart
         self._used.clear()
@@ -70,14 +83,15 @@ class Canvas:
         if chart.x.sets or chart.y.sets:
             marks.append(self._click_sheet())
         if chart.handle is not None:
-            marks.append(self._grip(chart.handle))
+            marks.append(self._grip(chart.handle, current))
         for widget, name, axis, most in zip(self._axes, self._labels, (chart.x, chart.y), ticks):
             name.value = escape(axis.label)
             labels = {round(float(axis.fraction(value)) * SPAN): text for value, text in axis.ticks(most).items()}
             grid = "solid" if labels and chart.map is None else "none"
             labels = labels or {0: ""}  # With no ticks at all, bqplot would choose its own.
             _update(widget, tick_labels=labels, tick_values=np.array(list(labels)), grid_lines=grid)
-        _update(self.figure, marks=marks, interaction=self._brush() if chart.brush else None)
+        if not self.held:  # A new list of marks rebuilds them all, the one in the user's hand too.
+            _update(self.figure, marks=marks, interaction=self._brush(current) if chart.brush else None)
         flag(self.widget, "clickable", bool(chart.x.sets or chart.y.sets))
         title = f"<b>{escape(chart.title)}</b>" if chart.title else ""
         self._heading.value = title + (_colour_bar(chart.map) if chart.map else "")
@@ -127,9 +141,9 @@ class Canvas:
         if dot.text:
             left, up = self.chart.corner(dot)
             side = {"align": "end" if left else "start", "x_offset": -8 if left else 8, "y_offset": -10 if up else 12}
-            looks = {"colors": colours, "default_size": 13, "apply_clip": False, **side}
+            looks = {"colors": colours, "default_size": 13, "apply_clip": False}
             text = dot.text if self.chart.holds(dot) else " "
-            marks.append(self._mark(bqplot.Label, looks, text=np.array([text]), **place))
+            marks.append(self._mark(bqplot.Label, looks, text=np.array([text]), **(place | side)))
         return marks
 
     def _draw_map(self, mark: Map) -> Any:
@@ -152,7 +166,7 @@ class Canvas:
             self._pool["sheet",] = sheet
         return self._pool["sheet",]
 
-    def _grip(self, at: float) -> Any:
+    def _grip(self, at: float, current: bool) -> Any:
         def dragged(_: Any, event: dict[str, Any]) -> None:
             self._dragging = event["event"] == "drag"
             self._pick(event["point"]["x"], None)
@@ -164,27 +178,41 @@ class Canvas:
         looks = {"colors": [colour("ink")], "stroke": "var(--dl-page)", "marker": "diamond", "default_size": 130}
         looks |= {"enable_move": True, "restrict_x": True, "drag_size": 1.5, "apply_clip": False, "y": [SPAN]}
         # While the grip is held it follows the pointer, which may be ahead of this chart.
-        place = {} if self._dragging else {"x": np.clip(self._place([at], [self.chart.y.high])["x"], 0, SPAN)}
-        return self._mark(bqplot.Scatter, looks, ready, **place)
+        place = {"x": np.clip(self._place([at], [self.chart.y.high])["x"], 0, SPAN)}
+        follows = (self._dragging or not current) and (bqplot.Scatter, repr(looks), 0) in self._pool
+        return self._mark(bqplot.Scatter, looks, ready, **({} if follows else place))
 
     def _pick(self, x: float, y: float | None) -> None:
-        along = ((self.chart.x, x), (self.chart.y, y))
-        self._picked({axis.sets: axis.pick(at / SPAN) for axis, at in along if axis.sets and at is not None})
+        chart = self.chart
+        if y is not None and chart.map and chart.map.why_blank and chart.map.is_blank(x / SPAN, y / SPAN):
+            self._gestures.refused(chart.map.why_blank)
+            return
+        along = ((chart.x, x), (chart.y, y))
+        self._gestures.picked({axis.sets: axis.pick(at / SPAN) for axis, at in along if axis.sets and at is not None})
 
-    def _brush(self) -> Any:
+    def _brush(self, current: bool) -> Any:
+        """The tool that drags out a box. It holds the chart's own box, which can then be moved or resized."""
         if self._selector is None:
             scales = {"x_scale": self._scales["x"], "y_scale": self._scales["y"]}
             self._selector = self._kit.make(bqplot.interacts.BrushSelector, **scales)
-            self._selector.observe(self._brushed, ["selected_x", "selected_y"])
+            self._selector.observe(self._brushed, ["selected_x", "selected_y", "brushing"])
+        if current:
+            sides = {"x": None, "y": None} if self.chart.box is None else self._place(*self.chart.box.T)
+            self._placing = True
+            try:
+                _update(self._selector, selected_x=sides["x"], selected_y=sides["y"])
+            finally:
+                self._placing = False
         return self._selector
 
     def _brushed(self, change: dict[str, Any]) -> None:
-        sides = (change["owner"].selected_x, change["owner"].selected_y)
-        if any(side is None or len(side) < 2 or side[0] == side[1] for side in sides):
-            self._boxed(None)
+        if self._placing or (change["name"] == "brushing" and change["new"]):
             return
-        axes = (self.chart.x, self.chart.y)
-        self._boxed(np.array([sorted(axis.pick(at / SPAN) for at in side) for axis, side in zip(axes, sides)]).T)
+        sides, box = (change["owner"].selected_x, change["owner"].selected_y), None
+        if all(side is not None and len(side) == 2 for side in sides):
+            axes = (self.chart.x, self.chart.y)
+            box = np.array([sorted(axis.pick(at / SPAN) for at in side) for axis, side in zip(axes, sides)]).T
+        self._gestures.boxed(box if box is not None and (box[0] < box[1]).all() else None)
 
 
 def room_for(labels: Iterable[str]) -> int:
@@ -201,7 +229,7 @@ def _update(widget: widgets.Widget, **traits: Any) -> None:
             if isinstance(value, np.ndarray):
                 same = old is not None and np.array_equal(old, value, equal_nan=value.dtype.kind == "f")
             else:
-                same = old == value
+                same = old is None if value is None else old == value
             if not same:
                 setattr(widget, name, value)
 

@@ -7,7 +7,8 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 
 from deconv_lab.measurement.laws import LAWS
-from deconv_lab.notebook.parsing import BUILDERS, FLAGS, PARAMETERS, column_names, keywords
+from deconv_lab.notebook.frames import column_names
+from deconv_lab.notebook.vocabulary import BUILDERS, FLAGS, SETTINGS, keywords
 from deconv_lab.options import CHOICES
 
 _BUILT = {"noise": list(LAWS), "kernel": ["HigherOrder"], "transform": ["BoxCox"]}
@@ -24,7 +25,8 @@ def matcher(variables: Mapping[str, Any]) -> Any:
         if not re.match(r"%%deconv\s", before):
             return {"completions": []}
         fragment, offers, kind, only = _offers(before, context.full_text, variables)
-        completions = [SimpleCompletion(offer, type=kind) for offer in offers if offer.startswith(fragment)]
+        matching = [offer for offer in offers if offer.lstrip('"').startswith(fragment)]  # A choice brings its quotes.
+        completions = [SimpleCompletion(offer, type=kind) for offer in matching]
         return {"completions": completions, "matched_fragment": fragment, "suppress": only, "ordered": True}
 
     return complete
@@ -42,7 +44,7 @@ def _offers(before: str, cell: str, variables: Mapping[str, Any]) -> tuple[str, 
     brackets, start = _open_brackets(code)
     statement = code[start:]
     if re.fullmatch(r"\w*", statement):
-        free = [name for name in PARAMETERS if not re.search(rf"^{name}\s*=", cell, re.MULTILINE)]
+        free = [name for name in SETTINGS if not re.search(rf"^{name}\s*=", cell, re.MULTILINE)]
         return statement, [f"{name} = " for name in free], "param", True
     target = statement.partition("=")[0].strip()
     if quoted := re.search(r"""["']([^"'\n]*)$""", code):
@@ -60,7 +62,8 @@ def _offers(before: str, cell: str, variables: Mapping[str, Any]) -> tuple[str, 
     if call and word[1] != "=":
         return "", [], "text", False
     words = [] if brackets else [f'"{choice}"' for choice in CHOICES.get(target, [])]
-    return word[2], [*words, *([] if call else _BUILT.get(target, []))], "keyword", not word[2]
+    only = not word[2] or any(choice[1:].startswith(word[2]) for choice in words)
+    return word[2], [*words, *([] if call else _BUILT.get(target, []))], "keyword", only
 
 
 def _needs_no_escape(name: str) -> bool:

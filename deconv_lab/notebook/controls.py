@@ -1,4 +1,4 @@
-"""The panel's tabs, sliders and menus. They report what the user does, and are set to match each frame."""
+"""The panel's tabs, sliders and menus. They report what the user does, and are set to match each snapshot."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ from deconv_lab.charts import catalogue
 from deconv_lab.charts.axis import Axis
 from deconv_lab.charts.selection import PENALTIES, multiple
 from deconv_lab.notebook.dial import Dial
-from deconv_lab.notebook.fitter import Frame
+from deconv_lab.notebook.fitter import Snapshot
 from deconv_lab.notebook.kit import Kit, reveal
 from deconv_lab.options import CHOICES
 from deconv_lab.results.wording import round_step
@@ -30,7 +30,7 @@ _WORDS = {"l2": "L²", "l1": "L¹", "cdf": "CDF"}
 _OWN = "as given"  # Stands for a kernel that has no name in the menu.
 
 
-class Viewpoint:
+class ViewControls:
     """What to look at: the view, the columns, the threshold and the overlay."""
 
     def __init__(
@@ -70,8 +70,8 @@ class Viewpoint:
         else:
             self._show(columns=(first,) if second < 0 else (first, second))
 
-    def match(self, frame: Frame) -> None:
-        fit, focus, name, assign = frame.scene.fit, frame.wish.focus, frame.view.name, self._kit.set
+    def match(self, snapshot: Snapshot) -> None:
+        fit, focus, name, assign = snapshot.scene.fit, snapshot.state.focus, snapshot.view.name, self._kit.set
         answer, self._columns = name in ("cdf", "density"), focus.columns
         offered = {"distribution", *catalogue.builders(fit)}
         tabs = tuple((text, tab) for tab, text in _TABS.items() if tab in offered)
@@ -95,7 +95,7 @@ class Viewpoint:
         reveal(self.row, answer or name == "groups" or bool(self.columns))
 
 
-class Tuning:
+class FitControls:
     """The options that change the estimate."""
 
     def __init__(
@@ -112,7 +112,7 @@ class Tuning:
             for k in range(min(fit.dimension, 2))
         ]
         self.penalty = Dial(kit, "penalty", 100, lambda constant: pick({("penalty", 0): constant}))
-        self.noise = Dial(kit, "noise", 40, lambda factor: update(noise_factor=None if factor == 1 else factor))
+        self.noise = Dial(kit, "noise", 40, lambda factor: update(noise_factor=factor))
         self.menus = {
             name: kit.control(widgets.Dropdown, f"menu-{name}", self._chooser(name, update), description=text)
             for name, text in _MENUS.items()
@@ -127,11 +127,13 @@ class Tuning:
     def _chooser(self, name: str, update: Callable[..., None]) -> Callable[[str], None]:
         return lambda value: update(**{name: self._given if value == _OWN else value})
 
-    def match(self, frame: Frame) -> None:
-        scene, fit, assign = frame.scene, frame.scene.fit, self._kit.set
-        self._columns, options, kernel = frame.wish.focus.columns, fit.options, fit.method == "kernel"
+    def match(self, snapshot: Snapshot) -> None:
+        scene, fit, assign = snapshot.scene, snapshot.scene.fit, self._kit.set
+        self._columns, options, kernel = snapshot.state.focus.columns, fit.options, fit.method == "kernel"
+        settings = snapshot.state.defaults | dict(snapshot.state.options)
+        apart = snapshot.view.name == "groups" and "bandwidth" not in options  # Each group then has its own.
         for k, dial in enumerate(self.bandwidths):
-            reveal(dial.widget, kernel and k < len(self._columns))
+            reveal(dial.widget, kernel and k < len(self._columns) and not apart)
             if kernel and k < len(self._columns):
                 j = self._columns[k]
                 text = "Bandwidth" if fit.dimension == 1 else f"Bandwidth {'xy'[k]}"
@@ -139,20 +141,20 @@ class Tuning:
                 dial.place(fit.bandwidth[j], Axis(text, low, high, log=True), f"How much {fit.names[j]} is smoothed")
         paper, factor = options.get("penalty") == "paper", options.get("noise_factor")
         penalties = Axis("Paper's penalty" if paper else "Penalty ×", PENALTIES[0], PENALTIES[-1], log=True)
-        self.penalty.place(multiple(fit), penalties, "A larger penalty makes the automatic choice smoother")
-        tuning = kernel and frame.view.name in ("criterion", "surface")
-        reveal(self.penalty.widget, tuning or fit.method == "pointwise")
+        smoother = "A larger penalty makes the automatic choice smoother"
+        self.penalty.place(multiple(fit, snapshot.state.focus), penalties, smoother)
+        reveal(self.penalty.widget, kernel or fit.method == "pointwise")
         what_if = "What if the noise were smaller or larger than assumed?"
         self.noise.place(1 if factor is None else factor, Axis("Noise size ×", 0, 2), what_if)
         reveal(self.noise.widget, scene.noisy or factor is not None)
-        assign(self.blend, value=not paper if options.get("blend") is None else options["blend"])
+        assign(self.blend, value=settings["blend"])
         reveal(self.blend, fit.method == "pointwise")
 
         chosen: dict[str, Any] = {"method": fit.method}
         if kernel:
-            chosen |= {"kernel": options.get("kernel") or "flat-top", "target": options.get("target") or "cdf"}
+            chosen |= {"kernel": settings["kernel"], "target": settings["target"]}
             if chosen["target"] == "cdf":
-                chosen["projection"] = scene.tuned(0)[0].projection.norm
+                chosen["projection"] = settings["projection"]
         for name, menu in self.menus.items():
             reveal(menu, name in chosen)
             if name in chosen:

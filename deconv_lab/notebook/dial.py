@@ -1,11 +1,14 @@
-"""A slider with a field to type in."""
+"""Sliders with a field to type in."""
 
+import math
 from collections.abc import Callable
 
 import ipywidgets as widgets
 
 from deconv_lab.charts.axis import Axis, significant
 from deconv_lab.notebook.kit import Kit
+
+NORMS = (1, 1.1, 1.2, 1.35, 1.5, 1.75, 2, 2.5, 3, 4, 5, 6, 8, 10, 12, 20, math.inf)
 
 
 class Dial:
@@ -38,3 +41,32 @@ class Dial:
     def _typed(self, value: float) -> None:
         self._value = float("nan")
         self._changed(value)
+
+
+class NormDial:
+    """The index of an L_p norm, from 1 to infinity. The slider stops at `NORMS`, and the field takes any."""
+
+    def __init__(
+        self, kit: Kit, name: str, text: str, changed: Callable[[float], None], refused: Callable[[Exception], None]
+    ) -> None:
+        self._kit, self._changed, self._refused, self._value = kit, changed, refused, math.nan
+        traits = {"max": len(NORMS) - 1, "readout": False, "description": text}
+        self.slider = kit.control(widgets.IntSlider, "", lambda notch: changed(NORMS[notch]), **traits)
+        self.field = kit.control(widgets.Text, "number", self._typed, continuous_update=False)
+        self.widget = kit.box(f"dial norm {name}", self.slider, self.field)
+
+    def place(self, value: float) -> None:
+        self._value = value
+        self._kit.set(self.slider, value=min(range(len(NORMS)), key=lambda k: abs(1 / NORMS[k] - 1 / value)))
+        self._kit.set(self.field, value="∞" if math.isinf(value) else f"{value:g}")
+
+    def _typed(self, text: str) -> None:
+        try:
+            value = float(text.replace("∞", "inf"))
+        except ValueError:
+            value = math.nan
+        if value >= 1:
+            self._changed(value)
+        else:
+            self.place(self._value)
+            self._refused(ValueError(f"A norm is a number of at least 1, or inf; got {text!r}."))

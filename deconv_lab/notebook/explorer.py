@@ -1,6 +1,5 @@
 """The rate explorer: sliders for smoothness, noise and dimension over the two papers' rates."""
 
-import math
 from typing import Any
 
 import ipywidgets as widgets
@@ -8,12 +7,12 @@ import ipywidgets as widgets
 from deconv_lab.charts import rates
 from deconv_lab.charts.marks import View
 from deconv_lab.notebook.board import Board
-from deconv_lab.notebook.canvas import Picks
+from deconv_lab.notebook.canvas import Gestures, Picks
+from deconv_lab.notebook.dial import NORMS, NormDial
 from deconv_lab.notebook.kit import reveal
 from deconv_lab.notebook.live import Live
 from deconv_lab.notebook.runner import Step
 
-_NORMS = (1, 1.1, 1.2, 1.35, 1.5, 1.75, 2, 2.5, 3, 4, 5, 6, 8, 12, 20, math.inf)
 _OPENING = {"alpha": 2.0, "beta": 1.0, "first_alpha": 2.0, "first_beta": 2.0, "dimension": 2}
 _OPENING |= {"smoothness": 1.0, "r": 2, "p": 2, "theta": 1.0}
 _ON_TAB = {
@@ -25,13 +24,18 @@ _ON_TAB = {
 class RateExplorer(Live):
     """A live picture of the rates of convergence. `settings` holds the sliders' values, and `view` what is drawn."""
 
-    def __init__(self) -> None:
+    def __init__(self, tab: str = "cdf") -> None:
+        if tab not in _ON_TAB:
+            raise ValueError(f'tab must be "cdf" or "zones"; got {tab!r}.')
         super().__init__()
-        self.settings: dict[str, Any] = {"tab": "cdf", **_OPENING}
+        self.settings: dict[str, Any] = {"tab": tab, **_OPENING}
         self.view = _view(self.settings)
 
     def __repr__(self) -> str:
         return " ".join(self.view.findings)
+
+    def _prepare(self) -> None:
+        self.view = _view(self.settings)
 
     def _build(self) -> list[widgets.Widget]:
         def control(name: str, kind: type, text: str = "", classes: str = "", **traits: Any) -> Any:
@@ -41,11 +45,18 @@ class RateExplorer(Live):
             )
             return self.controls[name]
 
+        def norm(name: str, text: str) -> widgets.Widget:
+            self._norms[name] = NormDial(
+                self._kit, name, text, lambda value: self._move(name, value), self._status.fail
+            )
+            self.controls[name] = self._norms[name].widget
+            return self.controls[name]
+
         self.controls: dict[str, Any] = {}
+        self._norms: dict[str, NormDial] = {}
         tabs = [("CDF under noise", "cdf"), ("Density zones", "zones")]
         alpha: dict[str, Any] = {"min": 0, "max": 6, "step": 0.25}
         beta: dict[str, Any] = {"min": 0, "max": rates.MOST_BETA, "step": 0.05}
-        norms = [("∞" if math.isinf(norm) else f"{norm:g}", norm) for norm in _NORMS]
         sliders = (
             control("first_alpha", widgets.FloatSlider, "Smoothness α₁", **alpha),
             control("first_beta", widgets.FloatSlider, "Noise decay β₁", **beta),
@@ -53,11 +64,11 @@ class RateExplorer(Live):
             control("beta", widgets.FloatSlider, "β of the others", **beta),
             control("smoothness", widgets.FloatSlider, "Smoothness β", min=0.25, max=6, step=0.25),
             control("dimension", widgets.IntSlider, "Dimension d", min=1, max=rates.MOST_COLUMNS),
-            control("r", widgets.SelectionSlider, "Its norm r", options=norms),
-            control("p", widgets.SelectionSlider, "Error's norm p", options=norms),
+            norm("r", "Its norm r"),
+            norm("p", "Error's norm p"),
             control("theta", widgets.FloatSlider, "Tail index θ", min=0.05, max=1, step=0.05),
         )
-        self.board = Board(self._kit, self._pick)
+        self.board = Board(self._kit, Gestures(self._pick))
         return [
             control("tab", widgets.ToggleButtons, classes="tabs", options=tabs),
             self.board.widget,
@@ -72,20 +83,22 @@ class RateExplorer(Live):
 
     def _move(self, name: str, value: Any) -> None:
         self.settings = settings = self.settings | {name: value}
+        self._status.say("")
         self._runner.submit(Step("Drawing", lambda: _view(settings), self._draw, self._status.fail))
 
     def _pick(self, picks: Picks) -> None:
         for (name, _), value in picks.items():
             if name in ("r", "p"):  # Their axes are in reciprocals.
-                value = min(_NORMS, key=lambda norm: abs(1 / norm - value))
+                self._move(name, min(NORMS, key=lambda norm: abs(1 / norm - value)))
             else:
                 step = self.controls[name].step
-                value = round(round(value / step) * step, 2)
-            self.controls[name].value = value
+                self.controls[name].value = round(round(value / step) * step, 2)
 
     def _draw(self, view: View) -> None:
         self.view = view
         self.board.draw(view)
+        for name, dial in self._norms.items():
+            dial.place(self.settings[name])
         for name in _OPENING:
             reveal(self.controls[name], name in _ON_TAB[view.name])
 

@@ -31,9 +31,10 @@ class Status:
         flag(self.message, "error", error)
         reveal(self.message, bool(html))
 
-    def fail(self, error: Exception) -> None:
+    def fail(self, error: Exception, outcome: str = "") -> None:
         expected = isinstance(error, ValueError | TypeError | OSError)
-        self.say(escape(str(error) if expected else f"{type(error).__name__}: {error}"), error=True)
+        reason = str(error) if expected else f"{type(error).__name__}: {error}"
+        self.say(escape(f"{reason} {outcome}".strip()), error=True)
 
     def work(self, text: str) -> None:
         self.progress.value = escape(text)
@@ -51,6 +52,10 @@ class Live(ABC):
         self._root: widgets.Box | None = None
         self._name = secrets.token_hex(6)
         self._handle: DisplayHandle | None = None
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Work out the first picture. If that fails, no widget has been made."""
 
     @abstractmethod
     def _build(self) -> list[widgets.Widget]:
@@ -72,6 +77,7 @@ class Live(ABC):
     def widget(self) -> widgets.Box:
         """The live part alone, to place in a layout of your own."""
         if self._root is None:
+            self._prepare()
             self._kit = Kit()
             self._status = Status(self._kit, self._stop)
             self._runner = Runner(self._status.work)

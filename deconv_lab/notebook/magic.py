@@ -2,8 +2,7 @@
 
 import inspect
 import re
-import textwrap
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
@@ -12,9 +11,11 @@ from IPython.core.magic import Magics, cell_magic, magics_class
 from IPython.display import display
 
 from deconv_lab.api import deconvolve
-from deconv_lab.notebook import bridge, completion
-from deconv_lab.notebook.parsing import BUILDERS, USAGE, Line, keywords, parse_line, run_body
-from deconv_lab.notebook.rewrite import rewrite
+from deconv_lab.charts.catalogue import with_box
+from deconv_lab.notebook import completion
+from deconv_lab.notebook.overwriting import require_free
+from deconv_lab.notebook.parsing import Line, parse_line, run_body
+from deconv_lab.notebook.vocabulary import BUILDERS, USAGE, keywords
 from deconv_lab.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -45,34 +46,26 @@ The body
 --------
 It is plain Python, run with the notebook's variables and the classes below in scope. The names that it assigns are
 the arguments of `deconv_lab.deconvolve`; start a name of your own with an underscore. Tab completes arguments,
-choices, noise laws and columns.
+choices, noise laws and columns. With two or more columns, box = {{"a": [1, 2], "b": [0, 5]}} marks a region whose share
+the panel, the plots and the report give.
 """
 
 
+@dataclass(frozen=True)
 class Result:
     """What one run of a cell made."""
 
-    def __init__(self, name: str, fit: Fit, source: str, cell: str | None) -> None:
-        self.name, self.fit, self.cell = name, fit, cell
-        self.sources = [source]  # As it ran, and then as it was written back.
-        self.panel: Panel | None = None
-        self.attached = False  # Whether the extension has said that it can rewrite the cell.
+    name: str
+    fit: Fit
+    panel: "Panel | None"
 
     @property
     def shown(self) -> Fit:
-        """The fit that is on screen."""
-        return self.fit if self.panel is None else self.panel.fit
-
-    def write(self, changes: Mapping[str, Any]) -> str:
-        """Put the panel's settings into the cell, and return the words for the panel to show."""
-        first, _, body = textwrap.dedent(self.sources[0]).lstrip().partition("\n")
-        source = f"{first}\n{rewrite(body, changes)}".rstrip()
-        if self.cell is not None:
-            bridge.request_rewrite(self.cell, source, self.sources)
-        self.sources.append(source)
-        if self.attached:
-            return "The settings are written into the notebook. Running their cell gives what is on screen."
-        return f"To reproduce what is on screen, the cell should read:\n{source}"
+        """The fit that is on screen, once any change that is under way has been fitted."""
+        if self.panel is None:
+            return self.fit
+        self.panel.show()
+        return self.panel.fit
 
 
 @magics_class
@@ -97,25 +90,29 @@ class DeconvMagic(Magics):
     @cell_magic
     def deconv(self, line: str, cell: str) -> None:
         asked = parse_line(line)
+        require_free(asked, self.shell.user_ns)
         arguments = run_body(cell, self.shell.user_ns)
+        box = arguments.pop("box", None)
         try:
-            self._present(deconvolve(**arguments), asked)
+            self._present(with_box(deconvolve(**arguments), box), asked)
         except (ValueError, TypeError) as error:  # Groups and intervals are worked out, and refused, only when shown.
             raise UsageError(str(error)) from None
 
     def _present(self, fit: Fit, asked: Line) -> None:
-        self.shell.user_ns[asked.name] = fit
-        result = Result(asked.name, fit, self._source, self._cell)
         typed = re.match(r"\s*%%deconv\b", self._source)  # And not called from other code, which has no such text.
-        if typed:
-            self.results[self._cell or self._source] = result
+        panel = None
         if not asked.quiet:
-            from deconv_lab.notebook.panel import Panel
+            from deconv_lab.notebook.cell import CellPanel
 
-            result.panel = Panel(fit, on_write=result.write if typed else None)
+            panel = CellPanel(fit, self._source) if typed else fit.panel()
+            panel.show()  # Here a refusal is a short message; in `display` it would be a traceback.
+        self.shell.user_ns[asked.name] = fit
+        if typed:
+            self.results[self._cell or self._source] = Result(asked.name, fit, panel)
+        if panel is not None:
             if asked.panel:
-                self.shell.user_ns[asked.panel] = result.panel
-            display(result.panel)
+                self.shell.user_ns[asked.panel] = panel
+            display(panel)
         if asked.report:
             try:
                 fit.to_html(asked.report)
@@ -139,11 +136,16 @@ def _help() -> str:
 DeconvMagic.deconv.__doc__ = _help()
 
 
+def _misplaced(line: str) -> None:
+    raise UsageError("%%deconv must be the first line of its cell. Move what stands above it, comments too, below it.")
+
+
 def load(shell: Any) -> None:
     """Give a shell the magic and its completion, once."""
     if "DeconvMagic" in shell.magics_manager.registry:
         return
     magic = DeconvMagic(shell)
     shell.register_magics(magic)
+    shell.register_magic_function(_misplaced, "line", "%deconv")  # What IPython takes it for, lower in a cell.
     shell.events.register("pre_run_cell", magic.before_cell)
     shell.Completer.custom_matchers.append(completion.matcher(shell.user_ns))

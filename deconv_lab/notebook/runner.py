@@ -1,15 +1,14 @@
 """Work done beside the kernel's thread, so that a panel keeps listening while it computes."""
 
 import asyncio
-import inspect
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import FrameType
 from typing import Any
+
+from deconv_lab.notebook.task import Abandoned, Task
 
 PAUSE = 0.15  # Seconds without a new job before the later steps of the last one begin.
 PATIENCE = 0.5  # Seconds after which work counts as long: it shows progress, and a new job displaces it.
@@ -23,10 +22,6 @@ class Step:
     work: Callable[[], Any]
     done: Callable[[Any], None]
     failed: Callable[[Exception], None]
-
-
-class _Abandoned(BaseException):
-    """Unwinds work whose result is no longer wanted."""
 
 
 class Runner:
@@ -44,6 +39,7 @@ class Runner:
         self._waiting: Sequence[Step] | None = None
         self._working = False
         self._label, self._began, self._first = "", 0.0, False  # Of the step in hand.
+        self._task: Task | None = None
         self._abandon = False
         self._stops = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -60,7 +56,8 @@ class Runner:
             return
         with self._changed:
             self._waiting = steps
-            self._abandon |= not self._first or self._long
+            if not self._first or self._long:
+                self._give_up()
             self._changed.notify()
             if not self._working:
                 self._working = True
@@ -81,9 +78,15 @@ class Runner:
     def stop(self) -> None:
         """Drop the job in hand and the one waiting. Nothing more of them is delivered."""
         with self._changed:
-            self._waiting, self._abandon = None, True
+            self._waiting = None
+            self._give_up()
             self._stops += 1
             self._changed.notify()
+
+    def _give_up(self) -> None:
+        self._abandon = True
+        if self._task is not None:
+            self._task.abandon()
 
     @property
     def _long(self) -> bool:
@@ -105,30 +108,19 @@ class Runner:
             with self._changed:
                 if index and self._changed.wait_for(lambda: self._abandon or self._waiting is not None, PAUSE):
                     return
+                if self._abandon:
+                    return
+                task = self._task = Task(step.work)
                 self._label, self._began, self._first = step.label, time.monotonic(), not index
-            sys.settrace(self._watch)
             try:
-                post(step, step.work(), None)
-            except _Abandoned:
+                post(step, task.run(), None)
+            except Abandoned:
                 return
             except Exception as error:
                 post(step, None, error)
                 return
             finally:
-                sys.settrace(None)
-                self._label = ""
-
-    def _watch(self, frame: FrameType, event: str, argument: object) -> None:
-        """Called as the worker enters each function. Only this package's are left early, and never amid an import."""
-        # A generator is also entered when it is thrown away, and there an exception would be swallowed.
-        if not self._abandon or frame.f_globals is globals() or frame.f_code.co_flags & inspect.CO_GENERATOR:
-            return
-        if str(frame.f_globals.get("__name__")).startswith("deconv_lab."):
-            caller: FrameType | None = frame
-            while caller is not None and caller.f_code.co_name != "<module>":
-                caller = caller.f_back
-            if caller is None:
-                raise _Abandoned
+                self._label, self._task = "", None
 
     def _deliver(self, stops: int, step: Step, result: Any, error: Exception | None) -> None:
         if stops != self._stops:
@@ -145,7 +137,8 @@ class Runner:
         long = self._long and not self._abandon
         self._progress(f"{self._label}… {time.monotonic() - self._began:.0f} s" if long else "")
         with self._changed:
-            self._abandon |= long and self._waiting is not None
+            if self._long and self._waiting is not None:
+                self._give_up()
 
     def _rest(self) -> None:
         if not self._working and self._timer is not None:

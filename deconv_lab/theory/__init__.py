@@ -7,8 +7,8 @@ from deconv_lab.theory.rates import CdfRate, DensityRate, cdf_rate, density_rate
 __all__ = ["CdfRate", "DensityRate", "cdf_rate", "density_rate", "explorer"]
 
 
-def explorer() -> Any:
-    """A live panel: sliders for smoothness, noise and dimension redraw the rates and the map of zones."""
+def explorer(tab: str = "cdf") -> Any:
+    """A live panel: sliders for smoothness, noise and dimension redraw the rates ("cdf") and the map of "zones"."""
     from deconv_lab.notebook.explorer import RateExplorer
 
-    return RateExplorer()
+    return RateExplorer(tab)

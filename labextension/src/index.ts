@@ -2,13 +2,15 @@
 
 import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { Dialog, ICommandPalette, showErrorMessage } from '@jupyterlab/apputils';
+import { ICellModel } from '@jupyterlab/cells';
+import { IDefaultFileBrowser } from '@jupyterlab/filebrowser';
 import { ILauncher } from '@jupyterlab/launcher';
 import { INotebookTracker, NotebookActions } from '@jupyterlab/notebook';
 import { LabIcon } from '@jupyterlab/ui-components';
 
-import { insertCell, rewriteCell } from './cells';
+import { insertCell, offerToLoad, rewriteCell } from './cells';
 import { exportReport, openExample } from './files';
-import { ask, rewriteIn } from './kernel';
+import { rewriteIn } from './kernel';
 
 const MAGIC = /^\s*%%deconv\b/;
 
@@ -29,7 +31,8 @@ function activate(
   app: JupyterFrontEnd,
   notebooks: INotebookTracker,
   palette: ICommandPalette | null,
-  launcher: ILauncher | null
+  launcher: ILauncher | null,
+  files: IDefaultFileBrowser | null
 ): void {
   const current = () => (notebooks.currentWidget === app.shell.currentWidget ? notebooks.currentWidget : null);
 
@@ -37,7 +40,7 @@ function activate(
     label: args => (args.isLauncher ? 'Deconvolution example' : 'Open the Deconvolution Example'),
     caption: 'Open a copy of the deconv_lab example: usual intake, from two noisy days of diet',
     icon,
-    execute: args => attempt('The example did not open', openExample(app, String(args.cwd ?? '')))
+    execute: args => attempt('The example did not open', openExample(app, String(args.cwd ?? files?.model.path ?? '')))
   });
   app.commands.addCommand('deconv_lab:insert-cell', {
     label: 'Insert a %%deconv Cell…',
@@ -67,19 +70,25 @@ function activate(
     kernelIconUrl: `data:image/svg+xml,${encodeURIComponent(icon.svgstr)}`
   });
 
-  // Told that the extension is here, a panel stops offering its cell's text for pasting.
-  NotebookActions.executed.connect((_, { notebook, cell, success }) => {
+  NotebookActions.executed.connect((_, { notebook, cell, error }) => {
     const panel = notebooks.find(({ content }) => content === notebook);
-    if (panel && success && MAGIC.test(cell.model.sharedModel.getSource())) {
-      ask(panel.sessionContext, 'attach', { cell: cell.model.id }).catch(() => undefined);
+    if (panel && /magic (function )?`%%deconv` not found/.test(error?.errorValue ?? '')) {
+      offerToLoad(panel, cell);
     }
   });
 
+  let clicked: ICellModel | undefined; // The cell in which Write to cell was last pressed.
   notebooks.widgetAdded.connect((_, panel) => {
+    const note = ({ target }: Event) => {
+      if (target instanceof Element && target.closest('.dl-write')) {
+        clicked = panel.content.widgets.find(({ node }) => node.contains(target))?.model;
+      }
+    };
+    panel.node.addEventListener('click', note, true);
     panel.sessionContext.iopubMessage.connect((_, message) => {
       const rewrite = rewriteIn(message);
       if (rewrite) {
-        rewriteCell(panel, rewrite);
+        void attempt('The settings were not written', rewriteCell(panel, rewrite, clicked));
       }
     }, panel);
   });
@@ -90,7 +99,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
   description: 'Inserts and rewrites %%deconv cells, exports their reports and opens the example notebook.',
   autoStart: true,
   requires: [INotebookTracker],
-  optional: [ICommandPalette, ILauncher],
+  optional: [ICommandPalette, ILauncher, IDefaultFileBrowser],
   activate
 };
 

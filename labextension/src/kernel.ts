@@ -5,11 +5,12 @@ import { KernelMessage } from '@jupyterlab/services';
 
 const REWRITE = 'application/vnd.deconv-lab.rewrite+json';
 
-/** New text for a cell, and the texts that it may replace without loss. */
+/** New text for a panel's cell, the texts that it may replace without loss, and the still picture to go with it. */
 export interface Rewrite {
-  cell: string;
+  panel: string;
   source: string;
   replaces: string[];
+  still: Record<string, string>;
 }
 
 /** The rewrite that a kernel's message asks for, if it is such a request. */

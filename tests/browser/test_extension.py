@@ -15,6 +15,11 @@ def press(lab, label):
     dialog(lab).get_by_role("button", name=label, exact=True).click()
 
 
+def stills(lab):
+    """Each cell's outputs, as they would be saved."""
+    return lab.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells.map(c => JSON.stringify(c.outputs))")
+
+
 def from_palette(lab, words):
     lab.command("apputils:activate-command-palette")
     lab.page.locator(".lm-CommandPalette-input").fill(words)
@@ -30,6 +35,9 @@ def test_launcher_opens_a_copy_of_the_example_and_overwrites_nothing(lab):
     assert any(source.startswith("%%deconv") for source in lab.sources())
     assert (lab.folder / "usual_intake_2.ipynb").exists()
     assert mine.read_text() == "my own work"
+    from_palette(lab, "Open the Deconvolution Example")
+    expect(lab.page.locator(".lm-TabBar-tab", has_text="usual_intake_3")).to_be_visible()
+    assert (lab.folder / "usual_intake_3.ipynb").exists()
 
 
 def test_toolbar_and_palette_insert_cells_that_run(lab):
@@ -42,6 +50,7 @@ def test_toolbar_and_palette_insert_cells_that_run(lab):
 
     lab.run()
     button.click()
+    expect(dialog(lab).get_by_label("Data frame")).to_be_focused()
     insert = dialog(lab).get_by_role("button", name="Insert")
     dialog(lab).get_by_label("kcal_day1", exact=True).check()
     expect(insert).to_be_disabled()
@@ -52,17 +61,23 @@ def test_toolbar_and_palette_insert_cells_that_run(lab):
         "%load_ext deconv_lab",
         '%%deconv fit\ndata = survey[["kcal_day1", "kcal_day2"]]\nnoise = "replicates"',
     ]
-    lab.run(2)
 
     from_palette(lab, "Insert a %%deconv Cell")
     dialog(lab).locator("select[name=noise]").select_option("Laplace")
     dialog(lab).get_by_label(name, exact=True).check()
     expect(insert).to_be_disabled()
     dialog(lab).get_by_label(f"Noise sd of {name}").fill("4.5")
+    dialog(lab).get_by_label("Groups").select_option(label="sex")
+    dialog(lab).get_by_label("Threshold").fill("120")
+    expect(dialog(lab).get_by_label("Name")).to_have_value("fit_2")  # Though the first cell has not run.
+    dialog(lab).get_by_label("Name").fill("survey")
     insert.click()
+    expect(dialog(lab).get_by_role("alert")).to_contain_text("survey holds your DataFrame")
+    dialog(lab).get_by_label("Name").fill("fit_2")
+    lab.page.keyboard.press("Enter")
     expect(lab.cell(3)).to_contain_text("Laplace(sd=4.5)")
-    lab.run(3)
-    assert lab.evaluate("[fit.dimension, fit_2.names]") == [1, [name]]
+    lab.run()
+    assert lab.evaluate("[fit.dimension, fit_2.names, fit_2.threshold, len(fit_2.groups)]") == [1, [name], [120], 2]
 
 
 def test_write_back_reproduces_the_panel_and_spares_an_edited_cell(lab):
@@ -74,7 +89,7 @@ def test_write_back_reproduces_the_panel_and_spares_an_edited_cell(lab):
     write.click()
     expect(lab.cell(1).locator(".cm-content")).to_contain_text("sinc")
     assert lab.sources()[1] == f'{CELL}\nbandwidth = 6\nkernel = "sinc"'
-    expect(lab.output(1)).to_contain_text("written into the notebook")
+    expect(lab.output(1)).to_contain_text("written into the cell")
 
     lab.cell(1).locator(".cm-line").last.click()
     lab.page.keyboard.press("ControlOrMeta+z")
@@ -95,7 +110,58 @@ def test_write_back_reproduces_the_panel_and_spares_an_edited_cell(lab):
     lab.evaluate("panel.update(noise_factor=1.5)")
     write.click()
     expect(lab.cell(2)).to_contain_text("noise_factor = 1.5")
-    assert lab.sources()[1] == f'{CELL}\nmethod = "likelihood"  # edited'
+    lab.evaluate("panel.update(noise_factor=0.5)")
+    write.click()
+    expect(lab.cell(2)).to_contain_text("noise_factor = 0.5")
+    expect(lab.output(1)).to_contain_text("a cell below")
+    assert lab.sources()[1:] == [
+        f'{CELL}\nmethod = "likelihood"{end}' for end in ("  # edited", "\nnoise_factor = 0.5")
+    ]
+    assert lab.evaluate("pressure.headline()") in stills(lab)[1]
+
+
+def test_write_waits_for_a_value_that_was_just_typed(lab):
+    lab.open([f"%load_ext deconv_lab\n{DATA}", f'{CELL}\nmethod = "likelihood"'])
+    lab.run()
+    lab.output(1).locator(".dl-noise input").fill("1.5")
+    lab.output(1).get_by_role("button", name="Write to cell").click()
+    expect(lab.cell(1).locator(".cm-content")).to_contain_text("noise_factor = 1.5")
+    assert "times 1.5" in stills(lab)[1]
+
+
+def test_write_finds_its_cell_and_picture_after_a_reload_a_move_and_a_copy(lab):
+    def write(index, factor):
+        lab.evaluate(f"panel.update(noise_factor={factor})")
+        lab.output(index).get_by_role("button", name="Write to cell").click()
+        expect(lab.cell(index).locator(".cm-content")).to_contain_text(f"noise_factor = {factor}")
+        assert f"times {factor}" in stills(lab)[index]
+
+    lab.open([f"%load_ext deconv_lab\n{DATA}", CELL])
+    lab.run()
+    lab.command("docmanager:save")
+    lab.page.reload()
+    lab.page.wait_for_function("() => window.jupyterapp?.restored.then(() => true)")
+    lab.command("docmanager:open", path=f"{lab.name}/notebook.ipynb")
+    lab.idle()
+    write(1, 0.5)
+    lab.select(1)
+    lab.command("notebook:cut-cell")
+    lab.select(0)
+    lab.command("notebook:paste-cell-below")
+    write(1, 0.6)
+    lab.select(1)
+    lab.command("notebook:duplicate-below")
+    write(2, 0.7)
+    assert lab.sources()[1].endswith("noise_factor = 0.6")
+    assert "times 0.6" in stills(lab)[1]
+
+
+def test_a_forgotten_load_ext_gets_its_cure(lab):
+    lab.open([DATA, CELL])
+    lab.run()
+    lab.page.locator(".jp-toast-button", has_text="Load it").click()
+    expect(lab.output(2).locator(".dl-headline")).to_be_visible()
+    assert lab.sources()[1] == "%load_ext deconv_lab"
 
 
 def test_export_saves_what_is_on_screen(lab):
@@ -135,12 +201,13 @@ def test_tab_completes_and_a_failed_run_closes_the_panel(lab):
     keyboard, editor = lab.page.keyboard, lab.cell(1).locator(".cm-content")
     editor.locator(".cm-line").last.click()
     keyboard.press("End")
-    for typed, completed in [("\nmeth", "method = "), ("'lik", "method = 'likelihood")]:
+    for typed, completed in [("\nmeth", "method = "), ("l", 'method = "likelihood"')]:
         keyboard.type(typed)
         keyboard.press("Tab")
         lab.page.locator(".jp-Completer:visible .jp-Completer-item.jp-mod-active").wait_for()
         keyboard.press("Enter")
         expect(editor).to_contain_text(completed)
-    lab.run(1)  # The string is not closed.
+    keyboard.type(" +")
+    lab.run(1)
     expect(lab.output(1)).to_contain_text("UsageError: Line 4")
     assert lab.evaluate("len(open_widgets)") == 0

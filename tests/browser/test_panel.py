@@ -60,6 +60,28 @@ class Screen:
     def grip(self, chart=0):
         return self.root.locator(".bqplot").nth(chart).locator(".dot").last
 
+    def type(self, dial, text, enter=True):
+        field = self.root.locator(f"{dial} input").first
+        field.fill(text)
+        if enter:
+            field.press("Enter")
+
+    def drag_box(self, start, end):
+        self.page.mouse.move(*self.place(*start))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.place(*end), steps=4)
+        self.page.mouse.up()
+
+    def sweep(self, chart):
+        """Take a chart's grip to both ends in one drag, and check at each stop that the setting is under the pointer."""
+        self.grip(chart).hover()
+        self.page.mouse.down()
+        for x in (0.3, 0.11, 0.3, 0.6, 0.8, 0.99, 0.5):
+            self.page.mouse.move(*self.place(x, 1, chart), steps=3)
+            self.until(f"abs((c := p.view.charts[{chart}]).x.fraction(c.handle) - {x}) < 0.04")
+        self.page.mouse.up()
+        self.until("not any(canvas.held for canvas in p.board.canvases)")
+
     def overflow(self):
         """The text of whatever sticks out of the panel, or out of its figure."""
         return self.root.evaluate(
@@ -95,7 +117,7 @@ def test_one_column(lab):
     lab.page.mouse.click(*screen.place(0.5, 0.5))
     screen.until("abs(p.view.charts[0].x.fraction(p.fit.bandwidth[0]) - 0.5) < 0.03")
     screen.press("Automatic bandwidth")
-    screen.until("list(p.changes) == ['threshold']")
+    screen.until("list(p.changes) == ['penalty', 'threshold']")
 
     screen.turn_to("Criterion", "two costs")
     screen.drag(screen.grip(1), 60)
@@ -131,11 +153,14 @@ def test_two_columns_in_the_dark(lab):
     assert blue == "#56b4e9"
     assert screen.overflow() == []
 
-    lab.page.mouse.move(*screen.place(0.2, 0.2))
-    lab.page.mouse.down()
-    lab.page.mouse.move(*screen.place(0.5, 0.6), steps=4)
-    lab.page.mouse.up()
-    screen.until("(box := p._frame.wish.focus.box) is not None and p.view.charts[0].y.fraction(box[1, 1]) > 0.58")
+    screen.drag_box((0.1, 0.1), (0.7, 0.8))
+    expect(screen.headline).to_contain_text("lie within")
+    screen.press("Reset")
+    expect(screen.headline).to_contain_text("lie below")
+    screen.drag_box((0.2, 0.2), (0.5, 0.6))  # From within the first, which must be gone.
+    screen.until(
+        "(box := p._snapshot.state.focus.box) is not None and abs(p.view.charts[0].y.fraction(box[1, 1]) - 0.6) < 0.02"
+    )
     expect(screen.headline).to_contain_text("lie within")
     share = float(re.match(r"[\d.]+", screen.headline.inner_text())[0])
     assert share == pytest.approx(100 * lab.evaluate("fit.prob(*box)"), abs=0.5)
@@ -153,6 +178,37 @@ def test_two_columns_in_the_dark(lab):
         screen.turn_to(tab, words)
     screen.root.get_by_label("against").select_option("nothing")
     expect(screen.root.locator(".bqplot")).to_have_count(2)
+
+
+EXAMPLE = """adults = dl.datasets.nhanes().query("age >= 20")
+days = {name: adults[[f"{name}_day1", f"{name}_day2"]] for name in %r}
+p = dl.deconvolve(days, "replicates", transform="sqrt", groups=adults["sex"], method="kernel").panel(); p"""
+
+
+def test_every_grip_follows_the_pointer_from_end_to_end(lab):
+    screen = Screen(lab, EXAMPLE % (["kcal"],))
+    screen.sweep(0)
+    screen.turn_to("Groups", "Each group")
+    screen.sweep(0)
+    screen.turn_to("Criterion", "two costs")
+    screen.sweep(1)
+    screen.sweep(0)
+
+
+def test_the_joint_views_grips_follow_the_pointer(lab):
+    screen = Screen(lab, EXAMPLE % (["kcal", "protein"],))
+    screen.sweep(1)
+    screen.press("Share below")
+    screen.until("p.view.name == 'cdf'")
+    screen.sweep(2)
+
+
+def test_the_largest_noise_size_leaves_a_whole_fit(lab):
+    screen = Screen(lab, EXAMPLE % (["kcal"],))
+    screen.drag(screen.root.locator(".dl-noise .noUi-handle"), 300)
+    screen.until("p._snapshot.complete and p._snapshot.state is p._asked")
+    screen.until("p.tuning.noise.field.value == p.changes.get('noise_factor', 1)")
+    expect(screen.headline).to_have_text(lab.evaluate("p.fit.headline()"))
 
 
 def test_long_work_stops_reruns_leak_nothing_and_a_picture_outlasts_the_kernel(lab):
@@ -196,3 +252,9 @@ def test_the_rate_explorer(lab):
     screen.turn_to("Density zones", "dense zone")
     lab.page.mouse.click(*screen.place(0.2, 0.9))
     expect(screen.root.locator(".dl-findings")).to_contain_text("Tail zone")
+    for name, value in (("r", "2"), ("p", "10")):
+        screen.type(f".dl-{name}", value)
+    screen.until("(p.settings['r'], p.settings['p']) == (2, 10)")
+    expect(screen.root.locator(".dl-findings")).to_have_text(
+        lab.evaluate("str(dl.theory.density_rate([1] * 10, 2, 10))")
+    )

@@ -150,7 +150,7 @@ def test_groups_share_one_figure():
     for label, group in fit.groups.items():
         curve = labelled(view, label)
         np.testing.assert_allclose(curve.y, group.cdf(curve.x))
-        assert f"{label}: {group.headline()}" in view.findings
+        assert any(finding.startswith(f"{label}: {group.headline()}") for finding in view.findings)
 
 
 def test_rounded_readings_make_no_comb():

@@ -24,16 +24,30 @@ def test_sliders_redraw_the_rate_and_closing_leaves_no_widget():
     assert set(_instances) == before
 
 
+def test_a_typed_norm_is_the_one_drawn():
+    explorer = dl.theory.explorer("zones")
+    assert explorer.widget
+    field = explorer.controls["p"].children[1]
+    for text, p in [("10", 10), ("2.7", 2.7), ("0.5", 2.7), ("inf", math.inf)]:
+        field.value = text
+        assert explorer.view.findings == (str(dl.theory.density_rate([1, 1], 2, p)),)
+        assert field.value == f"{p:g}".replace("inf", "∞")
+    explorer.close()
+
+
 def test_the_curse_of_dimension_is_the_papers_figure():
     curve = rates.cdf_rates_view(2, 1.5, 2, 2, 1.5).charts[2].marks[2]
     np.testing.assert_allclose(curve.y, 3 / (3 + curve.x * (1.5 - 0.5)))
 
 
-@pytest.mark.parametrize("beta", [0, 0.5, 4])
-def test_the_ends_of_the_sliders_draw(beta):
+@pytest.mark.parametrize("beta", [0, 0.5, 0.55, 4])
+def test_the_ends_of_the_sliders_stay_on_the_charts(beta):
     for alpha, dimension in itertools.product((0, 6), (1, 10)):
         view = rates.cdf_rates_view(alpha, beta, dimension, alpha, beta)
-        assert all(np.isfinite(mark.x).all() for chart in view.charts for mark in chart.marks)
+        for chart in view.charts:
+            for mark in chart.marks:
+                places = np.append(chart.x.fraction(mark.x), chart.y.fraction(getattr(mark, "y", [])))
+                assert (np.abs(places - 0.5) < 0.5 + 1e-9).all()
 
 
 def test_a_point_lies_in_the_zone_that_the_theory_names():

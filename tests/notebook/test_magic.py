@@ -14,8 +14,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import deconv_lab as dl
-from deconv_lab.notebook import bridge
-from deconv_lab.notebook.parsing import PARAMETERS, Line, parse_line
+from deconv_lab.notebook import bridge, insertion
+from deconv_lab.notebook.parsing import Line, parse_line
+from deconv_lab.notebook.vocabulary import PARAMETERS
 
 BODY = 'data = table["mass"]\nnoise = Laplace(sd=0.4)'
 
@@ -39,8 +40,14 @@ def run(shell, source, cell="a"):
     return shell.user_ns
 
 
-def ask(name, **args):
+def ask(name, /, **args):
     return bridge.answer(json.dumps({"name": name, "args": args})).data
+
+
+def new_cell(frame, noise, columns, name="fit", threshold=None, **settings):
+    columns = [{"position": position, "values": values} for position, values in columns.items()]
+    choice = {"name": name, "frame": frame, "columns": columns, "noise": noise, "threshold": threshold}
+    return ask("new_cell", settings=settings, **choice)["source"]
 
 
 def test_gives_the_functions_result_and_leaks_nothing_else(shell):
@@ -78,6 +85,18 @@ def test_our_laws_shadow_other_classes_but_not_data(shell):
         ("\ndata = table['mass']\nnoise = Laplace(1)", "Line 3: noise = Laplace(1)"),
         ("\ndata = (1,\n", "plain Python"),
         ("\ndata = table['site']\nnoise = NoNoise()", "site"),
+        ("\ndata = table['mass', 'mass again']", "two pairs of brackets: table[['mass', 'mass again']]"),
+        ("\ndata = table.mas", "no column 'mas': did you mean 'mass'"),
+        ("\nnoise = Normal(sigma=3)", "no 'sigma': did you mean 'sd'"),
+        ("\nnoise = Gaussian(sd=3)", "is called Normal"),
+        ("\ndata = table['mass']\nnoise = table['mass again']", "noise = Normal(sd=table['mass again'])"),
+        (f"\n{BODY}\nunits = mmHg", 'quotation marks: "mmHg"'),
+        (f"\n{BODY}\ngroups = site", 'write table["site"]'),
+        ("\ndata = table['mass'],\nnoise = NoNoise()", "Remove the comma"),
+        ("\ndata = table['mass'], noise = NoNoise()", "a line of its own"),
+        (f"\n{BODY}\nreport = 'a.html'", "--report FILE.html"),
+        (f"\n{BODY}\nbandwidth = 'auto'", "leave this line out"),
+        (f"\n{BODY}\nbox = [1, 2]", "a range in each of two columns"),
         (f" --quite\n{BODY}", "did you mean '--quiet'"),
         (f" bandwidth=1\n{BODY}", "cell's body"),
         (f" fit --bandwidth 1\n{BODY}", "cell's body"),
@@ -96,14 +115,30 @@ def test_a_mistake_is_a_short_usage_error(shell, capsys, source, words):
     assert "Traceback" not in "".join(capsys.readouterr())
 
 
+def test_a_comment_above_the_magic_gets_its_cure(shell):
+    with pytest.raises(UsageError, match="must be the first line"):
+        run(shell, f"# My fit\n%%deconv\n{BODY}")
+
+
+@pytest.mark.parametrize("line", ["table --quiet", "--panel table", "--quiet --report mine.html"])
+def test_nothing_of_the_users_is_replaced(shell, tmp_path, line):
+    table, page = shell.user_ns["table"], "<!doctype html><p>My notes on deconv_lab"
+    (tmp_path / "mine.html").write_text(page)
+    with pytest.raises(UsageError, match="Choose another name"):
+        run(shell, f"%%deconv {line}\n{BODY}")
+    assert shell.user_ns["table"] is table
+    assert (tmp_path / "mine.html").read_text() == page
+
+
 def test_first_line():
     assert parse_line("") == Line("fit", None, False, None)
     assert parse_line(r'a --report "C:\my #1\b.html" --quiet  # why not') == Line("a", r"C:\my #1\b.html", True, None)
 
 
 def test_report_flag(shell, tmp_path):
-    run(shell, f"%%deconv --quiet --report 'my report.html'\n{BODY}")
-    assert "mass" in (tmp_path / "my report.html").read_text(encoding="utf-8")
+    for unit in ("kg", "stone"):  # The second run replaces the first one's fit and report.
+        run(shell, f"%%deconv --quiet --report 'my report.html'\n{BODY}\nunits = {unit!r}")
+    assert "stone" in (tmp_path / "my report.html").read_text(encoding="utf-8")
 
 
 def test_help_page_names_every_argument_and_law(shell):
@@ -136,6 +171,11 @@ def test_completes(shell, typed, rest):
     assert f"%%deconv{typed}{rest}" in completions(shell, f"%%deconv{typed}")
 
 
+@pytest.mark.parametrize(("name", "word"), [("method", "likelihood"), ("noise", "replicates")])
+def test_a_choice_is_completed_with_its_quotation_marks(shell, name, word):
+    assert completions(shell, f"%%deconv\n{name} = {word[0]}")[0] == f'%%deconv\n{name} = "{word}"'
+
+
 def test_completion_keeps_to_its_place(shell):
     shell.Completer.use_jedi = False
     assert completions(shell, "bandw") == []
@@ -143,13 +183,19 @@ def test_completion_keeps_to_its_place(shell):
     assert completions(shell, "%%deconv\n# bandw") == []
 
 
-def test_written_cell_reproduces_the_refit(shell):
-    fit = run(shell, f"%%deconv --quiet\n{BODY}\npenalty = 2  # mine")["fit"]
-    result = shell.magics_manager.registry["DeconvMagic"].results["a"]
-    result.write({"bandwidth": 0.4, "penalty": None, "kernel": "sinc"})
-    assert result.sources[-1] == f'%%deconv --quiet\n{BODY}\nbandwidth = 0.4\nkernel = "sinc"'
-    expected = fit.refit(bandwidth=0.4, penalty=None, kernel="sinc").cdf(0.3)
-    assert run(shell, result.sources[-1])["fit"].cdf(0.3) == pytest.approx(expected)
+def test_the_written_cell_gives_what_is_on_screen(shell):
+    body = 'data = table[["mass", "mass again"]]\nnoise = Laplace(sd=0.4)'
+    panel = run(shell, f"%%deconv --panel p\n{body}\npenalty = 2  # mine")["p"]
+    panel.update(bandwidth=0.4, kernel="sinc")
+    panel.show(columns=[1, 0], box=[[0, -1], [1, 2]])
+    box = '{"mass again": [0.0, 1.0], "mass": [-1.0, 2.0]}'
+    assert panel.source == f'%%deconv --panel p\n{body}\nbandwidth = 0.4\nkernel = "sinc"\nbox = {box}'
+    shown, again = repr(panel), run(shell, panel.source)["p"]
+    assert "lie within" in shown
+    assert (repr(again), again.changes) == (shown, {})
+    again.show(threshold=[0.5, 0.5])
+    assert "box" not in again.source
+    again.close()
 
 
 def test_a_failed_run_leaves_no_result_to_export(shell):
@@ -163,15 +209,48 @@ def test_a_failed_run_leaves_no_result_to_export(shell):
 @pytest.mark.parametrize("label", ['a"]; import os #\n', "back\\slash {x} $y", "µ", 3, pd.Timestamp("2020-01-01")])
 def test_generated_cell_keeps_a_column_name_as_text(shell, label):
     shell.user_ns["odd"] = shell.user_ns["table"].rename(columns={"mass": label})
-    source = ask("new_cell", frame="odd", positions=[0], noise="Normal", sds=[0.3])["source"]
+    source = new_cell("odd", "Normal", {0: [0.3]})
     assert len(source.splitlines()) == 3
     assert list(run(shell, source.replace("fit", "fit --quiet", 1))["fit"].names) == [str(label)]
 
 
-def test_lists_numeric_columns_of_pandas_and_polars_frames(shell):
-    shell.user_ns.update(other=pl.DataFrame({"id": ["a"], "x": [1]}), words=pd.DataFrame({"w": ["a"]}))
-    frames = {frame["name"]: [column["label"] for column in frame["columns"]] for frame in ask("frames")["frames"]}
-    assert frames == {"other": ["x"], "table": ["mass", "mass again"]}
+def test_the_form_lists_frames_with_numbers_and_a_free_name(shell):
+    other = pl.DataFrame({"id": ["a", "b", "3"], "x": ["1", "n.d.", "2"]})
+    shell.user_ns.update(other=other, words=pd.DataFrame({"w": ["a"]}), fit=1)
+    form = ask("form", taken=["fit_2"])
+    found = {f["name"]: {c["label"]: c["stray"] for c in f["columns"] if c["numeric"]} for f in form["frames"]}
+    assert found == {"other": {"x": "n.d."}, "table": {"mass": None, "mass again": None}}
+    assert form["name"] == "fit_3"
+
+
+@pytest.mark.parametrize("key", insertion.NOISE_KINDS)
+def test_every_kind_of_noise_makes_a_cell_that_runs(shell, key):
+    table, kind = shell.user_ns["table"], insertion.NOISE_KINDS[key]
+    table["bar"], table["blank"], table["who"] = 0.3, (table["mass"] - table["mass again"]) / 2, table.index // 2
+    values = {"number": 0.5, "numbers": ["table", 3], "sample": ["table", 4], "labels": ["table", 5]}
+    columns = {j: [values[field.takes] for field in kind.fields] for j in range(kind.least)}
+    if key in ("StudentT", "ExpPower"):
+        columns = {0: [3 if key == "StudentT" else 1.5, 0.2]}
+    assert new_cell("table", key, columns).startswith("%%deconv fit\n")
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_an_inserted_cell_has_groups_weights_and_a_column_with_text(shell, library):
+    text = ["n.d.", *map(str, shell.user_ns["table"]["mass"][1:])]
+    shell.user_ns["lab"] = library.DataFrame({"lead": text, "sex": ["f", "m"] * 200, "w": [1.0, 2.0] * 200})
+    source = new_cell("lab", "Normal", {0: [0.3]}, "lead", 0.5, groups=["lab", 1], weights=["lab", 2])
+    fit = run(shell, source.replace("lead", "lead --quiet", 1))["lead"]
+    assert (fit.dropped, list(fit.groups), fit.threshold, fit.n < fit.rows) == (1, ["f", "m"], [0.5], True)
+
+
+def test_no_cell_is_made_that_would_fail(shell):
+    shell.user_ns["table"]["empty"] = np.nan
+    with pytest.raises(ValueError):
+        new_cell("table", "Normal", {3: [0.3]})
+    with pytest.raises(UsageError, match="holds your DataFrame"):
+        new_cell("table", "Normal", {0: [0.3]}, name="table")
+    with pytest.raises(ValueError, match="cannot name a variable"):
+        new_cell("table", "Normal", {0: [0.3]}, name="a --report b.html")
 
 
 def test_terminal_ipython_prints_the_summary(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """The panel without a browser. With no event loop, each control is answered before it returns."""
 
+import asyncio
 import gc
 import types
 import weakref
@@ -120,8 +121,108 @@ def test_a_marginal_has_a_panel(opened):
 def test_a_view_that_the_new_method_lacks_gives_way(opened):
     panel = opened(fit_of())
     panel.show("projection")
-    panel.tuning.menus["method"].value = "likelihood"
-    assert (panel.view.name, panel.viewpoint.tabs.value) == ("cdf", "distribution")
+    for method in ("likelihood", "pointwise", "kernel"):  # And no later change of method moves it again.
+        panel.tuning.menus["method"].value = method
+        assert (panel.view.name, panel.viewpoint.tabs.value) == ("cdf", "distribution")
+
+
+def test_a_methods_tuning_stays_with_it(opened):
+    panel = opened(fit_of(penalty=2))
+    assert "dl-hidden" not in panel.tuning.penalty.widget._dom_classes
+    panel.update(penalty=3, kernel="sinc", noise_factor=0.5)
+    panel.update(method="pointwise")
+    assert panel.changes == {"method": "pointwise", "penalty": None, "noise_factor": 0.5}
+    panel.update(method="kernel")
+    assert panel.changes == {"noise_factor": 0.5}
+
+
+@pytest.mark.parametrize("start", [{}, {"kernel": "flat-top", "penalty": 1, "noise_factor": 1.0}])
+def test_going_back_to_a_default_is_no_change(opened, start):
+    fit = fit_of(**start)
+    panel = opened(fit)
+    menus, others = panel.tuning.menus, {"kernel": "sinc", "projection": "l1", "target": "density"}
+    moves = [(menus[name], value) for name, value in (others | {"method": "pointwise"}).items()]
+    for control, value in [*moves, (panel.tuning.noise.field, 0.5), (panel.tuning.penalty.field, 2)]:
+        before, control.value = control.value, value
+        assert not panel.buttons["reset"].disabled
+        control.value = before
+        assert panel.buttons["reset"].disabled
+        assert panel.fit is fit
+
+
+def test_a_click_on_the_surface_lands_in_its_row_and_a_blank_cell_is_refused(opened):
+    panel = opened(dl.deconvolve(DATA["a"], dl.Normal(sd=1)))
+    panel.show("surface")
+    click(panel, 0, 0.001, 0.5)
+    assert "blank" in message(panel)
+    assert panel.changes == {}
+    (chart,) = panel.view.charts
+    click(panel, 0, 0.7, float(chart.y.fraction(4)))
+    used, automatic = panel.view.charts[0].marks[-2:]
+    assert (used.x, used.y, panel.tuning.penalty.field.value) == (pytest.approx(chart.x.pick(0.7)), 4, 4)
+    assert list(panel.changes) == ["bandwidth"]
+    panel.buttons["automatic"].click()
+    assert (panel.changes, panel.fit.bandwidth) == ({"penalty": 4}, pytest.approx([automatic.x]))
+
+
+def test_a_fit_whose_intervals_fail_gives_way_to_the_last_whole_one(opened, monkeypatch):
+    panel = opened(fit_of())
+    panel.update(noise_factor=0.5)
+    before = (panel._headline.value, panel._notes.value, panel.changes)
+
+    def refuse(*_, **__):
+        assert "follow" in panel._notes.value  # And not the earlier fit's notes.
+        raise ValueError("Too much noise.")
+
+    monkeypatch.setattr(dl.Fit, "band", refuse)
+    panel.tuning.noise.field.value = 1.2
+    assert "Too much noise." in message(panel)
+    assert (panel._headline.value, panel._notes.value, panel.changes) == before
+    assert panel.tuning.noise.field.value == 0.5
+
+
+def test_the_groups_tab_has_each_groups_own_concerns_and_bandwidth(opened):
+    narrow = np.arange(len(DATA)) < 400
+    values = np.where(narrow, 4 + NOISE.rvs(len(DATA), rng=2) * 1.05, DATA["a"])
+    fit = dl.deconvolve(values, NOISE, groups=np.where(narrow, "<i>narrow", "wide"))
+    panel = opened(fit)
+    panel.show("groups")
+    group = fit.groups["<i>narrow"]
+    assert f"&lt;i&gt;narrow: {group.checks.concerns[0]}" in panel._notes.value
+    assert f"Bandwidth {group.bandwidth[0]:.3g}" in panel.view.findings[0]
+    assert "dl-hidden" in panel.tuning.bandwidths[0].widget._dom_classes
+
+
+def test_a_box_is_a_setting_of_the_groups_the_report_and_reset(opened, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fit = fit_of(2, groups=np.arange(len(DATA)) % 2)
+    panel = opened(fit)
+    panel.show(box=[[2, 3], [5, 6]])
+    assert panel.changes == {"box": {"a": [2, 5], "<b>$b$</b>": [3, 6]}}
+    panel.viewpoint.tabs.value = "groups"
+    assert panel.view.findings[0].startswith(f"0: {fit.groups[0].prob([2, 3], [5, 6]):.0%}")
+    panel.buttons["report"].click()
+    assert panel._headline.value in (tmp_path / "report.html").read_text(encoding="utf-8")
+    panel.buttons["reset"].click()
+    assert panel.fit is fit
+    assert "lie below" in repr(fit.panel())
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(0.5, [{"noise_factor": 0.5}]), (-1, [])])
+def test_write_waits_for_a_change_that_is_under_way(opened, factor, expected):
+    written = []
+    panel = opened(fit_of(), on_write=written.append)
+
+    async def main():
+        panel.tuning.noise.field.value = factor
+        panel.buttons["write"].click()
+        async with asyncio.timeout(60):
+            while not message(panel):
+                await asyncio.sleep(0.01)
+
+    asyncio.run(main())
+    assert written == expected
+    assert ("Nothing was written" in message(panel)) == (not expected)
 
 
 def test_a_click_opens_a_points_own_criterion(opened):
@@ -158,7 +259,6 @@ def test_calls_from_code_raise_and_change_nothing():
 def test_writing_back_undoes_what_was_written_and_taken_back(opened):
     written = []
     panel = opened(fit_of(penalty=2), on_write=lambda changes: written.append(changes) or "Done <now>.")
-    assert panel.buttons["write"].disabled
     panel.update(bandwidth=0.8)
     panel.buttons["write"].click()
     assert "Done &lt;now&gt;." in message(panel)

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 import threading
 
 import pytest
@@ -33,7 +34,7 @@ async def until(condition):
 
 
 def endless(started):
-    """Work that ends only when it is abandoned, on entering a function of the package."""
+    """Work that ends only when it is abandoned."""
 
     def work():
         started.set()
@@ -92,6 +93,38 @@ def test_long_work_shows_progress_and_can_be_ended(monkeypatch, ending):
         await log.rest()
         assert log.results == ([] if ending == "stop" else ["new"])
         assert (log.progress[-1], log.errors) == ("", [])
+
+    asyncio.run(main())
+
+
+def test_a_debuggers_trace_function_stays_in_place():
+    async def main():
+        log = Log()
+        log.runner.submit(log.step(sys.gettrace), log.step(sys.gettrace))
+        await log.rest()
+        return log.results
+
+    def debugger(*_):
+        return None
+
+    before = threading.gettrace()
+    threading.settrace(debugger)
+    try:
+        assert asyncio.run(main()) == [debugger] * 2
+    finally:
+        threading.settrace(before)
+
+
+def test_the_worker_survives_stops_at_any_moment():
+    async def main():
+        log = Log()
+        for k in range(150):
+            log.runner.submit(log.step(lambda k=k: [round_step(1.0) for _ in range(200 * k)]))
+            await asyncio.sleep(0.001 * (k % 7))
+            log.runner.stop()
+        log.runner.submit(log.step(lambda: "last"))
+        await log.rest()
+        assert (log.results[-1], log.errors) == ("last", [])
 
     asyncio.run(main())
 

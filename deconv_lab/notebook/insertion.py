@@ -1,0 +1,122 @@
+"""What the Insert dialog offers, and the cell that its answers make. `labextension/src/picker.ts` draws the form."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from deconv_lab.api import deconvolve
+from deconv_lab.notebook import frames
+from deconv_lab.notebook.overwriting import require_free
+from deconv_lab.notebook.parsing import parse_line, run_body
+from deconv_lab.report.code import literal
+
+
+@dataclass(frozen=True)
+class Field:
+    """A number to type, or a column: of numbers or of labels in the data's frame, or a sample from any frame."""
+
+    label: str
+    takes: Literal["number", "numbers", "labels", "sample"] = "number"
+
+
+@dataclass(frozen=True)
+class NoiseKind:
+    """Each ticked column has its own `fields`, whose code fills the braces in `code`."""
+
+    label: str
+    code: str
+    fields: tuple[Field, ...] = ()
+    hint: str = "Tick columns, and give the noise in each one's own units."
+    least: int = 1  # Columns to tick.
+    lines: tuple[str, ...] = ()  # Other settings that this noise needs.
+
+
+_SD, _SHAPE, _SCALE, _BARS = Field("Noise sd"), Field("Shape"), Field("Scale"), Field("Error bars", "numbers")
+_ONE_SD = "Tick columns, and pick the column that holds each one's error bars, as one sd."
+NOISE_KINDS = {
+    "replicates": NoiseKind(
+        "Repeated readings, a column each", '"replicates"', (), "Tick two or more columns that measure one thing.", 2
+    ),
+    "bars": NoiseKind("Error bars, normal", "Normal(sd={})", (_BARS,), _ONE_SD),
+    "laplace bars": NoiseKind("Error bars, Laplace", "Laplace(sd={})", (_BARS,), _ONE_SD),
+    "unequal bars": NoiseKind(
+        "Error bars, unequal",
+        "Normal(sd_minus={}, sd_plus={})",
+        (Field("Lower bars", "numbers"), Field("Upper bars", "numbers")),
+        _ONE_SD,
+    ),
+    "sample": NoiseKind(
+        "A control sample",
+        "FromSample({})",
+        (Field("Pure errors", "sample"),),
+        "Tick columns, and pick for each a column of pure errors, such as blanks.",
+    ),
+    "Normal": NoiseKind("Normal, known sd", "Normal(sd={})", (_SD,)),
+    "Laplace": NoiseKind("Laplace, known sd", "Laplace(sd={})", (_SD,)),
+    "StudentT": NoiseKind("Student's t", "StudentT(df={}, scale={})", (Field("Degrees of freedom"), _SCALE)),
+    "Uniform": NoiseKind("Uniform", "Uniform(width={})", (Field("Width"),), lines=('method = "likelihood"',)),
+    "Gamma": NoiseKind("Gamma", "Gamma(shape={}, scale={})", (_SHAPE, _SCALE)),
+    "SymmetricGamma": NoiseKind("Symmetric gamma", "SymmetricGamma(shape={}, scale={})", (_SHAPE, _SCALE)),
+    "ExpPower": NoiseKind("Exponential power", "ExpPower(shape={}, scale={})", (_SHAPE, _SCALE)),
+    "NoNoise": NoiseKind("None: exact readings", "NoNoise()", (), "Tick columns."),
+}
+ROW_SETTINGS = {"groups": Field("Groups", "labels"), "weights": Field("Weights", "numbers")}
+
+
+def form(variables: Mapping[str, Any], taken: Sequence[str] = ()) -> dict[str, Any]:
+    """The frames that hold numbers, newest first; the kinds of noise; and a name that no variable or cell has."""
+    found = []
+    for name, frame in reversed(list(variables.items())):
+        if frames.is_frame(frame) and name.isidentifier() and not name.startswith("_"):
+            columns = [frames.describe(frame, position) for position in range(len(frame.columns))]
+            if any(column["numeric"] for column in columns):
+                found.append({"name": name, "rows": len(frame), "columns": columns})
+    names = (f"fit_{k}" if k > 1 else "fit" for k in itertools.count(1))
+    return {
+        "frames": found,
+        "noises": {key: asdict(kind) for key, kind in NOISE_KINDS.items()},
+        "settings": {key: asdict(field) for key, field in ROW_SETTINGS.items()},
+        "name": next(name for name in names if name not in variables and name not in taken),
+    }
+
+
+def new_cell(
+    variables: Mapping[str, Any],
+    name: str,
+    frame: str,
+    columns: Sequence[Mapping[str, Any]],
+    noise: str,
+    settings: Mapping[str, Any],
+    threshold: float | None = None,
+) -> str:
+    """The text of a cell that has been tried, and runs.
+
+    Each of `columns` has a `position`, and `values` for the noise's fields. A value is a number, or for a column its
+    frame's name and its position.
+    """
+
+    def code(field: Field, value: Any) -> str:
+        if field.takes == "number":
+            return literal(value)
+        return frames.select(value[0], variables[value[0]], [value[1]], numbers=field.takes != "labels")
+
+    if not name.isidentifier():
+        raise ValueError(f"{name!r} cannot name a variable.")
+    require_free(parse_line(name), variables)
+    kind = NOISE_KINDS[noise]
+    laws = [kind.code.format(*map(code, kind.fields, column["values"])) for column in columns]
+    lines = [
+        f"data = {frames.select(frame, variables[frame], [column['position'] for column in columns])}",
+        f"noise = {laws[0]}" if len(set(laws)) == 1 else f"noise = [{', '.join(laws)}]",
+        *kind.lines,
+        *(f"{key} = {code(ROW_SETTINGS[key], value)}" for key, value in settings.items() if value is not None),
+        *([] if threshold is None else [f"threshold = {literal(threshold)}"]),
+    ]
+    if any("pd.to_numeric" in line for line in lines):
+        lines.insert(0, "import pandas as pd  # Text that is not a number is read as missing.")
+    body = "\n".join(lines)
+    fit = deconvolve(**run_body(body, variables))
+    for each in (fit, *fit.groups.values()):
+        each.headline()
+    return f"%%deconv {name}\n{body}"

@@ -1,0 +1,94 @@
+"""All that a panel's user has set. The screen, the cell's text and the report are each made from one such state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from deconv_lab.charts import catalogue
+from deconv_lab.charts.scene import Focus
+from deconv_lab.options import carried
+
+if TYPE_CHECKING:
+    from deconv_lab.results.fit import Fit
+
+DEFAULT_METHOD = "kernel"
+TUNABLE = ("method", "target", "bandwidth", "kernel", "penalty", "projection", "blend", "noise_factor")
+
+
+@dataclass(frozen=True, eq=False)
+class PanelState:
+    """`options` change the estimate, and always name the method. `view` and `focus` say what to look at."""
+
+    fit: "Fit"  # The one that the panel opened with.
+    options: Mapping[str, Any]
+    view: str
+    focus: Focus
+
+    @classmethod
+    def opening(cls, fit: "Fit") -> "PanelState":
+        return cls(fit, _options_of(fit), catalogue.opening(fit), catalogue.focus_on(fit))
+
+    def refitted(self, **changes: Any) -> "PanelState":
+        """With some options changed. A method's tuning does not pass to another method; the noise's size does."""
+        options, focus, first = self.options, self.focus, _options_of(self.fit)
+        method = changes.get("method", options["method"]) or DEFAULT_METHOD
+        if method != options["method"]:
+            options = (first if method == first["method"] else {}) | {"noise_factor": options.get("noise_factor")}
+        moved = carried(options, changes | {"method": method})
+        if "bandwidth" not in moved:
+            focus = replace(focus, penalty=None)
+        elif not isinstance(options.get("penalty"), str | None):
+            focus = replace(focus, penalty=options["penalty"])
+        return replace(self, options=moved, focus=focus)
+
+    def looking(self, **choices: Any) -> "PanelState":
+        return replace(self, focus=replace(self.focus, **choices))
+
+    def reset(self) -> "PanelState":
+        """With the settings that the panel opened with, on the same view."""
+        first = PanelState.opening(self.fit)
+        columns = self.focus.columns if first.focus.box is None else first.focus.columns
+        state = replace(self, options=first.options)
+        return state.looking(columns=columns, threshold=first.focus.threshold, box=first.focus.box, penalty=None)
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """What the options that have a control stand at, when they are not set."""
+        apart = self.fit.options.get("independent") and self.options.get("target") != "density"
+        values = {"method": DEFAULT_METHOD, "target": "cdf", "penalty": 1, "noise_factor": 1}
+        values |= {"projection": "l1" if apart else "l2", "blend": self.options.get("penalty") != "paper"}
+        return values | ({"kernel": "flat-top"} if self.options["method"] == "kernel" else {})
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The tunable options as plain values, with None for each that is at its default."""
+        values, defaults = {name: _plain(self.options.get(name)) for name in TUNABLE}, self.defaults
+        return {name: None if value == defaults.get(name) else value for name, value in values.items()}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that a cell must say to give this state: the arguments, the threshold and the box."""
+        moved = not np.array_equal(self.focus.threshold, self.fit.threshold)
+        threshold = self.focus.threshold if moved else self.fit.options.get("threshold")
+        return self.arguments | {"threshold": _plain(threshold), "box": catalogue.named_box(self.fit, self.focus)}
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The settings that differ from those that the panel opened with."""
+        focus = replace(self.focus, threshold=self.fit.threshold)
+        first = replace(self, options=_options_of(self.fit), focus=focus).settings | {"box": catalogue.box_of(self.fit)}
+        return {name: value for name, value in self.settings.items() if value != first[name]}
+
+
+def _options_of(fit: "Fit") -> dict[str, Any]:
+    return {name: value for name, value in fit.options.items() if name in TUNABLE} | {"method": fit.method}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return _plain(value[0]) if len(value) == 1 else [_plain(item) for item in value]
+    return value
