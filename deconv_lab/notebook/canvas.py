@@ -143,7 +143,7 @@ class Canvas:
             side = {"align": "end" if left else "start", "x_offset": -8 if left else 8, "y_offset": -10 if up else 12}
             looks = {"colors": colours, "default_size": 13, "apply_clip": False}
             text = dot.text if self.chart.holds(dot) else " "
-            marks.append(self._mark(bqplot.Label, looks, text=np.array([text]), **(place | side)))
+            marks.append(self._mark(bqplot.Label, looks, None, text=np.array([text]), **place, **side))
         return marks
 
     def _draw_map(self, mark: Map) -> Any:

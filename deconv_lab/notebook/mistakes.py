@@ -58,7 +58,7 @@ def of_value(name: str, value: Any, written: str) -> str | None:
     """For a setting whose value, typed as `written`, cannot be what was meant."""
     if isinstance(value, tuple) and len(value) == 1 and written.endswith(","):
         return "Remove the comma at the end of the line: it makes the value a tuple."
-    if name == "noise" and (isinstance(value, Real) or hasattr(value, "shape")):
+    if name == "noise" and (isinstance(value, Real) or hasattr(value, "__array__")):
         size = "that is the noise's sd" if isinstance(value, Real) else "these are error bars"
         sample = "" if isinstance(value, Real) else f" If they are a sample of pure errors, FromSample({written})."
         return f"noise needs a law. If {size}, write noise = Normal(sd={written}).{sample}"

@@ -73,7 +73,7 @@ class Screen:
         self.page.mouse.up()
 
     def sweep(self, chart):
-        """Take a chart's grip to both ends in one drag, and check at each stop that the setting is under the pointer."""
+        """Take a chart's grip to both ends in one drag. At each stop, the setting must be under the pointer."""
         self.grip(chart).hover()
         self.page.mouse.down()
         for x in (0.3, 0.11, 0.3, 0.6, 0.8, 0.99, 0.5):
