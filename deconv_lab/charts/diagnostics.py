@@ -37,7 +37,8 @@ def check_view(scene: Scene, focus: Focus) -> View:
         axis, x, edges, renoised = scene.axis(j), scene.curve(j), scene.edges(j, 160), checks.renoised[k]
         fill, outline = histogram(scene, j, checks.readings[k], "Readings")
         curve = Line(x, renoised.pdf(x), "green", "Fit with the noise put back", width=2.5)
-        title = f"Noise is {percent(checks.noise_share[k])} of the variance"
+        share = checks.noise_share[k]
+        title = f"Noise is {percent(share)} of the variance" if share < 1 else "Noise exceeds all the variance"
         charts.append(Chart(axis, density_axis(max(outline.y.max(), curve.y.max())), (fill, outline, curve), title))
         gap = renoised.cdf(edges) - checks.readings[k].cdf(edges)
         chance, ends = np.full(2, checks.tolerance[k]), np.array([axis.low, axis.high])

@@ -106,10 +106,14 @@ class _Column:
         """Each finding, and whether it speaks against the fit."""
         share = f"Noise makes up {percent(self.noise_share)} of the variance of the readings."
         faint = self.noise_share > 0.8
-        yield share + faint * " With so little signal left, the shape of the fit is uncertain.", faint
+        if self.noise_share < 1:
+            yield share + faint * " With so little signal left, the shape of the fit is uncertain.", faint
+        else:
+            cause = "Unless it has heavy tails, or a few huge error bars, it is too large and the fit too narrow."
+            yield f"The noise alone has more variance than the readings, which include it. {cause}", True
         match = f"With the noise put back, the fit is within {100 * self.gap:.1f} points of the readings"
         if self.gap <= self.tolerance:
-            yield f"{match}, so they do not speak against the noise.", False
+            yield match + (", so they do not speak against the noise." if self.noise_share < 1 else "."), False
         else:
             cause = "The noise may be too large or of another shape, or the fit too smooth."
             yield f"{match}, more than chance allows. {cause}", True

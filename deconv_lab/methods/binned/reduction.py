@@ -87,6 +87,24 @@ class Reduction:
         return self.plain or self
 
     def with_noise_scaled(self, factor: float) -> "Reduction":
+        """If the noise is then wider than the readings, the error names the largest factor that they allow."""
+        try:
+            return self._scaled(factor)
+        except ValueError:
+            low, high = min(1.0, factor), factor
+        while high > 1.002 * low:
+            middle = math.sqrt(low * high)
+            try:
+                self._scaled(middle)
+                low = middle
+            except ValueError:
+                high = middle
+        raise ValueError(
+            f"A noise size of {factor:g} times (noise_factor) makes the noise wider than the readings, which include "
+            f"it. The largest factor that fits is {math.floor(100 * low) / 100:g}."
+        )
+
+    def _scaled(self, factor: float) -> "Reduction":
         noises = tuple(centred(noise, factor) for noise in self.sample.noises)
         columns = [
             column if column.errors is None else replace(column, errors=(factor * column.errors[0], column.errors[1]))
