@@ -351,7 +351,7 @@ class Fit(Shares):
         if code is None:
             return None
         if self._whole is not None:
-            return list(self._whole.groups)[code]
+            return next(label for label, job in self._whole._job.groups.items() if job.group == code)
         return source.given["groups"][1][code] if source else f"number {code + 1}"
 
     def compare(self) -> "pd.DataFrame":
