@@ -74,6 +74,8 @@ class Fitter:
 def _notes(fit: "Fit", grouped: bool = False) -> tuple[str, ...]:
     """The summary's notes, less the routine findings of the Check view; if `grouped`, those of each group."""
     if grouped:
-        return tuple(f"{label}: {' '.join(notes)}" for label, group in fit.groups.items() if (notes := _notes(group)))
+        each = {label: " ".join(_notes(group)) for label, group in fit.groups.items()}
+        each |= {label: f"This group has no fit. {why}" for label, why in fit.unfitted_groups.items()}
+        return tuple(f"{label}: {notes}" for label, notes in each.items() if notes)
     routine = set(fit.checks.findings) - set(fit.checks.concerns)
     return tuple(note for note in fit.summary().notes if note not in routine)

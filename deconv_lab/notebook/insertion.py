@@ -38,7 +38,19 @@ NOISE_KINDS = {
     "replicates": NoiseKind(
         "Repeated readings, a column each", '"replicates"', (), "Tick two or more columns that measure one thing.", 2
     ),
+    "long": NoiseKind(
+        "Repeated readings, a row each",
+        "Replicates(subject={})",
+        (Field("Subject", "labels"),),
+        "Tick a column, and pick the one that says whose reading each row is.",
+    ),
     "bars": NoiseKind("Error bars, normal", "Normal(sd={})", (_BARS,), _ONE_SD),
+    "variances": NoiseKind(
+        "Variances, normal",
+        "Normal(var={})",
+        (Field("Variances", "numbers"),),
+        "Tick columns, and pick the column that holds the variance of each one's errors.",
+    ),
     "laplace bars": NoiseKind("Error bars, Laplace", "Laplace(sd={})", (_BARS,), _ONE_SD),
     "unequal bars": NoiseKind(
         "Error bars, unequal",

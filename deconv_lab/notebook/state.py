@@ -8,12 +8,11 @@ import numpy as np
 
 from deconv_lab.charts import catalogue
 from deconv_lab.charts.scene import Focus
-from deconv_lab.options import carried
+from deconv_lab.options import STEERING, carried
 
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
-DEFAULT_METHOD = "kernel"
 TUNABLE = ("method", "target", "bandwidth", "kernel", "penalty", "projection", "blend", "noise_factor")
 
 
@@ -33,7 +32,7 @@ class PanelState:
     def refitted(self, **changes: Any) -> "PanelState":
         """With some options changed. A method's tuning does not pass to another method; the noise's size does."""
         options, focus, first = self.options, self.focus, _options_of(self.fit)
-        method = changes.get("method", options["method"]) or DEFAULT_METHOD
+        method = changes.get("method", options["method"]) or self.fit.refit(method=None).method
         if method != options["method"]:
             options = (first if method == first["method"] else {}) | {"noise_factor": options.get("noise_factor")}
         moved = carried(options, changes | {"method": method})
@@ -57,13 +56,13 @@ class PanelState:
     def defaults(self) -> dict[str, Any]:
         """What the options that have a control stand at, when they are not set."""
         apart = self.fit.options.get("independent") and self.options.get("target") != "density"
-        values = {"method": DEFAULT_METHOD, "target": "cdf", "penalty": 1, "noise_factor": 1}
+        values: dict[str, Any] = {"target": "cdf", "penalty": 1, "noise_factor": 1}
         values |= {"projection": "l1" if apart else "l2", "blend": self.options.get("penalty") != "paper"}
         return values | ({"kernel": "flat-top"} if self.options["method"] == "kernel" else {})
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """The tunable options as plain values, with None for each that is at its default."""
+        """The tunable options as plain values, with None for each that is at its default. The method is named."""
         values, defaults = {name: _plain(self.options.get(name)) for name in TUNABLE}, self.defaults
         return {name: None if value == defaults.get(name) else value for name, value in values.items()}
 
@@ -79,11 +78,19 @@ class PanelState:
         """The settings that differ from those that the panel opened with."""
         focus = replace(self.focus, threshold=self.fit.threshold)
         first = replace(self, options=_options_of(self.fit), focus=focus).settings | {"box": catalogue.box_of(self.fit)}
-        return {name: value for name, value in self.settings.items() if value != first[name]}
+        changes = {name: value for name, value in self.settings.items() if value != first[name]}
+        given = dict(self.fit.options)
+        if "method" not in given and _is_tuned(given) and not _is_tuned(given | changes):
+            changes["method"] = self.options["method"]  # The tuning that is taken out may be what chose the method.
+        return changes
 
 
 def _options_of(fit: "Fit") -> dict[str, Any]:
     return {name: value for name, value in fit.options.items() if name in TUNABLE} | {"method": fit.method}
+
+
+def _is_tuned(options: Mapping[str, Any]) -> bool:
+    return any(options.get(name) is not None for name in STEERING)
 
 
 def _plain(value: Any) -> Any:

@@ -16,6 +16,7 @@ import jinja2
 from markupsafe import Markup
 
 from deconv_lab.charts import catalogue
+from deconv_lab.charts.distribution import headline
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.palette import COLOURS
 from deconv_lab.report import downloads, methods, reader, svg
@@ -65,6 +66,7 @@ def render(fit: Fit, title: str | None = None) -> str:
         date=datetime.date.today().isoformat(),
         fit=fit,
         summary=summary,
+        in_box=_box_findings(scene),
         tables=tables,
         groups=groups,
         comparisons=[
@@ -116,6 +118,14 @@ def _title(fit: Fit) -> str:
     names = ", ".join(fit.names) if fit.dimension <= 4 else f"{fit.dimension} columns"
     group = "" if fit.group is None else f" in the group {fit.group}"
     return f"Distribution of {names}{group}, corrected for noise"
+
+
+def _box_findings(scene: PrivateScene) -> dict[str | None, str]:
+    """If the fit has a box, its share: of all rows, under None, and of each group, under its label as text."""
+    focus = catalogue.focus_on(scene.fit)
+    if focus.box is None:
+        return {}
+    return {None: headline(scene, focus), **{label: headline(each, focus) for label, each in scene.groups().items()}}
 
 
 def _views(scene: PrivateScene) -> list[View]:

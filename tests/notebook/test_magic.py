@@ -231,7 +231,11 @@ def test_every_kind_of_noise_makes_a_cell_that_runs(shell, key):
     columns = {j: [values[field.takes] for field in kind.fields] for j in range(kind.least)}
     if key in ("StudentT", "ExpPower"):
         columns = {0: [3 if key == "StudentT" else 1.5, 0.2]}
-    assert new_cell("table", key, columns).startswith("%%deconv fit\n")
+    if key == "long":
+        table["mass"] = table["mass"].to_numpy()[::2].repeat(2) + table["blank"]
+    source = new_cell("table", key, columns)
+    assert f"noise = {kind.code.partition('{')[0]}" in source
+    assert run(shell, source.replace("fit", "fit --quiet", 1))["fit"].dimension == 1
 
 
 @pytest.mark.parametrize("library", [pd, pl])

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import re
 import types
 import weakref
 
@@ -20,8 +21,8 @@ DATA = pd.DataFrame(np.random.default_rng(0).gamma(4, size=(1200, 3)), columns=[
 DATA += NOISE.rvs(DATA.size, rng=1).reshape(DATA.shape)
 
 
-def fit_of(d=1, **options):
-    return dl.deconvolve(DATA.iloc[:, :d], NOISE, **options)
+def fit_of(d=1, method="kernel", **options):
+    return dl.deconvolve(DATA.iloc[:, :d], NOISE, method=method, **options)
 
 
 @pytest.fixture
@@ -151,7 +152,7 @@ def test_going_back_to_a_default_is_no_change(opened, start):
 
 
 def test_a_click_on_the_surface_lands_in_its_row_and_a_blank_cell_is_refused(opened):
-    panel = opened(dl.deconvolve(DATA["a"], dl.Normal(sd=1)))
+    panel = opened(dl.deconvolve(DATA["a"], dl.Normal(sd=1), method="kernel"))
     panel.show("surface")
     click(panel, 0, 0.001, 0.5)
     assert "blank" in message(panel)
@@ -181,16 +182,40 @@ def test_a_fit_whose_intervals_fail_gives_way_to_the_last_whole_one(opened, monk
     assert panel.tuning.noise.field.value == 0.5
 
 
+def test_too_much_noise_names_the_largest_factor_and_check_speaks_against_that(opened):
+    panel = opened(fit_of())
+    panel.tuning.noise.field.value = 5
+    assert "noise size of 5" in message(panel)
+    largest = float(re.search(r"largest factor that fits is (\d+\.?\d*)", message(panel))[1])
+    with pytest.raises(ValueError, match="noise_factor"):
+        panel.update(noise_factor=largest + 0.02)
+    panel.update(noise_factor=largest)
+    panel.show("check")
+    assert panel.view.charts[0].title == "Noise exceeds all the variance"
+    assert "more variance than the readings" in panel.fit.checks.concerns[0]
+    assert "do not speak against" not in " ".join(panel.view.findings)
+
+
+def test_taking_out_the_last_tuning_names_the_method(opened):
+    panel = opened(dl.deconvolve(DATA["a"], NOISE, penalty=2))
+    panel.update(penalty=3)
+    assert panel.changes == {"penalty": 3}
+    panel.update(penalty=None)
+    assert panel.changes == {"penalty": None, "method": "kernel"}
+
+
 def test_the_groups_tab_has_each_groups_own_concerns_and_bandwidth(opened):
     narrow = np.arange(len(DATA)) < 400
     values = np.where(narrow, 4 + NOISE.rvs(len(DATA), rng=2) * 1.05, DATA["a"])
-    fit = dl.deconvolve(values, NOISE, groups=np.where(narrow, "<i>narrow", "wide"))
+    fit = dl.deconvolve(values, NOISE, groups=np.where(narrow, "<i>narrow", "wide"), method="kernel")
     panel = opened(fit)
     panel.show("groups")
     group = fit.groups["<i>narrow"]
     assert f"&lt;i&gt;narrow: {group.checks.concerns[0]}" in panel._notes.value
     assert f"Bandwidth {group.bandwidth[0]:.3g}" in panel.view.findings[0]
     assert "dl-hidden" in panel.tuning.bandwidths[0].widget._dom_classes
+    panel.update(noise_factor=1.8)
+    assert "&lt;i&gt;narrow: This group has no fit." in panel._notes.value
 
 
 def test_a_box_is_a_setting_of_the_groups_the_report_and_reset(opened, tmp_path, monkeypatch):
@@ -202,7 +227,9 @@ def test_a_box_is_a_setting_of_the_groups_the_report_and_reset(opened, tmp_path,
     panel.viewpoint.tabs.value = "groups"
     assert panel.view.findings[0].startswith(f"0: {fit.groups[0].prob([2, 3], [5, 6]):.0%}")
     panel.buttons["report"].click()
-    assert panel._headline.value in (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert f'<p class="finding">{panel._headline.value}</p>' in page
+    assert f"<dd>{fit.groups[1].prob([2, 3], [5, 6]):.0%}" in page
     panel.buttons["reset"].click()
     assert panel.fit is fit
     assert "lie below" in repr(fit.panel())
