@@ -10,7 +10,7 @@ def deconvolve(
     data: Any,
     noise: Any,
     *,
-    method: str = "kernel",
+    method: str | None = None,
     target: str | None = None,
     bandwidth: Any = None,
     kernel: Any = None,
@@ -23,6 +23,7 @@ def deconvolve(
     transform: Any = None,
     grid: Any = None,
     blend: bool | None = None,
+    point_mass: float | bool | None = None,
     noise_scale: str | None = None,
     noise_factor: float | None = None,
     reference: str | int | None = None,
@@ -35,7 +36,7 @@ def deconvolve(
     """Estimate the distribution of X from noisy readings Y = X + ε.
 
     Time is linear in the number of rows. A joint fit takes up to 4 columns ("pointwise" 3, "likelihood" 2), and an
-    independent fit any number. Rows with missing values are left out and counted. None means the method's default.
+    independent fit any number. A row counts for the cells that it has. None means the method's default.
 
     Parameters
     ----------
@@ -43,8 +44,9 @@ def deconvolve(
         The readings. With replicates, a column for each repeat, or a dict of such tables for several quantities.
     noise : law, list of one law for each column, "replicates" or Replicates(subject=...)
         Such as Normal(sd=0.5), Laplace(sd=table["error"]), Normal(var="column") or FromSample(blanks).
-    method : "kernel", "pointwise" or "likelihood"
-        The fastest; a density with sharp and broad parts; or the most accurate.
+    method : "likelihood", "kernel" or "pointwise"
+        By default the likelihood, which is the most accurate; but the kernel method if one of its own options is given,
+        or for a joint fit of three or four columns. "pointwise" suits a density with sharp and broad parts.
     target : "cdf" or "density"
         What the smoothing is tuned for.
     bandwidth : number, one for each column, or a matrix
@@ -62,12 +64,15 @@ def deconvolve(
         How often each row occurred.
     support : (low, high), or one pair for each column
         Bounds on X, in the data's units. None is an open end.
-    transform : "log", "sqrt" or BoxCox(power, shift), or one for each column
-        The scale on which the noise is additive. Results are still in the data's units.
+    transform : "log", "sqrt", BoxCox(power, shift) or False, or one for each column
+        The scale on which the noise is additive. Results are still in the data's units. With replicates the data
+        choose it, unless it is False or a bandwidth is given.
     grid : whole number, or one for each column
         Nodes on each axis of the result.
     blend : bool
         For "pointwise": False gives the paper's exact choice at each point, which jumps.
+    point_mass : number or False
+        Where many true values may be exactly equal. By default a mass at 0 is considered, and weighed by its evidence.
     noise_scale : "transformed" or "original"
         The scale that a stated noise is on. Required with a transform, except for NoNoise().
     noise_factor : number
@@ -94,8 +99,6 @@ def deconvolve(
     0.16, not 0.20
     """
     given = {name: value for name, value in locals().items() if value is not None and name not in ("data", "noise")}
-    if given.get("method") == "kernel":
-        del given["method"]
     if given.get("independent") is False:
         del given["independent"]
     return Fit(Job.start(data, noise, given))

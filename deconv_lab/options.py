@@ -34,6 +34,7 @@ CHOICES: dict[str, tuple[str, ...]] = {
 STEERING = tuple(field.name for field in fields(Settings))
 READING = ("noise", *PER_ROW, "transform", "noise_scale", "reference", "independent")  # These need the rows again.
 NAMES = (*STEERING, *READING, "method", "support", "noise_factor", "threshold", "units")
+_KERNEL_ONLY = ("target", "bandwidth", "kernel", "penalty", "projection")  # Each makes that method the default.
 _WORDS_ONLY = ("method", "target", "projection", "noise_scale")
 _PER_COLUMN = ("bandwidth", "kernel", "grid", "support", "transform", "threshold", "units")
 
@@ -55,8 +56,12 @@ def carried(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         if name not in NAMES:
             near = difflib.get_close_matches(name, NAMES, 1)
             raise TypeError(f"refit has no option {name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
-    method = choose("method", changes.get("method", old.get("method")) or "kernel")
-    stale = set(STEERING) - estimator(method).takes
+    if "method" not in changes and old.get("method") == "likelihood" and _asks_for_kernel(changes):
+        changes = {**changes, "method": "kernel"}
+    method = changes.get("method", old.get("method"))
+    stale = set() if method is None else set(STEERING) - estimator(choose("method", method)).takes
+    if _asks_for_kernel(changes):
+        stale.add("point_mass")
     if method == "pointwise":
         stale.add("target")
     for new, displaced in (("bandwidth", "penalty"), ("penalty", "bandwidth")):
@@ -68,6 +73,10 @@ def carried(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         stale |= {"bandwidth", "noise_scale"}
     merged = {name: value for name, value in old.items() if name not in stale} | dict(changes)
     return {name: value for name, value in merged.items() if value is not None}
+
+
+def _asks_for_kernel(given: Mapping[str, Any]) -> bool:
+    return any(given.get(name) is not None for name in _KERNEL_ONLY)
 
 
 def plain(name: str, value: Any, names: Sequence[str], units: Sequence[Any]) -> Any:
@@ -110,6 +119,7 @@ class Options:
     settings: Settings
     support: tuple[tuple[float, float], ...]
     transforms: tuple[BoxCox | None, ...]
+    choose: tuple[bool, ...]  # Whether the data choose each transform.
     original: bool
     noise_factor: float
     threshold: tuple[float | None, ...]
@@ -122,8 +132,11 @@ class Options:
         for name in (*_WORDS_ONLY, "penalty"):
             if name in given:
                 choose(name, given[name])
-        method, independent = given.get("method", "kernel"), _flag("independent", given.get("independent", False))
-        _require_honoured(given, method, 1 if independent else len(names), replicates)
+        independent = _flag("independent", given.get("independent", False))
+        dimension = 1 if independent else len(names)
+        beyond = dimension > estimator("likelihood").max_dimension
+        method = given.get("method", "kernel" if beyond or _asks_for_kernel(given) else "likelihood")
+        _require_honoured(given, method, dimension, replicates)
 
         def each(name: str, read: Callable[[Any], Any], single: Callable[[Any], bool] = np.isscalar) -> tuple[Any, ...]:
             return _per_column(name, given.get(name), names, read, single)
@@ -139,6 +152,7 @@ class Options:
             projection=projection,
             grid=each("grid", _grid) if "grid" in given else None,
             blend=_flag("blend", given["blend"]) if "blend" in given else None,
+            point_mass=_point_mass(given.get("point_mass"), dimension),
         )
         transforms = each("transform", _transform, _not_a_list)
         if "noise_scale" in given and (replicates or not any(transforms)):
@@ -150,6 +164,7 @@ class Options:
             settings=settings,
             support=each("support", _bounds, _is_pair),
             transforms=transforms,
+            choose=each("transform", lambda t: t is None and replicates and "bandwidth" not in given, _not_a_list),
             original=given.get("noise_scale") == "original",
             noise_factor=positive("noise_factor", given.get("noise_factor", 1.0), zero=True),
             threshold=each("threshold", _threshold),
@@ -212,9 +227,19 @@ def _kernel(value: Any) -> str | HigherOrder | None:
 
 
 def _transform(value: Any) -> BoxCox | None:
-    if value is None or isinstance(value, BoxCox):
-        return value
+    if value is None or value is False or isinstance(value, BoxCox):
+        return value or None
     return TRANSFORMS[choose("transform", value if isinstance(value, str) else repr(value))]
+
+
+def _point_mass(value: Any, dimension: int) -> float | bool | None:
+    if value is None or value is False:
+        return value
+    if isinstance(value, bool) or not (isinstance(value, Real) and math.isfinite(value)):
+        raise ValueError(f"point_mass must be the place of the mass, such as 0, or False for none; got {value!r}.")
+    if dimension > 1:
+        raise ValueError("point_mass is for one column at a time: use independent=True, or fit the column alone.")
+    return float(value)
 
 
 def _grid(value: Any) -> int:

@@ -62,7 +62,7 @@ class Scene:
 
     @property
     def noisy(self) -> bool:
-        return any(piece.estimate.sample.noisy for piece, _ in self.fit.pieces)
+        return self.fit.noisy
 
     def part(self, *columns: int) -> "Fit":
         """The fit of some columns."""

@@ -18,10 +18,11 @@ LARGEST = 1e150  # Beyond this, squares overflow.
 
 @dataclass(frozen=True, eq=False)
 class Cleaner:
-    """Drops incomplete and weightless rows, refuses impossible values, and folds counts into the weights.
+    """Drops empty and weightless rows, refuses impossible values, and folds counts into the weights.
 
     Sides named "bar …" are error bars, and "cov …" covariances. With replicates, each quantity has `occasions`
-    columns, and needs a reading in only one of them.
+    columns, and needs a reading in only one of them. The side "partial" marks rows in which some quantity is missing,
+    or has an error bar that is missing or infinite.
     """
 
     names: tuple[str, ...]  # Of each column of readings.
@@ -37,15 +38,9 @@ class Cleaner:
                     self.refuse(block, side, side > np.floor(side), "counts must be whole numbers (or use weights)")
                 block = block.without(side == 0, "with a weight of 0")
         suspect = [not _ordinary(column) for column in block.values]
-        if any(suspect):
-            gaps = np.isnan(block.values).reshape(-1, self.occasions, len(block))
-            block = block.without(np.logical_or.reduce(gaps.all(axis=1)), MISSING)
-        for name in block.sides:
-            if not _ordinary(block.sides[name]):
-                if name.startswith("bar"):
-                    block = block.without(np.abs(block.sides[name]) > LARGEST, "with an infinite error bar")
-                reason = MISSING_BAR if name.startswith(("bar", "cov")) else MISSING
-                block = block.without(~np.isfinite(block.sides[name]), reason)
+        odd = [name for name, side in block.sides.items() if not _ordinary(side)]
+        if any(suspect) or odd:
+            block = self._without_gaps(block, odd)
         for name, column, look in zip(self.names, block.values, suspect):
             if look:
                 rule = f"Column {name!r} must hold finite numbers (make infinite ones NaN to leave their rows out)"
@@ -54,6 +49,25 @@ class Cleaner:
             if name.startswith("bar") and not name.endswith("minus"):  # Catalogues often give the lower bar a sign.
                 self.refuse(block, side, side < 0, "Error bars cannot be negative (make missing ones NaN)")
         return _weighed(block)
+
+    def _without_gaps(self, block: Block, odd: list[str]) -> Block:
+        missing: Any = np.isnan(block.values).reshape(-1, self.occasions, len(block)).all(axis=1)
+        no_bar, vague = np.zeros_like(missing), np.zeros(len(block), dtype=bool)
+        unknown, sides = missing.all(axis=0), {}
+        for name in odd:
+            side = block.sides[name]
+            if name.startswith("bar"):
+                sides[name] = np.where(np.abs(side) > LARGEST, np.inf, side)
+                no_bar[int(name.split()[1]) % len(missing)] |= np.isnan(side)
+                vague |= np.isinf(sides[name])
+            elif name.startswith("cov"):
+                read = ~(missing | no_bar)[list(map(int, name.split()[1:]))].any(axis=0)
+                no_bar |= read & np.isnan(side)
+            else:
+                unknown |= ~np.isfinite(side)
+        lacking = missing | no_bar
+        block = block.with_sides(**sides, partial=lacking.any(axis=0) | vague).without(unknown, MISSING)
+        return block.without(lacking.all(axis=0)[~unknown], MISSING_BAR)
 
     def refuse(self, block: Block, values: Array, wrong: Array, rule: str) -> None:
         if wrong.any():
@@ -86,6 +100,7 @@ class RowCounts:
     weight: float
     squares: float
     left_out: Counter[str]
+    partial: int  # Rows that count for only some of their quantities, or for none.
 
     @classmethod
     def of(cls, rows: Rows) -> "RowCounts":
@@ -114,7 +129,7 @@ def _count(block: Block) -> Sums:
     totals = (
         block.sides[name].sum() if name in block.sides else len(block) for name in ("counts", "weights", "squares")
     )
-    return Sums((len(block), *map(float, totals), block.left_out))
+    return Sums((len(block), *map(float, totals), block.left_out, int(np.sum(block.sides.get("partial", 0)))))
 
 
 def only_group(code: int, block: Block) -> Block:

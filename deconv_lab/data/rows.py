@@ -50,7 +50,7 @@ class Block:
     def with_sides(self, **sides: Array) -> "Block":
         return replace(self, sides={**self.sides, **sides})
 
-    def without(self, mask: Array, reason: str | None = None) -> "Block":
+    def without(self, mask: Any, reason: str | None = None) -> "Block":
         """The block less the marked rows, which are counted if there is a reason."""
         if not mask.any():
             return self
@@ -169,6 +169,10 @@ class Tally:
 
     @classmethod
     def of(cls, keys: Array, terms: Sequence[Array] | Array) -> "Tally":
+        low, high = int(keys.min(initial=0)), int(keys.max(initial=0))
+        if high - low < 4 * len(keys):  # Counting is then quicker than sorting.
+            held = np.flatnonzero(np.bincount(keys - low))
+            return cls(held + low, np.array([np.bincount(keys - low, term)[held] for term in terms], dtype=float))
         distinct = np.unique(keys)
         places = np.searchsorted(distinct, keys)
         return cls(distinct, np.array([np.bincount(places, term, len(distinct)) for term in terms], dtype=float))

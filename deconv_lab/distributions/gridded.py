@@ -10,26 +10,33 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array, Seed
-from deconv_lab.numerics.grid import accumulate, contract
+from deconv_lab.numerics.grid import accumulate
 
 _BLOCK = 2**15  # Points evaluated at a time, so that the temporaries stay in cache.
 
 
 class LinearBSplines:
-    """The basis on one axis: at each knot, a triangular density that reaches to the neighbouring knots."""
+    """The basis on one axis: at each knot, a triangular density that reaches to the neighbouring knots.
+
+    Where a knot is repeated the density may jump, and a knot that lies on both its neighbours is a point mass.
+    """
 
     def __init__(self, knots: Array) -> None:
         self.knots = knots
         self.widths = np.diff(knots)
         self.before = np.concatenate([[0.0], self.widths])
         self.after = np.concatenate([self.widths, [0.0]])
-        self.heights = 2 / (self.before + self.after)
-        self.rising = self.before / (self.before + self.after)  # The share of each tent that lies below its knot.
+        self.areas = (self.before + self.after) / 2
+        spread = self.areas > 0
+        self.heights = np.divide(1, self.areas, out=np.zeros(len(knots)), where=spread)
+        # The share of each tent that lies at or below its knot.
+        self.rising = np.where(spread, self.before * self.heights / 2, 1)
 
     def locate(self, x: Array) -> tuple[Array, Array]:
         """The interval that holds each point, and how far along it the point is. NaN stays NaN."""
         index = np.searchsorted(self.knots[1:-1], x, side="right")
-        return index, (np.clip(x, self.knots[0], self.knots[-1]) - self.knots[index]) / self.widths[index]
+        offsets, widths = np.clip(x, self.knots[0], self.knots[-1]) - self.knots[index], self.widths[index]
+        return index, offsets / np.maximum(widths, 1e-300) + ((widths == 0) & (x >= self.knots[-1]))
 
     def density_terms(self, x: Array) -> list[tuple[Array, Array]]:
         """(index, factor) pairs that give the density from the table of masses."""
@@ -43,7 +50,7 @@ class LinearBSplines:
     def cdf_terms(self, x: Array) -> list[tuple[Array, Array]]:
         """(index, factor) pairs that give the CDF from the running sum of the masses, led by a zero."""
         index, along = self.locate(x)
-        pending = (1 - self.rising[index]) * (1 - along) ** 2
+        pending = np.where(x < self.knots[0], 1, (1 - self.rising[index]) * (1 - along) ** 2)
         reached = self.rising[index + 1] * along**2
         return [(index, pending), (index + 1, 1 - pending - reached), (index + 2, reached)]
 
@@ -66,6 +73,9 @@ class LinearBSplines:
         return (self.before**2 + self.after**2 + self.before * self.after) / 18
 
 
+Terms = Callable[[LinearBSplines, Array], list[tuple[Array, Array]]]
+
+
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """A probability distribution whose density is multilinear between the knots of a grid, and zero outside.
@@ -83,8 +93,20 @@ class Distribution:
         """The distribution whose density at the nodes is proportional to the non-negative `density`."""
         masses = density.astype(float)
         for j, axis in enumerate(knots):
-            masses /= LinearBSplines(axis).heights.reshape((-1,) + (1,) * (len(knots) - 1 - j))
+            masses *= LinearBSplines(axis).areas.reshape((-1,) + (1,) * (len(knots) - 1 - j))
         return cls(tuple(knots), masses / masses.sum())
+
+    @classmethod
+    def from_histogram(cls, edges: Sequence[Array], masses: Array) -> "Distribution":
+        """The distribution that is even within each cell. A cell with no width is a point mass."""
+        for j in range(len(edges)):
+            masses = masses.repeat(2, axis=j)
+        return cls(tuple(axis.repeat(2)[1:-1] for axis in edges), masses / masses.sum())
+
+    @property
+    def point_mass(self) -> float:
+        """The share of one column that lies in point masses."""
+        return float(self.masses @ (self.tents[0].areas == 0))
 
     @property
     def dimension(self) -> int:
@@ -104,7 +126,7 @@ class Distribution:
         return np.clip(self._evaluate(x, self._running, LinearBSplines.cdf_terms), 0, 1)
 
     def pdf(self, x: ArrayLike) -> Any:
-        """The density: the derivative of `cdf`."""
+        """The density: the derivative of `cdf`, which leaves any point mass out."""
         return self._evaluate(x, self.masses, LinearBSplines.density_terms)
 
     def prob(self, lower: Array, upper: Array) -> Array:
@@ -119,15 +141,19 @@ class Distribution:
 
     def cdf_grid(self, axes: Sequence[Array]) -> Array:
         """`cdf` on the product of one vector of points for each column."""
-        return contract(self.masses, [tents.below(x) for tents, x in zip(self.tents, axes)])
+        return self._tabulate(axes, self._running, LinearBSplines.cdf_terms)
 
     def pdf_grid(self, axes: Sequence[Array]) -> Array:
         """`pdf` on the product of one vector of points for each column."""
-        return contract(self.masses, [tents.densities(x) for tents, x in zip(self.tents, axes)])
+        return self._tabulate(axes, self.masses, LinearBSplines.density_terms)
 
-    def _evaluate(
-        self, x: ArrayLike, table: Array, terms: Callable[[LinearBSplines, Array], list[tuple[Array, Array]]]
-    ) -> Any:
+    def _tabulate(self, axes: Sequence[Array], table: Array, terms: Terms) -> Array:
+        for j, (tents, x) in enumerate(zip(self.tents, axes)):
+            shape = (-1,) + (1,) * (self.dimension - 1 - j)
+            table = np.asarray(sum(table.take(k, axis=j) * factor.reshape(shape) for k, factor in terms(tents, x)))
+        return table
+
+    def _evaluate(self, x: ArrayLike, table: Array, terms: Terms) -> Any:
         points, shape = as_points(x, self.dimension)
         strides = [int(np.prod(table.shape[j + 1 :])) for j in range(table.ndim)]
         flat, result = table.ravel(), np.zeros(len(points))
@@ -188,6 +214,19 @@ class Distribution:
 
     def mean(self) -> Array:
         return np.array([self.marginal([j]).masses @ tents.means for j, tents in enumerate(self.tents)])
+
+    def median(self) -> Any:
+        return self.ppf(0.5)
+
+    def sf(self, x: ArrayLike) -> Any:
+        """P(X > x), in one dimension."""
+        return 1 - self.cdf(x)
+
+    def var(self) -> Array:
+        return np.diag(self.cov())
+
+    def std(self) -> Array:
+        return np.sqrt(self.var())
 
     def cov(self) -> Array:
         centred = [tents.means - mean for tents, mean in zip(self.tents, self.mean())]

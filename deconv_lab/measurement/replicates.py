@@ -1,25 +1,140 @@
-"""Repeated readings: the shift between occasions, the law of the error, and each row's mean."""
+"""Repeated readings: what they teach about the error, and each row as its mean with the law of that mean's error."""
 
-import math
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data.rows import Block, Rows, Sums
-from deconv_lab.data.window import Constant, Window, find_window
-from deconv_lab.measurement.classes import Describer
-from deconv_lab.measurement.laws.algebra import marginal
-from deconv_lab.measurement.laws.repeated import Evidence, Pairs, Repeated, directions
+from deconv_lab.data.histogram import Histogram, lattice_step, quantiles
+from deconv_lab.data.rows import Block, Rows, Tally, hashed
+from deconv_lab.measurement import error_law
+from deconv_lab.measurement.error_law import Model, Readings
+from deconv_lab.measurement.laws.repeated import Repeated
 from deconv_lab.measurement.occasions import LONG_TABLE
-from deconv_lab.numerics.fourier import convolve
+from deconv_lab.measurement.plan import Plan
+from deconv_lab.measurement.standardisation import BoxCox, Scale
 
 _FEWEST_PAIRS = 10
-_BLOCKS = 40  # Random blocks of rows, which the bootstrap of the learned law reweights.
-_GAPS, _SUMS = 4096, 512
+_MOST_ROWS, _MOST_CELLS = 30_000, 2**20  # Of the distinct rows from which the law is learned.
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """What one quantity's readings teach. Everything here is on its working scale."""
+
+    model: Model
+    labels: tuple[str, ...]  # Of the occasions.
+    reference: int
+    seen: Array  # Whether each occasion has any reading.
+    unlinked: tuple[str, ...]  # Occasions that no chain of rows links to the reference, and that were not shifted.
+    step: float  # Of the rounding, in the user's units,
+    box: float  # and typically on the working scale.
+    count: float  # Of the readings.
+    alike: tuple[str, str, float] | None  # Two occasions whose differences vary only this share as much as others' do.
+
+    @property
+    def transform(self) -> BoxCox | None:
+        return self.model.transform
+
+    @property
+    def chosen(self) -> bool:
+        """Whether the data chose the transform."""
+        return bool(self.model.free[0])
+
+    @property
+    def sd(self) -> float:
+        return float(self.model.slope * np.exp(self.model.parameters[1]))
+
+    @property
+    def shares(self) -> Array:
+        return error_law.shares(self.model.parameters)
+
+    @cached_property
+    def shifts(self) -> Array:
+        """How much higher each occasion reads than the reference."""
+        model = self.model
+        shifts = model.offsets + model.parameters[model.first_shift :][model.aliases]
+        return model.slope * (shifts - shifts[self.reference]) * self.seen
+
+    @cached_property
+    def errors(self) -> tuple[Array, Array]:
+        """One reading's error, as values and weights."""
+        values, weights = self.model.errors(self.model.parameters, self.count)
+        return self.model.slope * values, weights
+
+    @cached_property
+    def doubt(self) -> Array:
+        return self.model.doubt(self.reference, self.count)
+
+    def scale(self, centre: float, unit: float) -> Scale:
+        return Scale(centre, unit, 0.0, self.transform, None if self.transform is None else self.errors)
+
+    def adjusted(self, readings: Array) -> Array:
+        """(occasions, rows) readings less their shifts, with NaN for a slip: one that no error could account for."""
+        z = readings - self.shifts[:, None]
+        limit = 10 * self.sd + 2 * np.ptp(self.errors[0]) + self.box
+        if (suspect := np.flatnonzero(np.fmax.reduce(z) - np.fmin.reduce(z) > limit)).size:
+            own, median = z[:, suspect], np.array(self.model.median)
+            centre = median if self.transform is None else self.transform.forward(median)
+            even = np.count_nonzero(~np.isnan(own), axis=0) % 2 == 0  # Between two middle readings, the usual wins.
+            middle = np.nanmedian(np.vstack([own, np.where(even, centre, np.nan)]), axis=0)
+            slips = np.abs(own - middle) > limit + 3 * np.abs(middle - centre)
+            slips &= (~slips & ~np.isnan(own)).any(axis=0)
+            z[:, suspect] = np.where(slips, np.nan, own)
+        return z
+
+
+@dataclass(frozen=True, eq=False)
+class Replication:
+    quantities: tuple[Quantity, ...]
+    correlation: Array  # Of their errors on one occasion.
+
+    @classmethod
+    def learn(cls, rows: Rows, plan: Plan, whole: "Replication | None" = None) -> "Replication":
+        """A group's rows take their scales and shifts from the `whole`, and lean on its error laws."""
+        table, weights = _sample(rows, plan.occasions, len(plan.names))
+        cube = table.reshape(len(table), len(plan.names), -1)
+        quantities = [
+            _learn(cube[:, j], weights, plan, j, whole.quantities[j] if whole else None) for j in range(len(plan.names))
+        ]
+        return cls(tuple(quantities), _correlation(cube, weights, quantities))
+
+    def law(self, counts: Array, unit: Array | float = 1.0) -> Repeated:
+        """Of the means of a row with these `counts` of each kind of occasion, in multiples of `unit`."""
+        values, vectors = np.linalg.eigh(self.correlation)
+        sds, boxes = np.array([(each.sd, each.box) for each in self.quantities]).T / unit
+        mixing = sds[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+        return Repeated(mixing, np.array([each.shares for each in self.quantities]), boxes, counts)
+
+    @property
+    def single(self) -> Repeated:
+        """The law of one reading of every quantity."""
+        return self.law(np.eye(2 ** len(self.quantities) - 1)[-1])
+
+    def means(self, block: Block) -> Block:
+        """Each row's mean of each quantity, from readings on the working scale.
+
+        The side "noise" says how many occasions have each set of quantities, and "slips" how many readings were set
+        aside. With one quantity, "spread" is the sd of the row's readings.
+        """
+        raw = _cube(len(self.quantities[0].labels), block)
+        cube = np.array([each.adjusted(readings) for each, readings in zip(self.quantities, raw)])
+        present, means = ~np.isnan(cube), _means(cube)
+        codes = np.sum([present[j].astype(np.uint8) << j for j in range(len(cube))], axis=0, dtype=np.uint8)
+        counts = np.array([(codes == code).sum(axis=0) for code in range(1, 2 ** len(cube))], dtype=float)
+        sides = {"noise": counts, "slips": (np.isnan(raw) ^ ~present).sum(axis=(0, 1))}
+        if len(cube) == 1:
+            sides["spread"] = np.sqrt(np.nansum((cube[0] - means) ** 2, axis=0) / np.maximum(counts[0] - 1, 1))
+        return replace(block, values=list(means)).with_sides(**sides)
+
+
+def row_means(occasions: int, block: Block) -> Block:
+    """Each row's plain mean of each quantity."""
+    return replace(block, values=list(_means(_cube(occasions, block))))
 
 
 def _cube(occasions: int, block: Block) -> Array:
@@ -27,110 +142,90 @@ def _cube(occasions: int, block: Block) -> Array:
     return np.array(block.values).reshape(len(block.values) // occasions, occasions, len(block))
 
 
-def row_means(occasions: int, shifts: Array | None, block: Block) -> Block:
-    """Each row's mean of each quantity, with the side "noise": how many occasions have each set of quantities."""
-    cube = _cube(occasions, block)
+def _means(cube: Array) -> Array:
     present = ~np.isnan(cube)
-    if shifts is not None:
-        cube -= shifts[:, :, None]
-    means = np.where(present, cube, 0).sum(axis=1) / present.sum(axis=1)
-    if shifts is None:
-        return replace(block, values=list(means))
-    codes = np.sum([present[j].astype(np.uint8) << j for j in range(len(cube))], axis=0, dtype=np.uint8)
-    counts = np.array([(codes == code).sum(axis=0) for code in range(1, 2 ** len(cube))], dtype=float)
-    return replace(block, values=list(means)).with_sides(noise=counts)
+    counts = present.sum(axis=-2)
+    return np.where(counts > 0, np.where(present, cube, 0).sum(axis=-2) / np.maximum(counts, 1), np.nan)
 
 
 @dataclass(frozen=True, eq=False)
-class Occasions:
-    """What is known before the error's law is: everything here is on the working scale."""
+class _Sketch:
+    """The distinct rows with the least hashes: the same ones whatever the order, the units and the partitions."""
 
-    count: int
-    spreads: tuple[Window, ...]  # Of each quantity's range within a row. Rows beyond the window teach nothing.
-    shifts: Array  # (quantities, occasions), from the reference.
-    references: tuple[int, ...]
-    drifts: Array  # (blocks, quantities)
+    tally: Tally
+    most: int
+
+    def __add__(self, other: "_Sketch") -> "_Sketch":
+        total = self.tally + other.tally
+        return _Sketch(Tally(total.keys[: self.most], total.sums[:, : self.most]), self.most)
 
     @classmethod
-    def of(cls, rows: Rows, names: Sequence[str], labels: Sequence[str], count: int, reference: Any) -> "Occasions":
-        spreads = []
-        for j, name in enumerate(names):
-            ranges = rows.map(partial(_ranges, count, j))
-            if ranges.sum(_readings) < _FEWEST_PAIRS:
-                raise ValueError(
-                    f"Learning the noise needs at least {_FEWEST_PAIRS} rows with two readings of {name!r}."
-                )
-            try:
-                spreads.append(find_window(ranges, 0, 1))
-            except Constant:
-                raise ValueError(
-                    f"The readings of {name!r} are copies of each other, so they show no noise. "
-                    "For exact readings, pass one column and NoNoise()."
-                ) from None
-        limits = np.array([spread.axis.high for spread in spreads])
-        normal, pulls, usage = rows.sum(partial(_occasion_sums, count, limits))
-        shifts, references, drifts = [], [], []
-        for j, seen in enumerate(np.einsum("bjoo->jo", normal) > 0):
-            references.append(_reference(reference, labels, j, count, seen))
-            inverse = np.linalg.pinv(normal[:, j].sum(axis=0), rtol=1e-10, hermitian=True)
-            solution = inverse @ pulls[:, j].sum(axis=0)
-            shifts.append(np.where(seen, solution - solution[references[-1]], 0))
-            errors = (pulls[:, j] - normal[:, j] @ solution) @ inverse
-            drifts.append((errors - errors[:, [references[-1]]]) @ usage[j] / usage[j].sum())
-        return cls(count, tuple(spreads), np.array(shifts), tuple(references), np.transpose(drifts))
-
-    def learn(self, rows: Rows, windows: Sequence[Window], labels: Sequence[str]) -> "Lesson":
-        """Learn the error's law, in the standard units of the row means' `windows`."""
-        centre, scale = np.array([(window.centre, window.scale) for window in windows]).T
-        widths = np.array([spread.scale for spread in self.spreads]) / scale
-        limits = np.array([spread.axis.high for spread in self.spreads])
-        gaps = (limits + np.ptp(self.shifts, axis=1)) / scale
-        reach = np.array([max(w.axis.high - w.centre, w.centre - w.axis.low) for w in windows]) / scale
-        lines = directions(len(windows)) / widths
-        # The odd factors keep rounded readings off the edges of bins.
-        tops = 1.0137 * np.abs(lines) @ gaps, 2.0137 * np.abs(lines) @ reach
-        *binned, sizes = rows.sum(_PairBinner(self.count, limits, self.shifts, centre, scale, reach, lines, *tops))
-        _require_alike(sizes, labels)
-        pairs = []
-        for line, top_gap, top_sum, by_gap, by_sum, squares, (weight, square) in zip(lines, *tops, *binned):
-            if weight and weight**2 / square >= 2 and by_gap[:, 1:].any() and by_sum.any():
-                gap_nodes, sum_nodes = np.linspace(0, top_gap, _GAPS), np.linspace(-top_sum, top_sum, _SUMS)
-                pairs.append(Pairs(line, gap_nodes, by_gap, sum_nodes, by_sum, squares, weight**2 / square))
-        if len(pairs) < len(windows) or any(np.count_nonzero(each.direction) > 1 for each in pairs[: len(windows)]):
-            raise ValueError("The repeated readings differ only by a fixed shift, so they show no noise to learn.")
-        growth = tuple(_growth(each) for each in pairs[: len(windows)])
-        return Lesson(Evidence(pairs, self.drifts / scale), gaps, growth)
+    def of(cls, centres: Array, units: Array, block: Block) -> "_Sketch":
+        most = min(_MOST_ROWS, _MOST_CELLS // len(centres))
+        codes = [np.arcsinh((y - c) / u) * 4096.317 for y, c, u in zip(block.values, centres, units)]
+        keys = hashed([*(np.nan_to_num(code, nan=1e9).round() for code in codes), *np.zeros((2, len(block)))])
+        keys = (keys ^ (keys >> 29)) * np.int64(6364136223846793005)
+        if len(block) > most:
+            kept = keys <= np.unique(keys)[:most][-1]
+            block, keys = block.without(~kept), keys[kept]
+        masses, readings = block.masses, np.array(block.values)
+        terms = [masses, block.sides.get("squares", masses), *(np.nan_to_num(readings - centres[:, None]) * masses)]
+        return cls(Tally.of(keys, [*terms, *~np.isnan(readings)]), most)
 
 
-@dataclass(frozen=True, eq=False)
-class Lesson:
-    evidence: Evidence
-    largest: Array  # The widest gap between two readings, in standard units.
-    growth: tuple[float, ...]  # The gaps' rms in the top third of rows over that in the bottom; 1 if within chance.
-
-    def law(self, counts: Array) -> Repeated:
-        d = len(self.largest)
-        return Repeated(self.evidence, (np.arange(1, 2**d)[:, None] >> np.arange(d)) & 1, counts)
-
-    @property
-    def describer(self) -> Describer:
-        return Describer(_features, self.law)
-
-    @property
-    def single(self) -> Repeated:
-        """The law of one reading of every quantity."""
-        return self.law(np.eye(2 ** len(self.largest) - 1)[-1])
-
-    def errors(self, j: int) -> tuple[Array, Array]:
-        """One reading's error as values and weights, out to the largest gap that was seen."""
-        law, step = marginal(self.single, j), self.largest[j] / 256
-        weights = convolve(np.eye(1, 2048, 1024)[0], step, law.characteristic, blur=2 * step)
-        values, weights = step * np.arange(-256, 257), np.maximum(weights[768:1281], 0)
-        return values - values @ weights / weights.sum(), weights / weights.sum()
+def _sample(rows: Rows, occasions: int, count: int) -> tuple[Array, Array]:
+    """Distinct rows as a (rows, columns) table, and weights that add to their effective sample size."""
+    means, places = rows.map(partial(row_means, occasions)), []
+    for j in range(count):
+        histogram = Histogram.of(means, j, 1024, 0.02)
+        low, centre, high = (
+            quantiles(histogram.values, histogram.weights, [0.25, 0.5, 0.75]) if len(histogram) else [0] * 3
+        )
+        places.append((centre, (high - low) or np.ptp(np.r_[histogram.values, centre]) or 1.0))
+    centres, units = np.repeat(places, occasions, axis=0).T
+    (weights, squares), totals, present = np.split(
+        rows.sum(partial(_Sketch.of, centres, units)).tally.sums, [2, 2 + len(centres)]
+    )
+    return np.where(present > 0, centres[:, None] + totals / weights, np.nan).T, weights * (
+        weights.sum() / squares.sum()
+    )
 
 
-def _features(counts: Array) -> Array:
-    return np.asarray(40 * np.log1p(counts))
+def _learn(table: Array, weights: Array, plan: Plan, j: int, whole: Quantity | None) -> Quantity:
+    name, labels = plan.names[j], plan.labels[j * plan.occasions : (j + 1) * plan.occasions]
+    means = _means(table.T)
+    order = np.argsort(means, kind="stable")[: np.count_nonzero(~np.isnan(means))]
+    table, weights = table[order], weights[order]
+    present = ~np.isnan(table)
+    seen = np.asarray(present.any(axis=0))
+    count, repeated = float(weights @ present.sum(axis=1)), present.sum(axis=1) > 1
+    if whole is not None:
+        if not repeated.any():
+            return replace(whole, alike=None)
+        model = error_law.estimate(
+            Readings(table, weights, whole.step), whole.transform, whole.model.aliases, whole.model
+        )
+        return replace(whole, model=model, count=count, alike=None)
+    if max(repeated.sum(), weights @ repeated) < _FEWEST_PAIRS - 1e-6:
+        raise ValueError(f"Learning the noise needs at least {_FEWEST_PAIRS} rows with two readings of {name!r}.")
+    values = np.sort(table[present])
+    distinct = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-10 * np.abs(values).max())
+    step = lattice_step(values[distinct], np.diff(distinct, append=len(values)), len(values))
+    _require_replicates(table, name, labels)
+    reference = _reference(plan.reference, plan.labels, j, plan.occasions, seen)
+    aliases, unlinked = _links(present, reference)
+    readings = Readings(table, weights, step)
+    if plan.choose[j]:
+        low = values[0]  # Readings at or below 0 are lifted above it, by as much as the lowest tenth of them span.
+        lift = max(quantiles(values, np.ones(len(values)), [0.1])[0] - low, values[distinct[1]] - low) / 2
+        model = error_law.estimate_with_power(readings, 0.0 if low > 0 else float(lift - low), aliases)
+    else:
+        model = error_law.estimate(readings, plan.transforms[j], aliases)
+    z, _, logs = model.forward(table, model.parameters[0])
+    slopes = np.minimum(np.exp((model.parameters[0] - 1) * logs[present]), 5) * model.slope / model.unit
+    box = step * float(np.sqrt(np.mean(slopes**2)))
+    names = tuple(labels[k] for k in unlinked)
+    return Quantity(model, labels, reference, seen, names, step, box, count, _alike(z, labels))
 
 
 def _reference(reference: Any, labels: Sequence[str], j: int, count: int, seen: Array) -> int:
@@ -143,107 +238,46 @@ def _reference(reference: Any, labels: Sequence[str], j: int, count: int, seen: 
     else:
         raise ValueError(f"reference must be one of {list(filter(None, labels))} or a position; got {reference!r}.")
     if not seen[place]:
-        raise ValueError(f"The reference {labels[j * count + place]!r} has no reading that is repeated elsewhere.")
+        raise ValueError(f"The reference {labels[j * count + place]!r} has no readings.")
     return place
 
 
-def _spans(cube: Array) -> Array:
-    return np.asarray(np.fmax.reduce(cube, axis=-2) - np.fmin.reduce(cube, axis=-2))
+def _links(present: Array, reference: int) -> tuple[Array, Array]:
+    """The shift that each occasion has, and the occasions that no chain of rows links to the reference.
 
-
-def _ranges(occasions: int, j: int, block: Block) -> Block:
-    readings = np.array(block.values[j * occasions : (j + 1) * occasions])
-    return replace(block, values=[_spans(readings)]).without((~np.isnan(readings)).sum(axis=0) < 2)
-
-
-def _readings(block: Block) -> float:
-    return float(block.sides["counts"].sum()) if "counts" in block.sides else len(block)
-
-
-def _blocks(block: Block) -> Array:
-    """A random block for each row, the same for a whole cluster."""
-    keys = block.sides.get("clusters", block.places).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray((keys >> np.uint64(33)).astype(np.intp) % _BLOCKS)
-
-
-def _occasion_sums(occasions: int, limits: Array, block: Block) -> Sums:
-    """The normal equations of readings = row effect + occasion effect, with the row effects taken out."""
-    cube = _cube(occasions, block)
-    present = ~np.isnan(cube)
-    counts = present.sum(axis=1, keepdims=True)
-    residuals = np.where(present, cube - np.where(present, cube, 0).sum(axis=1, keepdims=True) / counts, 0)
-    weights = block.masses * (_spans(cube) <= limits[:, None])[:, None, :]
-    normal, pulls = np.zeros((_BLOCKS, len(cube), occasions, occasions)), np.zeros((_BLOCKS, len(cube), occasions))
-    blocks = _blocks(block).astype(np.uint8)
-    ends = np.cumsum(np.bincount(blocks, minlength=_BLOCKS))
-    for number, members in enumerate(np.split(np.argsort(blocks, kind="stable"), ends[:-1])):
-        marks, weight = present.take(members, axis=2).astype(float), weights.take(members, axis=2)
-        weight = weight * (marks.sum(axis=1, keepdims=True) > 1)
-        shared = (marks * weight / counts.take(members, axis=2)) @ marks.swapaxes(1, 2)
-        normal[number] = (marks * weight).sum(axis=2)[:, :, None] * np.eye(occasions) - shared
-        pulls[number] = (residuals.take(members, axis=2) * weight).sum(axis=2)
-    return Sums((normal, pulls, (present / counts) @ block.masses))
-
-
-@dataclass(frozen=True, eq=False)
-class _PairBinner:
-    occasions: int
-    limits: Array
-    shifts: Array
-    centre: Array
-    scale: Array
-    reach: Array
-    lines: Array
-    top_gaps: Array
-    top_sums: Array
-
-    def __call__(self, block: Block) -> Sums:
-        cube = _cube(self.occasions, block)
-        wild = _spans(cube) > self.limits[:, None]
-        cube = (cube - (self.shifts + self.centre[:, None])[:, :, None]) / self.scale[:, None, None]
-        cube[np.broadcast_to(wild[:, None, :], cube.shape)] = np.nan
-        blocks, masses = _blocks(block), block.masses
-        squares = block.sides.get("squares", masses)
-        by_gap, by_sum = np.zeros((len(self.lines), _BLOCKS * _GAPS)), np.zeros((2, len(self.lines), _BLOCKS * _SUMS))
-        totals = np.zeros((len(self.lines), 2))
-        for k, line in enumerate(self.lines):
-            rows, first, second, shares = _pairs(sum(v * readings for v, readings in zip(line, cube) if v))
-            weights, gaps, place = masses[rows] * shares, np.abs(first - second), blocks[rows]
-            index = np.minimum(gaps * ((_GAPS - 1) / self.top_gaps[k]) + 0.5, _GAPS - 1).astype(np.intp)
-            by_gap[k] = np.bincount(place * _GAPS + index, weights, by_gap.shape[1])
-            totals[k] = weights.sum(), squares[rows] @ shares
-            level = np.clip((first + second) / self.top_sums[k], -1.5, 1.5)
-            index = place * _SUMS + ((np.clip(level, -1, 1) + 1) * ((_SUMS - 1) / 2) + 0.5).astype(np.intp)
-            weights *= np.abs(level) <= 1
-            by_sum[:, k] = [np.bincount(index, terms, by_sum.shape[2]) for terms in (weights, weights * gaps**2)]
-        usual = np.abs(cube) <= self.reach[:, None, None]
-        sizes = np.array([usual.sum(axis=2), np.where(usual, np.abs(cube), 0).sum(axis=2)])
-        return Sums((by_gap.reshape(-1, _BLOCKS, _GAPS), *by_sum.reshape(2, -1, _BLOCKS, _SUMS), totals, sizes))
-
-
-def _pairs(readings: Any) -> tuple[Array, Array, Array, Array]:
-    """Pairs within rows: their rows, both readings, and their weights, which add to a row's degrees of freedom.
-
-    A row's r readings stand in a ring, each paired with one across from it. That makes r pairs, not r²/2.
+    Nothing tells their shifts from a difference between their rows, so the first of each set shares the reference's.
     """
-    present = ~np.isnan(readings)
-    if len(readings) == 2:
-        rows = np.flatnonzero(present.all(axis=0))
-        return rows, readings[0, rows], readings[1, rows], np.ones(len(rows))
-    counts = present.sum(axis=0)
-    packed, rows = readings.T[present.T], np.repeat(np.arange(len(counts)), counts)
-    start, count = (np.cumsum(counts) - counts)[rows], counts[rows]
-    partner = start + (np.arange(len(rows)) - start + np.maximum((count - 1) // 2, 1)) % count
-    return rows, packed, packed[partner], (count - 1) / count
+    from scipy.sparse.csgraph import connected_components
+
+    _, sets = connected_components(present.T @ present.astype(np.float32), directed=False)
+    aliases, apart = np.arange(len(sets)), sets != sets[reference]
+    firsts = np.unique(sets, return_index=True)[1]
+    aliases[firsts[apart[firsts]]] = reference
+    return np.unique(aliases, return_inverse=True)[1], np.flatnonzero(apart & present.any(axis=0))
 
 
-def _require_alike(sizes: Array, labels: Sequence[str]) -> None:
-    for j, (counts, totals) in enumerate(zip(*sizes)):
-        enough = np.flatnonzero(counts >= 50)
-        spreads = totals[enough] / counts[enough]
-        if len(enough) > 1 and spreads.max() > 3 * spreads.min():
-            wide, narrow = (labels[j * len(counts) + enough[k]] for k in (spreads.argmax(), spreads.argmin()))
+def _require_replicates(table: Array, name: str, labels: Sequence[str]) -> None:
+    present = ~np.isnan(table)
+    first = table[np.arange(len(table)), present.argmax(axis=1), None]
+    gaps = np.where(np.arange(table.shape[1]) > present.argmax(axis=1)[:, None], table - first, np.nan)
+    if not np.fmax.reduce(np.fmax.reduce(gaps) - np.fmin.reduce(gaps)) > 1e-9 * np.ptp(table[present]) and (
+        np.isfinite(gaps).sum(axis=0).max() > 1
+    ):
+        raise ValueError(
+            f"The readings of {name!r} are copies of each other, but for any fixed shift, so they show no noise. "
+            "For exact readings, pass one column and NoNoise()."
+        )
+    for a, b in itertools.pairwise(np.flatnonzero(present.sum(axis=0) >= 50)):
+        both = table[present[:, a] & present[:, b]][:, [a, b]]
+        spreads = np.ptp(np.quantile(both, [0.1, 0.9], axis=0), axis=0) if len(both) >= 50 else np.zeros(2)
+        # A reading that was repeated only if extreme is narrow among the rows with both, but not among all.
+        overall = [np.ptp(np.quantile(table[present[:, k], k], [0.1, 0.9])) for k in (a, b)]
+        if (
+            spreads.max() > 3 * spreads.min() > 0
+            and max(overall) > 3 * min(overall)
+            and np.argmax(overall) == spreads.argmax()
+        ):
+            wide, narrow = (labels[int((a, b)[k])] for k in (spreads.argmax(), spreads.argmin()))
             raise ValueError(
                 f"Columns {wide!r} and {narrow!r} do not look like readings of one quantity: the first is over three "
                 "times as spread out. Check their units; for several quantities, pass a dict of name → table. "
@@ -251,11 +285,32 @@ def _require_alike(sizes: Array, labels: Sequence[str]) -> None:
             )
 
 
-def _growth(pairs: Pairs) -> float:
-    weights, squares = pairs.by_sum.sum(axis=0), pairs.squares_by_sum.sum(axis=0)
-    running = np.cumsum(weights) / weights.sum()
-    thirds = running - weights / weights.sum() < 1 / 3, running > 2 / 3
-    low, high = (max(squares[third].sum() / weights[third].sum(), 1e-3 * pairs.variance) for third in thirds)
-    gaps = pairs.by_gap.sum(axis=0) / pairs.by_gap.sum()
-    error = math.sqrt(6 * max(gaps @ pairs.gaps**4 / (2 * pairs.variance) ** 2 - 1, 1) / pairs.n)
-    return math.sqrt(high / low) if abs(math.log(high / low)) > 3 * error else 1.0
+def _alike(z: Array, labels: Sequence[str]) -> tuple[str, str, float] | None:
+    """The two occasions that agree best, if they do so far better than independent errors of one size would."""
+    used = np.flatnonzero(np.count_nonzero(~np.isnan(z), axis=0) >= 30)[:12]
+    pairs = []
+    for a, b in itertools.combinations(used, 2):
+        gaps = (z[:, a] - z[:, b])[~np.isnan(z[:, a] + z[:, b])]
+        if len(gaps) >= 30:
+            sizes = np.abs(gaps - np.median(gaps))
+            size = np.minimum(sizes, np.quantile(sizes, 0.98)).mean() + 1e-300
+            pairs.append((2 * np.log(size), 2.5 / len(gaps), labels[a], labels[b]))
+    if len(pairs) < 3:
+        return None
+    least, typical = min(pairs), sorted(pairs)[len(pairs) // 2]
+    plain = typical[0] - least[0] > np.log(1.25) + 3 * np.sqrt(least[1] + typical[1])
+    return (*least[2:], float(np.exp(least[0] - typical[0]))) if plain else None
+
+
+def _correlation(cube: Array, weights: Array, quantities: Sequence[Quantity]) -> Array:
+    z = [
+        each.adjusted((table if each.transform is None else each.transform.forward(table)).T)
+        for each, table in zip(quantities, cube.swapaxes(0, 1))
+    ]
+    result = np.eye(len(z))
+    for a, b in itertools.combinations(range(len(z)), 2):
+        both = np.where(np.isnan(z[a] + z[b]), np.nan, [z[a], z[b]])
+        residuals = np.nan_to_num(both - _means(both)[:, None])
+        products = np.einsum("akn,bkn,n->ab", residuals, residuals, weights)
+        result[a, b] = result[b, a] = products[0, 1] / max(np.sqrt(products[0, 0] * products[1, 1]), 1e-300)
+    return result

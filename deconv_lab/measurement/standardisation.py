@@ -57,6 +57,17 @@ def transformed(names: tuple[str, ...], transforms: tuple[BoxCox | None, ...], b
     return replace(block, values=values)
 
 
+def constant(name: str, transform: BoxCox | None, lows: Array, highs: Array) -> ValueError:
+    """The refusal of a column whose least and greatest readings, on the working scale, cannot be told apart."""
+    if not len(lows):
+        return ValueError(f"Column {name!r} has no usable values: each is missing, or has an infinite error bar.")
+    value = float(lows[0] if transform is None else transform.inverse(lows)[0])
+    cure = "" if lows[0] == highs[0] else " If the last digits matter, subtract a round offset first."
+    return ValueError(
+        f"Column {name!r} is constant: every value is {value:.10g}, so there is no spread to estimate.{cure}"
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Scale:
     """One column's units: a reading is centre + scale × z on the working scale, and X is `offset` lower."""
@@ -71,6 +82,10 @@ class Scale:
     def reading(self, z: Array) -> Array:
         working = self.centre + self.scale * z
         return working if self.transform is None else self.transform.inverse(working)
+
+    def standard_reading(self, y: Array) -> Array:
+        """The inverse of `reading`."""
+        return ((y if self.transform is None else self.transform.forward(y)) - self.centre) / self.scale
 
     def to_user(self, z: Array) -> Array:
         working = self.centre - self.offset + self.scale * z
@@ -116,6 +131,12 @@ class Standardisation:
     def scale(self) -> Array:
         """The size of one standard unit on each column's working scale, where bandwidths are given."""
         return np.array([column.scale for column in self.columns])
+
+    def with_noise_scaled(self, factor: float) -> "Standardisation":
+        scaled = (
+            c if c.errors is None else replace(c, errors=(factor * c.errors[0], c.errors[1])) for c in self.columns
+        )
+        return Standardisation(tuple(scaled))
 
     def to_user(self, j: int, z: ArrayLike) -> Array:
         return self.columns[j].to_user(np.asarray(z, dtype=float))

@@ -85,7 +85,7 @@ class Stated:
 
     def describer(self, scale: Array) -> Describer:
         """For rows that have been `measured`."""
-        return Describer(partial(self._features, scale), partial(self._law, scale))
+        return Describer(partial(self._features, scale), partial(self.law_of, scale))
 
     def _features(self, scale: Array, parameters: Array) -> Array:
         d = len(scale)
@@ -95,7 +95,8 @@ class Stated:
         features = np.array([*(0.5 * np.log(padded / scale[:, None] ** 2)), *leans, *ties])
         return np.asarray(features / (0.025 * len(features) ** 1.3))
 
-    def _law(self, scale: Array, parameters: Array) -> Noise:
+    def law_of(self, scale: Array, parameters: Array) -> Noise:
+        """The centred law, in multiples of `scale`, of a row with this side "noise"."""
         d = len(scale)
         sds = np.sqrt(parameters[:d]) / scale
         if self.covariances:

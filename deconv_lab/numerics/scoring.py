@@ -41,14 +41,36 @@ DenseFamily: TypeAlias = Callable[[Array], tuple[Array, Dense]]
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """Readings counted in cells. Counts need not be whole."""
+    """Readings counted in cells, and the likelihood matrix. Counts need not be whole.
+
+    A subclass may give the matrix parameters of its own, which follow a family's coefficients.
+    """
 
     counts: Array
-    chances: Array  # (cells, cells of X); each column adds to 1.
+    matrix: Array  # (cells, cells of X): the chance of each cell of readings, given X.
+    seen: Array | None = None  # The chance that a row is in the data at all, given X; by default 1.
 
     @cached_property
     def n(self) -> float:
         return float(self.counts.sum())
+
+    @property
+    def parameters(self) -> int:
+        return 0
+
+    def at(self, parameters: Array) -> "Counts":
+        """The same counts, under these values of the matrix's own parameters."""
+        return self
+
+    def expected(self, masses: Array) -> Array:
+        """Each cell's chance among the rows that are seen."""
+        return self.matrix @ masses / (1 if self.seen is None else self.seen @ masses)
+
+    def scores(self, masses: Array, derivative: Derivative, expected: Array) -> Array:
+        """The derivative of the log of each cell's chance, in a family's coefficients and then the matrix's own."""
+        seen = masses if self.seen is None else masses * self.seen
+        sums, total = derivative.sums(self.matrix, masses), seen.sum()
+        return (sums / expected[:, None] - derivative.sums(np.ones((1, len(masses))), seen)) / total
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +83,13 @@ class Prior:
     @cached_property
     def root(self) -> Array:
         return cholesky(self.precision)
+
+    def beside(self, other: "Prior") -> "Prior":
+        """This prior for the first coefficients, and the other for the rest."""
+        size = len(self.mean)
+        precision = np.zeros((size + len(other.mean),) * 2)
+        precision[:size, :size], precision[size:, size:] = self.precision, other.precision
+        return Prior(np.concatenate([self.mean, other.mean]), precision)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +132,10 @@ class Candidate:
         return self.mode.log_evidence + self.log_odds
 
 
+# `fisher_scoring` with its data given: from a family, its prior and a start, to the mode.
+Fitter: TypeAlias = Callable[..., Mode]
+
+
 def cholesky(matrix: Array) -> Array:
     """The lower factor of a matrix that is positive definite, if perhaps not to rounding error."""
     root, failed = lapack.dpotrf(matrix, lower=True)
@@ -127,25 +160,23 @@ def fisher_scoring(
 
     A fit that has no prospect of the `rival` log evidence is given up early.
     """
-    counts, chances, n = data.counts, data.chances, data.n
+    counts, n, size = data.counts, data.n, len(start) - data.parameters
 
-    def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array, Derivative]:
-        logs, derivative = family(coefficients)
+    def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array, Derivative, Counts]:
+        (logs, derivative), current = family(coefficients[:size]), data.at(coefficients[size:])
         masses = np.exp(np.maximum(logs - logs.max(), -200))
         masses /= masses.sum()
-        expected = chances @ masses
+        expected = current.expected(masses)
         offset = coefficients - prior.mean
         pull = prior.precision @ offset
-        return float(counts @ np.log(expected) - offset @ pull / 2), masses, expected, pull, derivative
+        return float(counts @ np.log(expected) - offset @ pull / 2), masses, expected, pull, derivative, current
 
     coefficients, length = start, 1.0
-    objective, masses, expected, pull, derivative = evaluate(start)
+    objective, masses, expected, pull, derivative, current = evaluate(start)
     for taken in range(steps + 1):
-        scores = derivative.sums(chances, masses)
-        scores = scores / expected[:, None] - scores.sum(axis=0)
-        # Fisher's weights, raised in cells that hold more than expected, where they would overshoot.
-        fitted = n * expected
-        weighted = scores * np.sqrt(np.maximum(fitted, (fitted + counts) / 2))[:, None]
+        scores = current.scores(masses, derivative, expected)
+        # Half Fisher's weights and half the counts: either alone overshoots in cells where the other is far larger.
+        weighted = scores * np.sqrt((n * expected + counts) / 2)[:, None]
         root = cholesky(weighted.T @ weighted + prior.precision)
         gradient = counts @ scores - pull
         step = lapack.dpotrs(root, gradient, lower=True)[0]
@@ -162,5 +193,5 @@ def fisher_scoring(
         else:
             break
         coefficients = coefficients + length * step
-        objective, masses, expected, pull, derivative = trial
+        objective, masses, expected, pull, derivative, current = trial
     return mode

@@ -86,7 +86,7 @@ def versions() -> dict[str, str]:
 
 
 def _replicated(fit: Fit) -> bool:
-    return fit.pieces[0][0].reduction.lesson is not None
+    return fit.pieces[0][0].sample.prepared.replication is not None
 
 
 def _law(fit: Fit) -> str:
@@ -123,26 +123,24 @@ def _scale(transform: BoxCox | None) -> str:
 
 def _noise(fit: Fit) -> Iterator[str]:
     scales = [_scale(column.transform) for column in fit.frame.columns]
-    if "transform" not in fit.options:
+    if not any(fit.transforms):
         where = ""
     else:
         where = f", on the {scales[0]} scale" if len(set(scales)) == 1 else f", on {_listed(scales)} scales in turn"
-    entangled = any(piece.estimate.sample.entangled for piece, _ in fit.pieces)
-    yield f"Each reading was modelled as the true value plus {'an' if entangled else 'an independent'} error{where}."
+    yield f"Each reading was modelled as the true value plus an error{where}."
     if _replicated(fit):
+        scale = "" if "transform" in fit.options or "bandwidth" in fit.options else ", the Box–Cox power"
         yield (
-            "The law of the error, its skew included, was estimated from the repeated readings within rows, and each "
-            "row's mean was deconvolved."
+            f"The law of the error, its skew included{scale} and any shifts between occasions were estimated by the "
+            "likelihood of all the readings in each row."
         )
-        if any(piece.reduction.shifts for piece, _ in fit.pieces):
-            yield "Systematic shifts between occasions were removed by moving each to the reference occasion."
     else:
         original = ", in the data's own units" if fit.options.get("noise_scale") == "original" else ""
         yield f"The law of the error was taken to be {law_in_words(_law(fit))}{original}."
     if fit.options.get("noise_factor", 1) != 1:
         yield f"The size of the error was then multiplied by {fit.options['noise_factor']:g}."
-    if entangled:
-        yield "Rows with larger errors differed in value, so classes of rows were corrected apart, and then mixed."
+    if fit.method == "likelihood" and any(piece.problem.joint is not None for piece, _ in fit.pieces):
+        yield "The distribution could depend on the size of a row's error, under a prior that shrinks that effect."
     if any(column.errors is not None for column in fit.frame.columns):
         yield "Results were carried back to the original scale as the mean reading that each value gives rise to."
 
@@ -160,7 +158,7 @@ def _kernel(fit: Fit) -> Iterator[str]:
     kernel = fit.options.get("kernel", "flat-top")
     kernel = f"the {kernel} kernel" if isinstance(kernel, str) else f"the kernel {literal(kernel)}"
     yield f"The {target} was obtained by deconvolution kernel estimation (Scricciolo), with {kernel}."
-    sizes = _listed([f"{h:.3g}" for h in fit.bandwidth]) + (" on the transformed scale" * ("transform" in fit.options))
+    sizes = _listed([f"{h:.3g}" for h in fit.bandwidth]) + (" on the transformed scale" * any(fit.transforms))
     subject = f"The bandwidth, {sizes}, was" if fit.dimension == 1 else f"The bandwidths, {sizes}, were"
     if "bandwidth" not in fit.options:
         yield f"{subject} chosen from the data by a Goldenshluger–Lepski rule{_penalty(fit)}."
@@ -177,7 +175,7 @@ def _pointwise(fit: Fit) -> Iterator[str]:
         "The density was obtained by kernel estimation with a bandwidth for each point, chosen from the data by the "
         f"rule of Goldenshluger and Lepski{_penalty(fit)}."
     )
-    if any(piece.estimate.sample.noisy for piece, _ in fit.pieces):
+    if fit.noisy:
         yield "Deconvolution kernels removed the error."
     if fit.options.get("blend", fit.options.get("penalty") != "paper"):
         yield "Estimates whose criterion was near the least were blended, so that the result has no jumps."
@@ -188,7 +186,7 @@ def _likelihood(fit: Fit) -> Iterator[str]:
     yield (
         "Several models of the density were fitted through the error's law to the binned readings, by penalised "
         "likelihood: cubic B-splines for its logarithm at a range of smoothness, sums of a few peaks and, for a single "
-        "column, densities with an unknown edge. The fits were averaged by their marginal likelihood."
+        "column, densities with an unknown edge or a point mass. The fits were averaged by their marginal likelihood."
     )
 
 
@@ -202,13 +200,10 @@ def _structure(fit: Fit) -> Iterator[str]:
 
 
 def _intervals(fit: Fit) -> Iterator[str]:
-    if not fit.has_intervals:
-        return
-    source = "an undersmoothed estimate" if fit.method == "kernel" else "the linearised fit"
     design = [name for name in ("clusters", "strata") if name in fit.options]
-    learned = any(piece.estimate.sample.learned for piece, _ in fit.pieces)
+    learned = _replicated(fit) or "FromSample" in fit.noise_description
     yield (
-        f"Pointwise 95% intervals and simultaneous 95% bands came from a multiplier bootstrap of {source}"
+        "Pointwise 95% intervals and simultaneous 95% bands were quantiles over draws of the whole distribution"
         + (f", following the survey's {' and '.join(design)}" if design else "")
         + ("; they include the uncertainty of the error's law." if learned else "; they take the error's law as known.")
     )

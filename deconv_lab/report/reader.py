@@ -8,7 +8,7 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.charts.scene import LEVEL
 from deconv_lab.measurement.laws.algebra import marginal
-from deconv_lab.methods.base import Settings
+from deconv_lab.methods.base import BinnedEstimate, Settings
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.report.privacy import PrivateScene
@@ -61,7 +61,12 @@ def _stops(fit: Fit, x: Array) -> dict[str, Any]:
 
     A margin of the kernel estimate is the estimate from that margin, so no stop needs a joint fit.
     """
+    own = fit.method == "kernel"
+    if fit.cross_check_refusal:
+        return {"stops": [], "start": 0}
+    fit = fit.cross_check or fit
     ((piece, (j,)),) = fit.pieces
+    assert isinstance(piece.estimate, BinnedEstimate)
     estimate, sample = piece.estimate, _margin(piece.estimate.sample, j)
     if isinstance(estimate, KernelEstimate):
         settings = replace(
@@ -80,7 +85,7 @@ def _stops(fit: Fit, x: Array) -> dict[str, Any]:
     for multiple in _MULTIPLES:
         if multiple == 1:
             start = len(stops)
-        if multiple == 1 and fit.method == "kernel":
+        if multiple == 1 and own:
             shares = fit.cdf(x)
         elif other := _attempt(sample, replace(settings, bandwidth=multiple * middle, penalty=None)):
             shares = np.clip(far + bulk * other.distribution.cdf(z), 0, 1)

@@ -1,6 +1,6 @@
 """One run of an estimator, brought back to the user's units. A joint fit has one; an independent fit, one a column."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,59 +8,123 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array, Seed
-from deconv_lab.data.rows import Block
+from deconv_lab.data.cleaning import RowCounts
+from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution
+from deconv_lab.distributions.outliers import Outliers
+from deconv_lab.measurement.standardisation import Standardisation
 from deconv_lab.methods import estimator
-from deconv_lab.methods.base import Draws, Estimate
-from deconv_lab.methods.binned.outliers import Outliers
-from deconv_lab.methods.binned.reduction import Reduction
+from deconv_lab.methods.base import BinnedEstimate, Estimate, Settings
+from deconv_lab.methods.kernel.estimate import KernelEstimate
+from deconv_lab.methods.likelihood import draws as refits
+from deconv_lab.methods.likelihood import fitting
+from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate, on_knots
+from deconv_lab.methods.likelihood.fitting import Problem
+from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.options import Options
+from deconv_lab.results.sample import Sample
 
-NO_ROWS = "This fit was pickled without its rows, which were too many: call deconvolve again."
+Support = tuple[tuple[float, float], ...]
 _DRAWS = (800, 300, 120, 100)  # By dimension.
-_POSTERIOR_ROWS = 2**14
+_KEPT = 4  # Likelihood fits of one sample.
 
 
 @dataclass(frozen=True, eq=False)
 class ComponentFit:
-    reduction: Reduction
+    sample: Sample
+    row_counts: RowCounts  # Of the rows that this method could use.
+    frame: Standardisation
+    outliers: Outliers  # In standard units, within the support.
     estimate: Estimate
-    support: tuple[tuple[float, float], ...]  # In the user's units.
+    support: Support  # In the user's units.
+    noise_factor: float
+    place: float | None = None  # Of a possible point mass, in the user's units.
 
     @classmethod
-    def fit(
-        cls, reduction: Reduction, options: Options, columns: slice, previous: "ComponentFit | None"
-    ) -> "ComponentFit":
-        """`previous` is an earlier piece from the same rows, which may save work."""
-        if options.noise_factor != 1:
-            reduction = reduction.with_noise_scaled(options.noise_factor)
-        support, settings = options.support[columns], options.settings
+    def fit(cls, sample: Sample, options: Options, columns: slice, previous: "ComponentFit | None") -> "ComponentFit":
+        """`previous` is an earlier fit of the same rows, which may save work."""
+        support, settings, factor = options.support[columns], options.settings, options.noise_factor
         settings = replace(
-            settings,
-            bandwidth=None if settings.bandwidth is None else settings.bandwidth[columns] / reduction.frame.scale,
-            kernel=settings.kernel and settings.kernel[columns],
-            grid=settings.grid and settings.grid[columns],
+            settings, kernel=settings.kernel and settings.kernel[columns], grid=settings.grid and settings.grid[columns]
         )
-        sample, bounds = reduction.sample, _standard_support(reduction, support)
-        earlier = previous.estimate if previous and previous.estimate.method == options.method else None
-        if earlier is not None:
-            sample = earlier.sample
-        elif bounds != sample.support:
-            sample = replace(sample, support=bounds)
-        return cls(reduction, estimator(options.method).fit(sample, settings, earlier), support)
+        if options.method == "likelihood":
+            return cls._by_likelihood(sample, support, factor, settings)
+        reduction, kind = sample.reduction.with_noise_scaled(factor), estimator(options.method)
+        binned, frame = reduction.sample, reduction.frame
+        if settings.bandwidth is not None:
+            settings = replace(settings, bandwidth=settings.bandwidth[columns] / frame.scale)
+        readings = [(axis.nodes, binned.histogram(j)) for j, axis in enumerate(binned.axes)]
+        bounds, earlier = _standard_support(sample.names, frame, support, readings, binned.n), None
+        assert issubclass(kind, BinnedEstimate)
+        if previous is not None and isinstance(previous.estimate, kind):
+            earlier, binned = previous.estimate, previous.estimate.sample
+        elif bounds != binned.support:
+            binned = replace(binned, support=bounds)
+        estimate = kind.fit(binned, settings, earlier)
+        return cls(sample, reduction.row_counts, frame, reduction.outliers.within(bounds), estimate, support, factor)
 
-    @cached_property
-    def outliers(self) -> Outliers:
-        return self.reduction.outliers.within(self.estimate.sample.support)
+    @classmethod
+    @single_threaded()
+    def _by_likelihood(cls, sample: Sample, support: Support, factor: float, settings: Settings) -> "ComponentFit":
+        key = support, factor, repr(settings.point_mass), settings.grid
+        if found := sample.fits.get(key):
+            return found
+        model = sample.measurement
+        model.require_room(sample.names, factor)
+        model = model if factor == 1 else model.scaled(factor)
+        frame, named = model.frame, settings.point_mass
+        readings = [(pilot.points, pilot.weights) for pilot in model.pilots]
+        bounds = _standard_support(sample.names, frame, support, readings, model.entries.n)
+        possible = model.dimension == 1 and named is not False and not (named is None and frame.columns[0].transform)
+        place = float(named or 0) if possible else None
+        standard = None if place is None else float(frame.to_standard(0, place))
+        estimate = LikelihoodEstimate.of(fitting.fit(model, bounds, standard, trust=factor != 1), settings)
+        counts, outliers = sample.prepared.row_counts, model.strays.within(bounds)
+        found = sample.fits[key] = cls(sample, counts, frame, outliers, estimate, support, factor, place)
+        for old in list(sample.fits)[1:-_KEPT]:
+            sample.fits.pop(old, None)
+        return found
+
+    @property
+    def dimension(self) -> int:
+        return len(self.support)
+
+    def likelihood(self, columns: Sequence[int]) -> "tuple[ComponentFit, list[int]]":
+        """A likelihood fit under the same assumptions that holds some columns, and their places in it.
+
+        It is that of all columns if this is; else, of a lone column, that column's own.
+        """
+        if isinstance(self.estimate, LikelihoodEstimate):
+            return self, list(columns)
+        if len(columns) == 1:
+            return self.alone(columns[0]), [0]
+        return self._by_likelihood(self.sample, self.support, self.noise_factor, Settings()), list(columns)
+
+    def alone(self, j: int) -> "ComponentFit":
+        """The likelihood fit of one column by itself."""
+        if self.dimension == 1 and isinstance(self.estimate, LikelihoodEstimate):
+            return self
+        return self._by_likelihood(self.sample.columns[j], self.support[j : j + 1], self.noise_factor, Settings())
+
+    @property
+    def problem(self) -> Problem:
+        """Of a likelihood fit."""
+        assert isinstance(self.estimate, LikelihoodEstimate)
+        return self.estimate.problem
 
     def to_user(self, j: int, z: Array) -> Array:
-        return np.clip(self.reduction.frame.to_user(j, z), *self.support[j])
+        x = self.frame.to_user(j, z)
+        if self.place is not None and (standard := self.problem.grid.place) is not None:  # Exactly, for `cdf`'s sake.
+            x = np.where(
+                z == standard, self.place, np.where(z < standard, np.fmin(x, self.place), np.fmax(x, self.place))
+            )
+        return np.clip(x, *self.support[j])
 
     def to_standard(self, points: Array, columns: Sequence[int]) -> Array:
         """(m, d) points in standard units, from points in some columns. The other columns are at +inf."""
-        standard = np.full((len(points), len(self.support)), np.inf)
+        standard = np.full((len(points), self.dimension), np.inf)
         for j, x in zip(columns, points.T):
-            standard[:, j] = self.reduction.frame.to_standard(j, x)
+            standard[:, j] = self.frame.to_standard(j, x)
         return standard
 
     def whole(self, bulk: Distribution, *, outliers: bool = True) -> Distribution:
@@ -73,83 +137,63 @@ class ComponentFit:
         return self.whole(self.estimate.distribution)
 
     def raw_cdf(self, points: Array, columns: Sequence[int]) -> Array:
+        """Of a kernel fit."""
+        assert isinstance(self.estimate, KernelEstimate)
         standard, far = self.to_standard(points, columns), self.outliers
         values = (1 - far.share) * self.estimate.raw_cdf(np.nan_to_num(standard, posinf=np.inf, neginf=-np.inf))
         for point, mass in zip(far.points, far.masses):
             values += mass * (point <= standard).all(axis=1)
         return np.where(np.isnan(points).any(axis=1), np.nan, values)
 
-    def draws(self, rng: Seed) -> Draws:
-        """With no `rng`, the draws are seeded and kept, so that every output shows the same intervals."""
-        if rng is None:
-            return self._kept_draws
-        return self.estimate.draws(_DRAWS[len(self.support) - 1], np.random.default_rng(rng))
+    def draws(self, columns: Sequence[int], rng: Seed) -> Draws:
+        """Of some columns, in the user's units. With no `rng` they are seeded and kept, so that all outputs agree."""
+        joint = len(columns) > 1 and self.dimension > LikelihoodEstimate.max_dimension
+        source, places = (self, list(columns)) if joint else self.likelihood(columns)
+        return (source._kept_draws if rng is None else source._draws(np.random.default_rng(rng))).marginal(places)
 
     @cached_property
     def _kept_draws(self) -> Draws:
-        return self.draws(0)
+        return self._draws(np.random.default_rng(0))
 
-    def posterior(self, length: int, level: float) -> Array:
-        """The (4, rows, d) mean, sd and interval of each row's X: NaN in rows that were left out."""
-        rows = self.reduction.rows
-        if rows is None:
-            raise ValueError(NO_ROWS)
-        table = np.full((4, length, len(self.support)), np.nan)
-        for places, values in rows.sum(partial(_posterior, self, level)):
-            table[:, places] = values
-        return table
+    @single_threaded()
+    def _draws(self, rng: np.random.Generator) -> Draws:
+        count, estimate = _DRAWS[self.dimension - 1], self.estimate
+        if isinstance(estimate, LikelihoodEstimate):
+            grid = estimate.problem.grid
+            bulk = Draws(*on_knots(grid.edges, refits.masses(estimate.problem, count, rng), grid.place))
+        else:
+            assert isinstance(estimate, BinnedEstimate)
+            bulk = estimate.draws(count, rng)
+        if (replication := self.sample.prepared.replication) is not None:
+            for j, quantity in enumerate(replication.quantities):
+                usual, *changes = quantity.doubt
+                places = self.frame.to_standard(j, usual)
+                slopes = np.array(changes) * np.gradient(places) / np.maximum(np.gradient(usual), 1e-300)
+                shifts = rng.standard_normal((count, len(slopes))) @ (slopes * np.isfinite(places))
+                bulk = bulk.shifted(j, places, shifts)
+        return self.outliers.drawn(bulk, rng).mapped([partial(self.to_user, j) for j in range(self.dimension)])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("reduction", "estimate", "support")}
+        return {name: value for name, value in vars(self).items() if name not in ("distribution", "_kept_draws")}
 
 
-def readings(reduction: Reduction, columns: Sequence[int], *, outliers: bool = True) -> Distribution:
-    """The binned readings of some columns, in the user's units."""
-    sample, far = reduction.sample, reduction.outliers
-    table = Distribution(tuple(axis.nodes for axis in sample.axes), sample.masses.sum(axis=0)).marginal(columns)
-    if outliers:
-        table = far.marginal(columns).attached(table)
-    maps: list[Callable[[Array], Array]] = [reduction.frame.columns[j].reading for j in columns]
-    return table.mapped(maps)
-
-
-def _standard_support(reduction: Reduction, support: Sequence[tuple[float, float]]) -> tuple[tuple[float, float], ...]:
+def _standard_support(
+    names: Sequence[str], frame: Standardisation, support: Support, readings: Sequence[tuple[Array, Array]], n: float
+) -> Support:
+    """`readings` has each column's increasing values in standard units, and their shares."""
     result = []
-    for j, (name, scale, pair) in enumerate(zip(reduction.names, reduction.frame.columns, support)):
+    for name, scale, pair, (values, shares) in zip(names, frame.columns, support, readings):
         if np.isinf(pair).all():
             result.append((scale.floor, np.inf))
             continue
         low, high = scale.to_standard(np.array(pair)).tolist()
-        low, axis = max(low, scale.floor), reduction.sample.axes[j]
-        if not min(high, axis.high) - max(low, axis.low) > 1e-6:
+        low, mean, slack = max(low, scale.floor), shares @ values, 0.5 + 4 / n**0.5
+        if not min(high, values[-1] + slack) - max(low, values[0] - slack) > 1e-6:
             raise ValueError(f"support={pair} leaves out all the readings of {name!r}. It is in the data's own units.")
-        # Noise may carry most readings out of the support, but not their mean.
-        mean, slack = reduction.sample.histogram(j) @ axis.nodes, 0.5 + 4 / reduction.sample.n**0.5
-        if not low - slack < mean < high + slack:
+        if (
+            not low - slack < mean < high + slack
+        ):  # Noise may carry most readings out of the support, but not their mean.
             typical = float(scale.to_user(np.array(mean)))
             raise ValueError(f"support={pair} cannot be right: the readings of {name!r} centre on {typical:.4g}.")
         result.append((low, high))
     return tuple(result)
-
-
-def _posterior(piece: ComponentFit, level: float, block: Block) -> list[tuple[Array, Array]]:
-    from scipy.special import ndtri
-
-    sample, frame, parts = piece.estimate.sample, piece.reduction.frame, []
-    lows, highs = np.array([(axis.low, axis.high) for axis in sample.axes]).T
-    sds = np.array([noise.sd for noise in sample.noises])
-    standard = np.transpose([(x - column.centre) / column.scale for x, column in zip(block.values, frame.columns)])
-    places, layers = block.places, block.sides.get("layers", np.zeros(len(block), dtype=np.intp))
-    for start in range(0, len(block), _POSTERIOR_ROWS):
-        run = slice(start, start + _POSTERIOR_ROWS)
-        z = standard[run]
-        quantiles, ends = piece.estimate.posterior(np.clip(z, lows, highs), layers[run], level)
-        spots = np.concatenate([quantiles, ends], axis=2)
-        far = ((z < lows - 1e-9) | (z > highs + 1e-9)).any(axis=1)  # Out there the fit says nothing: only noise does.
-        count = quantiles.shape[2]
-        scores = ndtri(np.append((np.arange(count) + 0.5) / count, [(1 - level) / 2, (1 + level) / 2]))
-        spots[far] = z[far, :, None] + sds[layers[run][far], :, None] * scores
-        user = np.stack([piece.to_user(j, spots[:, j]) for j in range(z.shape[1])], axis=1)
-        values = user[..., :count].mean(axis=2), user[..., :count].std(axis=2), user[..., -2], user[..., -1]
-        parts.append((places[run], np.array(values)))
-    return parts

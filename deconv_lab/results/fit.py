@@ -13,17 +13,18 @@ from numpy.typing import ArrayLike
 from deconv_lab._types import Array, Seed
 from deconv_lab.data import matching
 from deconv_lab.data.cleaning import MISSING, MISSING_BAR
+from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution, as_points
 from deconv_lab.distributions.product import Product, product
-from deconv_lab.measurement.standardisation import Standardisation
-from deconv_lab.methods.base import Estimate
+from deconv_lab.measurement.standardisation import BoxCox, Standardisation
+from deconv_lab.methods.base import BinnedEstimate, Estimate
 from deconv_lab.methods.kernel import selection as rule
 from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.methods.kernel.projection import Projection
-from deconv_lab.results import summary
+from deconv_lab.results import rows, summary
 from deconv_lab.results.checks import Checks
-from deconv_lab.results.component import ComponentFit, readings
-from deconv_lab.results.intervals import Band, Interval, Parts, Scatter, critical, share_interval
+from deconv_lab.results.component import ComponentFit
+from deconv_lab.results.intervals import Band, Interval, checked
 from deconv_lab.results.job import Job
 from deconv_lab.results.shares import Shares
 from deconv_lab.results.wording import multiple_of, round_step
@@ -92,20 +93,25 @@ class Fit(Shares):
         return text if factor == 1 else f"{text}, times {factor:g}"
 
     @property
+    def noisy(self) -> bool:
+        """Whether there is any noise to correct for."""
+        return any(piece.sample.prepared.plan.noisy for piece, _ in self.pieces) and self._job.options.noise_factor > 0
+
+    @property
     def rows(self) -> int:
         """The number of rows that were used."""
-        return min(piece.reduction.row_counts.rows for piece, _ in self.pieces)
+        return min(piece.row_counts.rows for piece, _ in self.pieces)
 
     @property
     def n(self) -> float:
         """The effective sample size: the rows used, the sum of the counts, or (Σw)²/Σw²."""
-        n = min(piece.reduction.row_counts.n for piece, _ in self.pieces)
+        n = min(piece.row_counts.n for piece, _ in self.pieces)
         return round(n) if abs(n - round(n)) < 1e-9 * n else n
 
     @property
     def dropped(self) -> int:
         """The number of rows left out for a missing value or error bar; if independent, the most in any column."""
-        counts = (piece.reduction.row_counts.left_out for piece, _ in self.pieces)
+        counts = (piece.row_counts.left_out for piece, _ in self.pieces)
         return max(left_out[MISSING] + left_out[MISSING_BAR] for left_out in counts)
 
     @property
@@ -132,7 +138,15 @@ class Fit(Shares):
     @cached_property
     def observed(self) -> Distribution | Product:
         """The raw data, finely binned. With replicates, each row's plain mean."""
-        return self._assembled(lambda piece, columns: readings(piece.reduction.as_read, columns))
+        return self._assembled(lambda piece, columns: piece.sample.observed(columns))
+
+    @property
+    def point_mass(self) -> float:
+        """The share of the true values that lie exactly at 0, or at the place that `point_mass` named; 0 if none do."""
+        piece, (j, *others) = self.pieces[0]
+        if others or len(self.pieces) > 1:
+            raise ValueError("point_mass needs one column: take marginal(column) first.")
+        return piece.estimate.distribution.marginal([j]).point_mass * (1 - piece.outliers.share)
 
     def marginal(self, columns: int | str | Sequence[int | str]) -> "Fit":
         """The fit of one column, or of a list of them, by name or position."""
@@ -172,6 +186,29 @@ class Fit(Shares):
 
     # How it was smoothed
 
+    @cached_property
+    def _cross_check(self) -> "Fit | str":
+        """The kernel fit, or why there can be none."""
+        try:
+            return self if self.method == "kernel" else self.refit(method="kernel")
+        except ValueError as error:
+            return str(error)
+
+    @property
+    def cross_check(self) -> "Fit | None":
+        """For a likelihood fit, the kernel estimate of the same rows; None if the noise does not allow one."""
+        return self._cross_check if self.method == "likelihood" and isinstance(self._cross_check, Fit) else None
+
+    @property
+    def cross_check_refusal(self) -> str | None:
+        """Why a likelihood fit has no `cross_check`."""
+        return self._cross_check if self.method == "likelihood" and isinstance(self._cross_check, str) else None
+
+    @property
+    def transforms(self) -> tuple[BoxCox | None, ...]:
+        """The scale on which each column was fitted, whether given or chosen from the data."""
+        return tuple(self._job.transforms[j] for j in self._columns)
+
     @property
     def estimate(self) -> Estimate:
         """The method's own result, in standard units."""
@@ -181,46 +218,47 @@ class Fit(Shares):
 
     @property
     def frame(self) -> Standardisation:
-        return Standardisation(tuple(piece.reduction.frame.columns[j] for piece, j in self._places))
+        return Standardisation(tuple(piece.frame.columns[j] for piece, j in self._places))
 
     @property
     def steps(self) -> Array:
         """The spacing of each column's raw values where they lie on a lattice, and otherwise 0."""
-        plain = [(piece.reduction.as_read, j) for piece, j in self._places]
-        return np.array(
-            [
-                r.sample.steps[j] * r.frame.scale[j] * (r.sample.rounded[j] > bool(r.frame.columns[j].transform))
-                for r, j in plain
-            ]
-        )
+        return np.array([piece.sample.columns[j].step for piece, j in self._places])
 
-    def _kernel(self, estimate: Estimate, what: str) -> KernelEstimate:
-        if not isinstance(estimate, KernelEstimate):
+    def _kernel(self, what: str) -> "Fit":
+        """The kernel fit that `what` belongs to: this one, or its cross-check."""
+        if self.method == "pointwise":
             raise ValueError(f'{what} belongs to method="kernel"; this fit used method="{self.method}".')
-        return estimate
+        if isinstance(self._cross_check, str):
+            raise ValueError(f"{what} belongs to the kernel estimate, which this fit lacks. {self._cross_check}")
+        return self._cross_check
 
     @property
     def bandwidth(self) -> Any:
-        """Shape (d,), on the working scale: a matrix's diagonal, a pointwise fit's mean; None for the likelihood."""
-        found = [piece.estimate.bandwidth[j] for piece, j in self._places if piece.estimate.bandwidth is not None]
-        return np.array(found) * self.frame.scale if found else None
+        """Shape (d,), on the working scale: a matrix's diagonal, a pointwise fit's mean, or the cross-check's."""
+        if self.method == "likelihood":
+            return self.cross_check and self.cross_check.bandwidth
+        return np.array([np.asarray(piece.estimate.bandwidth)[j] for piece, j in self._places]) * self.frame.scale
 
     @property
     def bandwidth_range(self) -> Array:
         """The (d, 2) least and greatest bandwidths that are worth trying."""
-        ranges = []
-        for piece, j in self._places:
-            estimate = self._kernel(piece.estimate, "bandwidth_range")
+        ranges, fit = [], self._kernel("bandwidth_range")
+        for piece, j in fit._places:
+            estimate = _kernel_estimate(piece)
             tried, own = estimate.selection.bandwidths[:, j], 1 / estimate.smoother.reach[j]
             ranges.append((max(min(tried.min(), own), rule.finest(estimate.sample)[j]), max(tried.max(), own)))
-        return np.array(ranges) * self.frame.scale[:, None]
+        return np.array(ranges) * fit.frame.scale[:, None]
 
     def local_bandwidth(self, x: ArrayLike) -> Array:
         """The bandwidths in use at some points, in the shape of the points."""
+        if self.method == "likelihood":
+            return self._kernel("local_bandwidth").local_bandwidth(x)
         x = self._points(x)
         points, _ = as_points(x, self.dimension)
         found, start = [], 0
         for piece, columns in self.pieces:
+            assert isinstance(piece.estimate, BinnedEstimate)
             standard = piece.to_standard(points[:, start : start + len(columns)], columns)
             standard[:, [j for j in range(standard.shape[1]) if j not in columns]] = 0
             found.append(piece.estimate.local_bandwidth(np.nan_to_num(standard))[:, columns])
@@ -230,75 +268,88 @@ class Fit(Shares):
     @cached_property
     def selection(self) -> rule.Selection:
         """The Goldenshluger–Lepski criterion: `bandwidths`, `bias`, `penalty` and `criterion`."""
-        return self._kernel(self.estimate, "selection").selection.scaled(self.pieces[0][0].reduction.frame.scale)
+        fit = self._kernel("selection")
+        assert isinstance(fit.estimate, KernelEstimate)
+        return fit.estimate.selection.scaled(fit.pieces[0][0].frame.scale)
 
     @property
     def projection(self) -> Projection:
         """How far the raw estimate was moved (`distance`), and the certified `gap`; if independent, their sums."""
-        each = [self._kernel(piece.estimate, "projection").projection for piece, _ in self.pieces]
+        each = [_kernel_estimate(piece).projection for piece, _ in self._kernel("projection").pieces]
         return Projection(each[0].norm, sum(p.distance for p in each), sum(p.gap for p in each), each[0].iterations)
 
     @cached_property
     def raw(self) -> Distribution | Product:
         """The kernel estimate on the grid before projection, whose masses may be negative."""
-        return self._assembled(lambda p, columns: p.whole(self._kernel(p.estimate, "raw").raw).marginal(columns))
+        return self._kernel("raw")._assembled(lambda p, columns: p.whole(_kernel_estimate(p).raw).marginal(columns))
 
     def raw_cdf(self, x: ArrayLike) -> Any:
         """The kernel estimate before projection. It need not rise, nor stay between 0 and 1."""
+        pieces = self._kernel("raw_cdf").pieces
         points, shape = as_points(self._points(x), self.dimension)
-        parts = np.split(points, len(self.pieces), axis=1)
-        factors = [piece.raw_cdf(part, columns) for (piece, columns), part in zip(self.pieces, parts)]
+        parts = np.split(points, len(pieces), axis=1)
+        factors = [piece.raw_cdf(part, columns) for (piece, columns), part in zip(pieces, parts)]
         return np.prod(factors, axis=0).reshape(shape)[()]
 
     # Uncertainty
 
     @property
     def has_intervals(self) -> bool:
-        return type(self.pieces[0][0].estimate).draws is not Estimate.draws
+        return True
 
-    def _scatters(self, rng: Seed) -> Parts:
+    def _draws(self, rng: Seed) -> list[Draws]:
+        """Of each independent factor."""
         generator = None if rng is None else np.random.default_rng(rng)
-        places = np.split(np.arange(self.dimension), len(self.pieces))
-        return [
-            (Scatter(piece, columns, generator), each.tolist()) for (piece, columns), each in zip(self.pieces, places)
-        ]
+        return [piece.draws(columns, generator) for piece, columns in self.pieces]
 
     def band(self, level: float = 0.95, rng: Seed = None, *, simultaneous: bool = True) -> Band:
         """A confidence band for the CDF, with `lower(x)` and `upper(x)`. With no `rng`, it is always the same."""
-        return Band.of(self._scatters(rng), level, simultaneous)
+        fitted = [piece.distribution.marginal(columns) for piece, columns in self.pieces]
+        return Band.of(list(zip(fitted, self._draws(rng))), self.n, level, simultaneous, density=False)
 
     def prob_interval(self, lower: Any = None, upper: Any = None, level: float = 0.95, rng: Seed = None) -> Interval:
         """`prob` with its confidence interval."""
-        low, high, shape = self._corners(lower, upper)
-        return Interval(*(part.reshape(shape)[()] for part in share_interval(self._scatters(rng), low, high, level)))
+        ends = (np.split(end, len(self.pieces), axis=1) for end in self._corners(lower, upper)[:2])
+        shares = np.prod([draws.prob(low, high) for draws, low, high in zip(self._draws(rng), *ends)], axis=0)
+        return Interval.of(self.prob(lower, upper), shares.clip(0, 1), level)
 
     def ppf_interval(self, q: ArrayLike, level: float = 0.95, rng: Seed = None) -> Interval:
         """`ppf` with its confidence interval. For one column."""
-        self.ppf(0.5)
-        return self._scatters(rng)[0][0].quantiles(np.asarray(q, dtype=float), level)
+        return Interval.of(self.ppf(q), self._draws(rng)[0].ppf(np.ravel(q).astype(float)), level)
 
     def posterior(self, level: float = 0.95) -> "pd.DataFrame":
         """Each row's corrected value (`mean`, `sd`) and interval (`lower`, `upper`), under the data's own index.
 
-        For method="likelihood". Rows that were left out hold NaN. With several columns, each heading has one for each.
+        They come from the likelihood fit. Rows that were left out hold NaN.
         """
         import pandas as pd
 
-        critical(level)
+        checked(level)
         source, headings = self._job.source, ["mean", "sd", "lower", "upper"]
         length = 0 if source is None else source.table.length
-        values = np.dstack([piece.posterior(length, level)[..., columns] for piece, columns in self.pieces])
-        columns = headings if self.dimension == 1 else pd.MultiIndex.from_product([headings, self.names])
-        return pd.DataFrame(np.hstack(list(values)), source and source.table.index, columns)
+        parts = []
+        for piece, columns in self.pieces:
+            fit, places = piece.likelihood(columns)
+            parts.append(
+                rows.table(fit, fit.sample.prepared, length, level, np.zeros((1, fit.dimension)))[:4, :, places]
+            )
+        values = np.dstack(parts)
+        labels = headings if self.dimension == 1 else pd.MultiIndex.from_product([headings, self.names])
+        return pd.DataFrame(np.hstack(list(values)), source and source.table.index, labels)
 
     # For the reader
 
     @cached_property
     def _landmarks(self) -> Array:
         """Quantiles of each column's bulk: near its ends, and at the fifth and the quartiles."""
-        tail = min(max(0.003, 2 / self.n), 0.1)
-        q = [tail, 0.2, 0.25, 0.75, 1 - tail]
-        return np.array([readings(p.reduction.as_read, [j], outliers=False).ppf(q) for p, j in self._places])
+        tail, marks = min(max(0.003, 2 / self.n), 0.1), []
+        for piece, j in self._places:
+            far, knots = piece.outliers, piece.estimate.distribution.knots[j]
+            below, above = far.masses @ (far.points[:, j] < knots[0]), far.masses @ (far.points[:, j] > knots[-1])
+            q = below + (1 - below - above) * np.array([tail, 0.2, 0.25, 0.75, 1 - tail, 0.05, 0.95])
+            *values, low, high = piece.sample.observed([j]).ppf(q)
+            marks.append(np.clip(values, low - 8 * (high - low), high + 8 * (high - low)) if high > low else values)
+        return np.array(marks)
 
     @cached_property
     def limits(self) -> Array:
@@ -347,12 +398,7 @@ class Fit(Shares):
     @property
     def group(self) -> Any:
         """The label of the group that this is the fit of, or None for a fit of all rows."""
-        code, source = self._job.group, self._job.source
-        if code is None:
-            return None
-        if self._whole is not None:
-            return next(label for label, job in self._whole._job.groups.items() if job.group == code)
-        return source.given["groups"][1][code] if source else f"number {code + 1}"
+        return self._job.label
 
     def compare(self) -> "pd.DataFrame":
         """The groups' summary tables, one under another."""
@@ -404,6 +450,11 @@ class Fit(Shares):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _kernel_estimate(piece: ComponentFit) -> KernelEstimate:
+    assert isinstance(piece.estimate, KernelEstimate)
+    return piece.estimate
 
 
 def _read_only(values: ArrayLike) -> Array:

@@ -1,6 +1,7 @@
-"""A request for a fit: its rows, reduced once, and its options. A refit reuses all that it can."""
+"""A request for a fit: its rows, prepared once, and its options. A refit reuses all that it can."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -9,10 +10,13 @@ from typing import Any
 from deconv_lab import options as known
 from deconv_lab.data.cleaning import only_group
 from deconv_lab.data.rows import Rows
+from deconv_lab.measurement.plan import Plan
+from deconv_lab.measurement.prepared import NO_ROWS, Prepared
 from deconv_lab.measurement.source import PER_ROW, Opened, Source
-from deconv_lab.methods.binned.reduction import Plan, Reduction, reduce
+from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.options import Options
-from deconv_lab.results.component import NO_ROWS, ComponentFit
+from deconv_lab.results.component import ComponentFit
+from deconv_lab.results.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,11 @@ class Job:
     noise: str  # As it would be typed.
     given: Mapping[str, Any]  # What the user set.
     options: Options
-    reductions: tuple[Reduction, ...]
+    samples: tuple[Sample, ...]
     groups: Mapping[Any, "Job"] = field(default_factory=dict)
-    refused: Mapping[Any, str] = field(default_factory=dict)  # Why a group's rows could not be reduced.
+    refused: Mapping[Any, str] = field(default_factory=dict)  # Why a group's rows could not be prepared.
     group: int | None = None  # The code of the one group that this job is for.
+    label: Any = None  # That group's label.
     previous: tuple[ComponentFit, ...] = ()
 
     @classmethod
@@ -55,14 +60,19 @@ class Job:
             options.original,
             reference,
             opened.strata,
+            options.choose,
         )
+        samples, labels = _samples(opened, plan, options.independent), source.given.get("groups", (None, ()))[1]
+        whole = cls(source, source.names, source.units, repr(source.noise), given, options, samples)
 
-        def job(code: int | None) -> "Job":
-            reductions = _reduced(opened, plan, options.independent, code)
-            return cls(source, source.names, source.units, repr(source.noise), given, options, reductions, group=code)
+        def job(code: int) -> "Job":
+            own = _samples(opened, plan, options.independent, code, samples)
+            return replace(whole, samples=own, group=code, label=labels[code])
 
-        whole, groups, refused = job(group), {}, {}
-        for code, label in enumerate(source.given["groups"][1] if "groups" in given and group is None else ()):
+        if group is not None:
+            return job(group)
+        groups, refused = {}, {}
+        for code, label in enumerate(labels):
             try:
                 groups[label] = job(code)
             except ValueError as error:
@@ -72,12 +82,15 @@ class Job:
     def changed(self, changes: Mapping[str, Any]) -> "Job":
         changes = {name: value for name, value in changes.items() if not isinstance(value, PerRow)}
         given = known.carried(self.given, changes)
+        if changes.get("bandwidth") is not None and "transform" not in changes and any(self.chosen):
+            scales = [transform or False for transform in self.transforms]  # The bandwidth is on the scale in use.
+            given["transform"] = scales[0] if len(scales) == 1 else scales
         fresh = {
             name
             for name, value in changes.items()
             if not (value is self.given.get(name) or (isinstance(value, str) and value == self.given.get(name)))
         }
-        if fresh & set(known.READING):
+        if fresh & set(known.READING) - {"transform"} or not self._has_scales(given):
             if self.source is None:
                 raise ValueError(NO_ROWS)
             if "noise" in changes:
@@ -91,17 +104,38 @@ class Job:
         previous = () if fresh & {"support", "noise_factor"} else vars(self).get("pieces", self.previous)
         return replace(self, given=given, options=options, groups=groups, previous=previous)
 
+    def _has_scales(self, given: Mapping[str, Any]) -> bool:
+        """Whether the rows are on the scales that these options ask for."""
+        options = Options.read(_kept(given, self.names, self.units), self.names, self.units, replicates=self.replicates)
+        chosen = [each for sample in self.samples for each in sample.prepared.plan.choose]
+        return options.original == self.options.original and all(
+            was if choose else wanted == transform
+            for wanted, choose, transform, was in zip(options.transforms, options.choose, self.transforms, chosen)
+        )
+
+    @property
+    def transforms(self) -> tuple[BoxCox | None, ...]:
+        """Those in use, whether given or chosen."""
+        return tuple(each for sample in self.samples for each in sample.prepared.plan.transforms)
+
+    @property
+    def chosen(self) -> tuple[bool, ...]:
+        """Whether the data chose a transform for each column."""
+        return tuple(choose and bool(transform) for choose, transform in zip(self.options.choose, self.transforms))
+
     @property
     def replicates(self) -> bool:
-        return self.reductions[0].lesson is not None
+        return self.samples[0].prepared.replication is not None
 
     @cached_property
     def pieces(self) -> tuple[ComponentFit, ...]:
-        alone, previous = len(self.reductions) == 1, self.previous or (None,) * len(self.reductions)
-        return tuple(
-            ComponentFit.fit(reduction, self.options, slice(None) if alone else slice(j, j + 1), earlier)
-            for j, (reduction, earlier) in enumerate(zip(self.reductions, previous))
-        )
+        alone, previous, pieces = len(self.samples) == 1, self.previous or (None,) * len(self.samples), []
+        for j, (sample, earlier) in enumerate(zip(self.samples, previous)):
+            with _naming(None if alone else self.names[j]):
+                pieces.append(
+                    ComponentFit.fit(sample, self.options, slice(None) if alone else slice(j, j + 1), earlier)
+                )
+        return tuple(pieces)
 
     @cached_property
     def unfitted(self) -> dict[Any, str]:
@@ -118,19 +152,34 @@ class Job:
         return {**vars(self), "source": self.source if self.source and self.source.small else None, "previous": ()}
 
 
-def _reduced(opened: Opened, plan: Plan, independent: bool, group: int | None) -> tuple[Reduction, ...]:
-    def chosen(rows: Rows) -> Rows:
-        return rows if group is None else rows.map(partial(only_group, group))
+def _samples(
+    opened: Opened, plan: Plan, independent: bool, group: int | None = None, whole: tuple[Sample, ...] = ()
+) -> tuple[Sample, ...]:
+    """Of all rows, or of one group given those of the `whole`."""
+
+    def sample(j: int, rows: Rows, plan: Plan) -> Sample:
+        if group is None:
+            return Sample(Prepared.of(rows, plan))
+        return Sample(Prepared.of(rows.map(partial(only_group, group)), plan, whole[j].prepared))
 
     if not independent or len(plan.names) == 1:
-        return (reduce(chosen(opened.rows), plan),)
-    reductions = []
+        return (sample(0, opened.rows, plan),)
+    samples = []
     for j, name in enumerate(plan.names):
-        try:
-            reductions.append(reduce(chosen(opened.quantity(j)), plan.only(j)))
-        except ValueError as error:
-            raise ValueError(str(error) if repr(name) in str(error) else f"In column {name!r}: {error}") from None
-    return tuple(reductions)
+        with _naming(name):
+            samples.append(sample(j, opened.quantity(j), plan.only(j)))
+    return tuple(samples)
+
+
+@contextmanager
+def _naming(column: str | None) -> Iterator[None]:
+    """Let a refusal say which column it is about."""
+    try:
+        yield
+    except ValueError as error:
+        if column is None or repr(column) in str(error):
+            raise
+        raise ValueError(f"In column {column!r}: {error}") from None
 
 
 def _kept(given: Mapping[str, Any], names: tuple[str, ...], units: tuple[Any, ...]) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from deconv_lab.measurement.replicates import Quantity
 from deconv_lab.measurement.standardisation import Scale
-from deconv_lab.methods.binned.reduction import Reduction
 from deconv_lab.results import disclosure
-from deconv_lab.results.wording import figure, law_in_words, percent, share_with_interval
+from deconv_lab.results.component import ComponentFit
+from deconv_lab.results.wording import figure, law_in_words, percent, scale_in_words, share_with_interval
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -139,9 +140,14 @@ def _facts(fit: "Fit") -> dict[str, str]:
         facts["Effective sample size"] = f"{fit.n:,.0f}"
     facts["Noise"] = law_in_words(fit.noise_description)
     facts["Method"] = fit.method + (", with independent columns" if fit.parts else "")
+    if any(fit.transforms):
+        facts["Scale"] = ", ".join(map(scale_in_words, fit.transforms[:12]))
+        facts["Scale"] += " (chosen from the data)" * ("transform" not in fit.options)
+    if fit.dimension == 1 and fit.point_mass:
+        facts[f"Exactly {figure(fit.options.get('point_mass', 0))}"] = percent(fit.point_mass)
     if fit.method == "kernel":
         how = "as given" if "bandwidth" in fit.options else "chosen from the data"
-        scale = ", on the transformed scale" if "transform" in fit.options else ""
+        scale = ", on the transformed scale" if any(fit.transforms) else ""
         facts["Bandwidth"] = f"{', '.join(f'{h:.3g}' for h in fit.bandwidth[:12])} ({how}{scale})"
     return facts
 
@@ -149,30 +155,44 @@ def _facts(fit: "Fit") -> dict[str, str]:
 def _data_notes(fit: "Fit", private: bool) -> list[str]:
     notes = []
     for piece, _ in fit.pieces:
-        reduction, far = piece.reduction, piece.reduction.outliers
-        prefix = f"{reduction.names[0]}: " if fit.parts else ""
-        notes += [f"{_rows(count)} {why} left out." for why, count in reduction.row_counts.left_out.items()]
+        counts, far, replication = piece.row_counts, piece.outliers, piece.sample.prepared.replication
+        prefix = f"{piece.sample.names[0]}: " if fit.parts else ""
+        notes += [f"{_rows(count)} {why} left out." for why, count in counts.left_out.items()]
+        if counts.partial:
+            notes.append(
+                f"{prefix}{_rows(counts.partial)} with a missing cell or an infinite error bar counted for the rest."
+            )
         if far.count:
-            values = "" if private else f": {_named(reduction)}"
+            values = "" if private else f": {_named(piece)}"
             notes.append(
                 f"{prefix}{_rows(far.count)} far outside the rest kept as read, with no correction{values}. "
                 "Such values sway the mean and sd; if they are slips or codes for missing, make them NaN."
             )
-        for shift in reduction.shifts:
-            size = _shift(shift.size, reduction.frame.columns[shift.column])
-            notes.append(f"{shift.occasion} reads {size} than {shift.reference}, and was moved to match it.")
+        for quantity, scale in zip(replication.quantities if replication else (), piece.frame.columns):
+            notes += _shifts(quantity, scale)
         notes += [prefix + note for note in piece.estimate.notes]
+    notes += [f"Group {label} could not be fitted. {why}" for label, why in fit.unfitted_groups.items()]
     return list(dict.fromkeys(notes))
+
+
+def _shifts(quantity: Quantity, scale: Scale) -> list[str]:
+    """The occasions that read plainly higher or lower than the reference."""
+    sizes, reference = np.abs(quantity.shifts), quantity.labels[quantity.reference]
+    plain = np.flatnonzero(sizes > quantity.sd * max(0.01, 2 / np.sqrt(quantity.count / len(sizes))))
+    return [
+        f"{quantity.labels[k]} reads {_shift(quantity.shifts[k], scale)} than {reference}, and was moved to match it."
+        for k in plain
+    ]
 
 
 def _rows(count: int) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
 
 
-def _named(reduction: Reduction) -> str:
-    points = reduction.outliers.points
+def _named(piece: ComponentFit) -> str:
+    points = piece.outliers.points
     farthest = points[np.argsort(-np.abs(points).max(axis=1))[:_NAMED_OUTLIERS]]
-    columns = [scale.reading(z) for scale, z in zip(reduction.frame.columns, farthest.T)]
+    columns = [scale.reading(z) for scale, z in zip(piece.frame.columns, farthest.T)]
     shown = [", ".join(f"{value:.6g}" for value in point) for point in zip(*columns)]
     return ", ".join(shown if len(columns) == 1 else (f"({point})" for point in shown)) + (
         ", …" if len(points) > _NAMED_OUTLIERS else ""

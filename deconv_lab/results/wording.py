@@ -3,6 +3,8 @@
 import math
 import re
 
+from deconv_lab.measurement.standardisation import BoxCox
+
 
 def percent(share: float) -> str:
     """A share, with a decimal only near 0 and 100%."""
@@ -36,6 +38,13 @@ def law_in_words(law: str) -> str:
         lambda call: f"{call[1]} with each row's own {'covariance' if 'cov=' in call[2] else 'error bar'}",
         law,
     )
+
+
+def scale_in_words(transform: BoxCox | None) -> str:
+    if transform is None:
+        return "as read"
+    name = {0: "logarithm", 0.5: "square root"}.get(transform.power, f"Box–Cox power {transform.power:g}")
+    return name + (" after a shift" if transform.shift else "")
 
 
 def round_step(size: float) -> float:

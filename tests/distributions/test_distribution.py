@@ -3,8 +3,8 @@ import pytest
 from scipy import integrate, stats
 
 from deconv_lab.distributions.gridded import Distribution
+from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.distributions.product import Product
-from deconv_lab.methods.binned.outliers import Outliers
 
 
 def uneven(*sizes, seed=0):

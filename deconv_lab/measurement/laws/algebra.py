@@ -121,6 +121,25 @@ class Mixture(Composite):
         return np.array([part.beta for part in self.parts]).min(axis=0)
 
 
+class Sum(Composite):
+    """The sum of independent errors in the same columns."""
+
+    @property
+    def dimension(self) -> int:
+        return self.parts[0].dimension
+
+    def characteristic(self, *t: Array) -> Array:
+        return reduce(np.multiply, (part.characteristic(*t) for part in self.parts))
+
+    @property
+    def mean(self) -> Array:
+        return np.sum([part.mean for part in self.parts], axis=0)
+
+    @property
+    def cov(self) -> Array:
+        return np.sum([part.cov for part in self.parts], axis=0)
+
+
 class Correlated(Linear):
     """Noise that mixes independent parts: ε = mixing @ parts.
 

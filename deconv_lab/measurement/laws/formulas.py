@@ -295,3 +295,26 @@ class SplitNormal(Formula):
     @property
     def variance(self) -> float:
         return (1 - 2 / math.pi) * (self.above - self.below) ** 2 + self.above * self.below
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulated(Noise):
+    """A law for one column, by its masses between some edges."""
+
+    edges: Array
+    masses: Array
+
+    @property
+    def _centres(self) -> Array:
+        return (self.edges[1:] + self.edges[:-1]) / 2
+
+    def characteristic(self, *t: Array) -> Array:
+        return np.exp(1j * np.multiply.outer(t[0], self._centres)) @ self.masses
+
+    @property
+    def mean(self) -> Array:
+        return np.array([self.masses @ self._centres])
+
+    @property
+    def cov(self) -> Array:
+        return np.array([[self.masses @ (self._centres - self.mean) ** 2]])

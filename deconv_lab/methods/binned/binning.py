@@ -7,11 +7,12 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.cleaning import RowCounts
+from deconv_lab.data.design import Design
 from deconv_lab.data.rows import Block, Rows, Sums, Tally, hashed
 from deconv_lab.data.window import BINS, Window
+from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.measurement.laws.base import Noise
-from deconv_lab.methods.binned.outliers import Outliers
-from deconv_lab.methods.binned.sample import BinnedData, Design, cluster_masses
+from deconv_lab.methods.binned.sample import BinnedData, cluster_masses
 from deconv_lab.numerics.grid import Axis, deposit
 
 _SIZES = (BINS, 512, 96, 32)  # Nodes on each axis, by dimension.

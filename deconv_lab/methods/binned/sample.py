@@ -8,33 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.data.design import Design, fluctuations
 from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.numerics.grid import Axis, corners, rebin
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """A survey's clusters: each one's share of every bin, and the survey stratum that it was drawn from."""
-
-    masses: "sparray"  # (clusters, layers × bins)
-    strata: Array
-
-    @property
-    def freedom(self) -> int:
-        """The degrees of freedom of a variance from these clusters."""
-        sizes = np.bincount(self.strata[np.asarray(self.masses.sum(axis=1)) > 0])
-        return int(np.maximum(sizes - 1, 1)[sizes > 0].sum())
-
-    def multipliers(self, count: int, rng: np.random.Generator) -> Array:
-        """(count, clusters) Gaussian multipliers with the covariance of the Rao–Wu rescaled bootstrap."""
-        sizes = np.bincount(self.strata)[self.strata]
-        draws = rng.standard_normal((count, len(self.strata)))
-        means = np.stack([np.bincount(self.strata, draw) for draw in draws])[:, self.strata] / sizes
-        # A cluster alone in its stratum has nothing to differ from there, so it is set against the whole sample.
-        return np.where(sizes > 1, (draws - means) * np.sqrt(sizes / np.maximum(sizes - 1, 1)), draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +85,7 @@ class BinnedData:
 
         They follow the weights and the survey design. Each adds to 0. Rebin a fine sample first, to save memory.
         """
-        if self.design is None:
-            draws = rng.standard_normal((count, self.masses.size)) * np.sqrt(np.maximum(self.squares, 0)).ravel()
-        else:
-            draws = self.design.multipliers(count, rng) @ self.design.masses
-        draws -= draws.sum(axis=1, keepdims=True) * self.masses.ravel()
+        draws = fluctuations(self.masses.ravel(), self.squares.ravel(), self.design, count, rng)
         return draws.reshape(count, *self.masses.shape)
 
 

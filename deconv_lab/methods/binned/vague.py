@@ -10,8 +10,8 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block, Rows, Sums
 from deconv_lab.data.window import Window
+from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.measurement.laws.algebra import marginal
-from deconv_lab.methods.binned.outliers import Outliers
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.numerics.fourier import convolve
 

@@ -8,10 +8,11 @@ from functools import reduce
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution, LinearBSplines
 from deconv_lab.limits import JOINT_COLUMNS, require_memory
 from deconv_lab.measurement.laws.algebra import project
-from deconv_lab.methods.base import Draws, Estimate, Settings
+from deconv_lab.methods.base import BinnedEstimate, Estimate, Settings
 from deconv_lab.methods.binned.kernels import Kernel, resolve
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.binned.spectrum import FAINTEST, Spectrum, refuse_zeros
@@ -62,7 +63,7 @@ class Smoother:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class KernelEstimate(Estimate):
+class KernelEstimate(BinnedEstimate):
     method = "kernel"
     takes = frozenset({"target", "bandwidth", "kernel", "penalty", "projection", "grid"})
     max_dimension = JOINT_COLUMNS
@@ -117,6 +118,7 @@ class KernelEstimate(Estimate):
         return self.searched
 
     def raw_cdf(self, points: Array) -> Array:
+        """The estimate before projection, at (m, d) points."""
         sample = self.sample
         margin = (4000, 400, 40, 12)[sample.dimension - 1] / self.smoother.reach  # Further out counts as infinity.
         lows, highs = np.array([(axis.low, axis.high) for axis in sample.axes]).T
@@ -152,7 +154,7 @@ class KernelEstimate(Estimate):
             shifts = masses(np.stack([_within_one(other.divided(spectrum.sums)) for other in others]))
             shifts -= shifts.mean(axis=0)
             changes += np.tensordot(rng.standard_normal((count, _NOISE_DRAWS)), shifts, 1) / math.sqrt(_NOISE_DRAWS - 1)
-        return Draws(knots, centre, centre + inflation * changes)
+        return Draws(knots, centre + inflation * changes)
 
     def _undersmoothed(self) -> Smoother:
         """A smoother with less bias, bought with a bounded growth of the variance."""

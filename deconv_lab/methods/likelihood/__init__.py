@@ -1,1 +1,1 @@
-"""The maths of the likelihood method: cells for X and Y, the noise between them, and smooth log densities."""
+"""The likelihood method: latent families fitted through a measurement model, and averaged by their evidence."""

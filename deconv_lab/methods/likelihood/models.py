@@ -1,21 +1,112 @@
-"""The candidate models for one stratum of rows, averaged by their posterior probabilities."""
+"""The candidate models of X, fitted to one likelihood matrix and averaged by their posterior probabilities."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.methods.likelihood import edges, peaks, smooth
-from deconv_lab.methods.likelihood.background import Background
-from deconv_lab.methods.likelihood.pilot import Pilot
-from deconv_lab.methods.likelihood.spline import Spline
-from deconv_lab.numerics.scoring import Candidate, Counts, Mode, fisher_scoring
+from deconv_lab.latent import atom, edges, peaks, smooth
+from deconv_lab.latent.background import Background
+from deconv_lab.numerics.knots import Pilot
+from deconv_lab.numerics.scoring import Candidate, Counts, Family, Fitter, Mode, Prior, fisher_scoring
+from deconv_lab.numerics.spline import Spline
 
-_RUNG_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
-_ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # and of the one with local smoothings, whose evidence is flattered by their choice.
+_PARTS = {1: 4, 2: 3}  # By dimension: cells of X in each gap between knots.
+_SPLINE_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
+_ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # of the one with local smoothings, whose evidence is flattered by the choice,
+ATOM_ODDS = -2.5  # and of any model with a point mass against the same without.
+_HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
+_UNEVEN = 12.0  # On knots that are more even than this, a spline in their rank is much the same as one in x.
 _CAUTION = 0.3  # The share of the draws that come from a spline far rougher than the best, and so less biased:
 _ROUGHER = {1: 64.0, 2: 8.0}  # its smoothing is this many times less.
+
+
+class Grid:
+    """The cells of X, and the splines on them."""
+
+    def __init__(self, knots: Sequence[Array], pilots: Sequence[Pilot], place: float | None) -> None:
+        """`place` is that of a point mass, which is one more cell."""
+        self.pilots, self.spline = pilots, Spline(knots, _PARTS[len(knots)])
+        self.place = place if place is not None and knots[0][0] <= place <= knots[0][-1] else None
+        self.edges = self.spline.edges
+        self.points = self.spline.points if self.place is None else np.c_[self.spline.points, self.place]
+
+    @cached_property
+    def penalties(self) -> list[smooth.Penalty]:
+        """For a spline in x, whose smoothest is a normal law; and for one in the knots' rank, which follows the data."""
+        knots, found = self.spline.knots, [smooth.Penalty(self.spline, self.pilots, 3)]
+        if any(np.diff(k).max() > _UNEVEN * np.diff(k).min() for k in knots):
+            spline = Spline([np.arange(len(k), dtype=float) for k in knots], _PARTS[len(knots)])
+            found.append(smooth.Penalty(spline, [pilot.by_rank(k) for pilot, k in zip(self.pilots, knots)], 3))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Splines:
+    """One spline at a grid of smoothings, with or without a point mass."""
+
+    penalty: smooth.Penalty
+    odds: float | None  # The log odds of the point mass in a first fit; None without one.
+    modes: dict[float, Mode]
+
+    @property
+    def smoothing(self) -> float:
+        return max(self.modes, key=lambda smoothing: self.modes[smoothing].log_evidence)
+
+    @property
+    def best(self) -> Mode:
+        return self.modes[self.smoothing]
+
+    @property
+    def prior_odds(self) -> float:
+        return 0.0 if self.odds is None else ATOM_ODDS
+
+    @property
+    def score(self) -> float:
+        return self.best.log_evidence + self.prior_odds
+
+    def fitter(self, data: Counts) -> Fitter:
+        cells = len(self.penalty.spline.log_volumes)
+        if self.odds is not None:
+            return atom.fitter(partial(fisher_scoring, data), self.odds)
+        if data.matrix.shape[1] > cells:
+            data = Counts(data.counts, data.matrix[:, :cells], None if data.seen is None else data.seen[:cells])
+        return partial(fisher_scoring, data)
+
+    def model(self, cells: int) -> tuple[Family, Prior, Array]:
+        """The family, the prior and the coefficients of the best fit, over all the cells of X."""
+        spline, best = self.penalty.spline, self.best
+        if self.odds is not None:
+            return atom.with_atom(spline), best.prior, best.coefficients
+        if cells == len(best.masses):
+            return spline, best.prior, best.coefficients
+        absent = Prior(np.array([-20.0]), np.eye(1))
+        return atom.with_atom(spline), best.prior.beside(absent), np.r_[best.coefficients, absent.mean]
+
+
+def splines(grid: Grid, data: Counts, *, quick: bool = False) -> list[Splines]:
+    """The kinds of spline that have a chance, the best first. If `quick`, each has only a middling smoothing."""
+    kinds: list[Splines] = []
+    for penalty in grid.penalties[::-1]:
+        kind = Splines(penalty, None, {})
+        rival = max((kind.score for kind in kinds), default=-np.inf) - 20
+        kinds.append(replace(kind, modes=smooth.first_fit(kind.fitter(data), penalty, rival=rival)))
+    if grid.place is not None:
+        plain = max(kinds, key=lambda kind: kind.score)
+        kind = Splines(plain.penalty, -1.0, {})
+        modes = smooth.first_fit(kind.fitter(data), plain.penalty)
+        kinds.append(Splines(plain.penalty, float(next(iter(modes.values())).coefficients[-1]), modes))
+    best = max(kind.score for kind in kinds)
+    if not quick:
+        kinds = [
+            replace(kind, modes=smooth.over_smoothings(kind.fitter(data), kind.penalty, kind.modes))
+            for kind in kinds
+            if kind.score > best - (_HOPELESS if kind.odds is not None else 0.02 * data.n + _HOPELESS)
+        ]
+    kinds.sort(key=lambda kind: -kind.score)
+    return [kind for kind in kinds if kind.score > kinds[0].score - 3 * _HOPELESS]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,73 +114,52 @@ class Average:
     """The fits that carry any weight, in the estimate or in its draws."""
 
     candidates: tuple[Candidate, ...]
+    table: Array  # Their masses.
     weights: Array
     draw_weights: Array
-    smoothings: Array
-    log_evidence: Array
+    log_evidence: float  # Of all the models together.
 
     @property
     def masses(self) -> Array:
-        return self.weights @ np.array([candidate.masses for candidate in self.candidates])
+        return self.weights @ self.table
 
     @property
     def centre(self) -> Array:
         """The mean of the draws."""
-        return self.draw_weights @ np.array([candidate.masses for candidate in self.candidates])
-
-    def draws(self, errors: Array, rng: np.random.Generator) -> Array:
-        """Masses refitted, to first order, to counts with each row of `errors` added, under a prior redrawn too.
-
-        For unweighted rows, that is the normal approximation to each model's posterior.
-        """
-        result = np.empty((len(errors), len(self.candidates[0].mode.masses)))
-        # Systematic sampling: each model gets its share of the draws, to within one.
-        chosen = np.searchsorted(np.cumsum(self.draw_weights[:-1]), (rng.permutation(len(errors)) + 0.5) / len(errors))
-        for k in np.unique(chosen):
-            mode, rows = self.candidates[k].mode, np.flatnonzero(chosen == k)
-            pulls = mode.prior.root @ rng.standard_normal((len(mode.coefficients), len(rows)))
-            changes = mode.derivative.changes(mode.solve(mode.scores.T @ errors[rows].T + pulls).T)
-            result[rows] = self.candidates[k].masses + mode.masses * (changes - (changes @ mode.masses)[:, None])
-        return result
+        return self.draw_weights @ self.table
 
 
-class Models:
-    """Every model that is tried on a sample. They share one set of cells for X."""
-
-    def __init__(self, spline: Spline, pilots: Sequence[Pilot]) -> None:
-        self.pilots = pilots
-        self.spline = spline
-        self.penalty = smooth.Penalty(self.spline, pilots, 3)
-
-    def average(self, data: Counts, rungs: dict[float, Mode], *, thorough: bool = True) -> Average:
-        """Weigh the splines in `rungs` and, if `thorough`, the other families, which start from the best of them."""
-        d = len(self.pilots)
-        evidence = np.array([mode.log_evidence for mode in rungs.values()])
-        top = int(np.argmax(evidence))
-        smoothing, best = list(rungs.items())[top]
-        candidates = [Candidate("spline", mode, _RUNG_ODDS) for mode in rungs.values()]
-        if thorough:
-            candidates.append(
-                Candidate("adapted", smooth.adapted(data, self.penalty, smoothing, best), _ADAPTED_ODDS[d])
-            )
-            background = Background.of(self.spline, best.masses, data.n)
-            candidates += peaks.fits(data, background, _best(candidates))
-            if d == 1:
-                slopes = smooth.Penalty(self.spline, self.pilots, 2)
-                candidates += edges.fits(data, slopes, background, _best(candidates))
-        scores = np.array([candidate.score for candidate in candidates])
-        weights = np.exp(scores - scores.max())
-        weights[weights < 1e-3] = 0
-        weights /= weights.sum()
-        start = list(rungs.values())[max(top - 2, 0)].coefficients
-        rough = fisher_scoring(data, self.spline, self.penalty.even(smoothing / _ROUGHER[d]), start, steps=10)
-        candidates.append(Candidate("spline", rough, -np.inf))
-        weights, draw_weights = np.r_[weights, 0], np.r_[(1 - _CAUTION) * weights, _CAUTION]
-        held = np.flatnonzero(draw_weights)
-        return Average(
-            tuple(candidates[k] for k in held), weights[held], draw_weights[held], np.array(list(rungs)), evidence
-        )
-
-
-def _best(candidates: Sequence[Candidate]) -> float:
-    return max(candidate.score for candidate in candidates)
+def average(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> Average:
+    """Weigh the splines and the other families, which start from the best of them."""
+    d, cells, candidates = len(grid.pilots), len(grid.spline.log_volumes), list[Candidate]()
+    for with_atom in dict.fromkeys(kind.odds is not None for kind in kinds):
+        alike = [kind for kind in kinds if (kind.odds is not None) == with_atom]
+        top, fit = alike[0], alike[0].fitter(data)
+        if with_atom and top.score < kinds[0].score - _HOPELESS:
+            continue
+        found = [Candidate("spline", mode, _SPLINE_ODDS) for kind in alike for mode in kind.modes.values()]
+        found.append(Candidate("adapted", smooth.adapted(fit, top.penalty, top.smoothing, top.best), _ADAPTED_ODDS[d]))
+        body = top.best.masses[:cells]
+        background = Background.of(grid.spline, body / body.sum(), data.n * body.sum())
+        rival = max(candidate.score for candidate in found + candidates)
+        found += peaks.fits(fit, background, rival)
+        if d == 1:
+            slopes = smooth.Penalty(grid.spline, grid.pilots, 2)
+            found += edges.fits(fit, slopes, background, max(candidate.score for candidate in found + candidates))
+        candidates += [replace(candidate, log_odds=candidate.log_odds + top.prior_odds) for candidate in found]
+    scores = np.array([candidate.score for candidate in candidates])
+    posterior = np.exp(scores - scores.max())
+    evidence = float(scores.max() + np.log(posterior.sum()))
+    posterior[posterior < 1e-3] = 0
+    posterior /= posterior.sum()
+    # The estimate has a point mass only if that is more likely than not, as a posterior median would.
+    atoms = np.array([len(candidate.masses) > cells for candidate in candidates])
+    weights = posterior * (atoms == (posterior @ atoms > 0.5))
+    top = next((kind for kind in kinds if (kind.odds is not None) == (posterior @ atoms > 0.5)), kinds[0])
+    start = list(top.modes.values())[max(list(top.modes).index(top.smoothing) - 2, 0)].coefficients
+    rough = top.fitter(data)(top.penalty.spline, top.penalty.even(top.smoothing / _ROUGHER[d]), start, steps=10)
+    candidates.append(Candidate("spline", rough, -np.inf))
+    weights, draw_weights = np.r_[weights / weights.sum(), 0], np.r_[(1 - _CAUTION) * posterior, _CAUTION]
+    held = np.flatnonzero(draw_weights)
+    table = np.array([np.pad(candidates[k].masses, (0, len(grid.points.T) - len(candidates[k].masses))) for k in held])
+    return Average(tuple(candidates[k] for k in held), table, weights[held], draw_weights[held], evidence)

@@ -1,83 +1,63 @@
-"""The distribution of X given one reading."""
+"""The distribution of X given what was read in one row."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Iterator
 
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.methods.likelihood.blur import Blur
-from deconv_lab.methods.likelihood.pilot import midpoints
-from deconv_lab.numerics.grid import corners, mesh
+from deconv_lab.data.rows import Block
+from deconv_lab.measurement.model import RowLikelihood
+from deconv_lab.methods.likelihood.fitting import Problem
+from deconv_lab.methods.likelihood.models import Grid
+from deconv_lab.numerics.knots import midpoints
 
-_NODES = {1: 600, 2: 44}  # Readings on each axis that are solved exactly; the others are interpolated.
-_THINNING = {1: 2, 2: 2}
+_RUN = {1: 512, 2: 48}  # Rows at a time, so that the temporaries stay in cache.
+_BEYOND = 1e-100  # The prior density outside the fit's range, which counts only where nothing inside explains a row.
+
+Margins = list[tuple[Array, Array]]  # For each column, the (m, q + 1) edges of cells and their (m, q) masses.
 
 
-def quantiles(edges: Sequence[Array], masses: Array, blur: Blur, readings: Array, levels: Array) -> Array:
-    """The (m, d, levels) quantiles of each column of X given (m, d) readings, if X has `masses` between `edges`."""
-    d = len(edges)
-    nodes = [_nodes(column, _NODES[d]) for column in readings.T]
-    error_edges, errors = _thinned(blur, _THINNING[d])
-    prior, noise = _density(edges, masses), _density(error_edges, errors)
-    # Between these cuts both the density of X and that of the error y − x are constant.
-    cuts = [
-        np.sort(np.hstack([np.broadcast_to(x, (len(y), len(x))), (y[:, None] - e).clip(x[0], x[-1])]), axis=1)
-        for y, x, e in zip(nodes, edges, error_edges)
-    ]
-    middles = [midpoints(cut.T).T for cut in cuts]
-    values = [np.searchsorted(x, middle) for x, middle in zip(edges, middles)]
-    offsets = [np.searchsorted(e, y[:, None] - middle) for e, y, middle in zip(error_edges, nodes, middles)]
-    widths = [np.diff(cut) for cut in cuts]
-    if d == 1:
-        margins = [prior[values[0]] * noise[offsets[0]] * widths[0]]
+def posteriors(problem: Problem, priors: Array, block: Block) -> Iterator[tuple[Array, Array, Iterator[Margins]]]:
+    """For each error class: its rows, which of its distinct posteriors each has, and those posteriors in runs.
+
+    `priors` are equally plausible (k, cells of X) masses. A posterior is the mean of those that they give.
+    """
+    model, data, d = problem.model, problem.data, problem.model.dimension
+    labels, chances = model.classify(block), data.model.chances(data.values)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        if label < 0:
+            flat = RowLikelihood([np.empty((1, 0))] * d, lambda rows, edges: np.ones((1,) * (d + 1)))
+            yield rows, np.zeros(len(rows), dtype=np.intp), _runs(problem.grid, priors, flat)
+        else:
+            likelihood, which = model.likelihoods(label, block.without(labels != label))
+            yield rows, which, _runs(problem.grid, priors * chances[label], likelihood)
+
+
+def _runs(grid: Grid, priors: Array, likelihood: RowLikelihood) -> Iterator[Margins]:
+    size = _RUN[len(grid.edges)]
+    for start in range(0, len(likelihood.nodes[0]), size):
+        yield _margins(grid, priors, likelihood, slice(start, start + size))
+
+
+def _margins(grid: Grid, priors: Array, likelihood: RowLikelihood, run: slice) -> Margins:
+    cuts, cells = [], len(grid.spline.log_volumes)  # Between the cuts, both prior and likelihood are all but constant.
+    for edges, nodes in zip(grid.edges, likelihood.nodes):
+        fixed = np.r_[edges, [] if grid.place is None else [grid.place] * 2]
+        cuts.append(np.sort(np.hstack([np.broadcast_to(fixed, (len(nodes[run]), len(fixed))), nodes[run]]), axis=1))
+    densities = (priors[:, :cells] / np.exp(grid.spline.log_volumes)).reshape(-1, *grid.spline.shape)
+    densities = np.pad(densities, [(0, 0), *[(1, 1)] * len(cuts)]) + _BEYOND
+    places = [np.searchsorted(edges, midpoints(cut)) for edges, cut in zip(grid.edges, cuts)]
+    values, widths = np.maximum(likelihood.at(run, cuts), 0) + _BEYOND**2, [np.diff(cut) for cut in cuts]
+    if len(cuts) == 2:
+        joint = densities.mean(axis=0)[places[0][:, :, None], places[1][:, None, :]] * values
+        margins = [(joint @ widths[1][:, :, None])[..., 0] * widths[0], (widths[0][:, None] @ joint)[:, 0] * widths[1]]
     else:
-        across_prior, across_noise = prior[:, values[1]] * widths[1], noise[:, offsets[1]]
-        first, second = [], []
-        for value, offset, width in zip(values[0], offsets[0], widths[0]):
-            joint = across_prior[value] * across_noise[offset]
-            first.append(joint.sum(axis=2).T * width)
-            second.append(np.tensordot(width, joint, 1))
-        margins = [np.array(first), np.array(second)]
-    shape = [len(y) for y in nodes]
-    table = np.empty((*shape, d, len(levels)))
-    for index in np.ndindex(*shape):
-        for j in range(d):
-            running = np.concatenate([[0], margins[j][index].cumsum()])
-            if running[-1] > 0:
-                table[index][j] = np.interp(levels * running[-1], running, cuts[j][index[j]])
-            else:  # No X in the fit's range can give this reading: the nearest is the best there is.
-                table[index][j] = np.clip(nodes[j][index[j]], edges[j][0], edges[j][-1])
-    places = [np.interp(column, y, np.arange(len(y))) for column, y in zip(readings.T, nodes)]
-    cells = [(np.minimum(place.astype(np.intp), size - 2), place) for place, size in zip(places, shape)]
-    flat, result = table.reshape(-1, d, len(levels)), np.zeros((len(readings), d, len(levels)))
-    for node, share in corners([(cell, place - cell) for cell, place in cells], shape):
-        result += flat[node] * share[:, None, None]
-    return result
-
-
-def _nodes(column: Array, most: int) -> Array:
-    """The distinct readings if they are few; else points that follow both their ranks and their range."""
-    distinct = np.unique(column)
-    if len(distinct) <= most:
-        return distinct if len(distinct) > 1 else distinct + np.arange(2)
-    reach = np.arcsinh(distinct)
-    rank = np.linspace(0, 1, len(distinct)) + 3 * (reach - reach[0]) / (reach[-1] - reach[0])
-    return np.interp(np.linspace(0, 4, most), rank, distinct)
-
-
-def _thinned(blur: Blur, stride: int) -> tuple[list[Array], Array]:
-    """The noise on wider cells, without those far out that hold nothing but rounding error."""
-    masses, edges = blur.masses, []
-    for j, axis in enumerate(blur.edges):
-        masses = np.add.reduceat(masses, np.arange(0, len(axis) - 1, stride), axis=j)
-        edges.append(np.r_[axis[:-1:stride], axis[-1]])
-    for j, axis in enumerate(edges):
-        held = np.flatnonzero(np.moveaxis(masses, j, 0).reshape(len(axis) - 1, -1).sum(axis=1) > 1e-14)
-        masses, edges[j] = masses.take(range(held[0], held[-1] + 1), axis=j), axis[held[0] : held[-1] + 2]
-    return edges, np.maximum(masses, 0)
-
-
-def _density(edges: Sequence[Array], masses: Array) -> Array:
-    """The density in each cell, with a border of zeros."""
-    return np.pad(masses / reduce(np.multiply, mesh([np.diff(axis) for axis in edges])), 1)
+        rows, place = np.arange(len(cuts[0])), places[0]
+        if grid.place is not None:
+            atom = rows, (cuts[0] == grid.place).argmax(axis=1)
+            densities, place[atom], widths[0][atom] = np.c_[densities, priors[:, -1]], densities.shape[1], 1
+        index, weights = rows[:, None] * densities.shape[1] + place, values * widths[0]
+        integrals = np.bincount(index.ravel(), weights.ravel(), len(rows) * densities.shape[1]).reshape(len(rows), -1)
+        margins = [((1 / (integrals @ densities.T)) @ densities).ravel()[index] * weights]
+    return [(cut, masses / masses.sum(axis=1, keepdims=True)) for cut, masses in zip(cuts, margins)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.distributions.gridded import Distribution
-from deconv_lab.methods.base import Estimate, Settings
+from deconv_lab.methods.base import BinnedEstimate, Estimate, Settings
 from deconv_lab.methods.binned.kernels import HigherOrder, resolve
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.binned.spectrum import refuse_zeros
@@ -30,7 +30,7 @@ TUNING = {
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PointwiseEstimate(Estimate):
+class PointwiseEstimate(BinnedEstimate):
     """The pointwise estimate. `bandwidth` is the geometric mean of the local bandwidths over the distribution."""
 
     method = "pointwise"

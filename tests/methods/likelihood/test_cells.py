@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-
 from deconv_lab.methods.likelihood.pilot import LEVELS, graded
 from deconv_lab.methods.likelihood.readings import Cells
+
 from deconv_lab.numerics.grid import Axis, deposit
 
 

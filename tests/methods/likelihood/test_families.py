@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from scipy import optimize, special
-from scipy.interpolate import BSpline
-
 from deconv_lab.methods.likelihood.edges import Edged
 from deconv_lab.methods.likelihood.peaks import Peaks
 from deconv_lab.methods.likelihood.spline import Spline, basis, extended
+from scipy import optimize, special
+from scipy.interpolate import BSpline
+
 from deconv_lab.numerics.scoring import Counts, Dense, Prior, fisher_scoring
 
 KNOTS = np.sinh(np.linspace(-1.5, 2, 9))

@@ -9,44 +9,18 @@ import numpy as np
 from scipy.linalg import lapack
 
 from deconv_lab._types import Array
-from deconv_lab.methods.binned.sample import BinnedData
-from deconv_lab.methods.likelihood.pilot import LEVELS, Pilot, graded
-from deconv_lab.methods.likelihood.spline import Spline
-from deconv_lab.numerics.scoring import Counts, Mode, Prior, fisher_scoring
+from deconv_lab.numerics.knots import LEVELS, Pilot
+from deconv_lab.numerics.scoring import Fitter, Mode, Prior
+from deconv_lab.numerics.spline import Spline
 
-_GAPS = {1: 70, 2: 18}  # The most on one axis.
-_PARTS = {1: 4, 2: 3}  # Cells of X in each gap.
-_STEP = {1: 0.16, 2: 0.33}  # Between the central knots, in sds of X.
 _VAGUE = 2.0  # The prior sd of the polynomial that a penalty leaves free, in units of X's sd.
 _FIRST = {1: 16.0, 2: 1.0}  # The smoothing that is tried first.
 _TOLERANCE = {1: 0.02, 2: 0.15}
 _RATIO = 4.0  # From one smoothing to the next.
-_HOPELESS = 5.0  # A ladder ends when the log evidence has fallen this far below its best.
+_HOPELESS = 5.0  # A grid of smoothings ends when the log evidence has fallen this far below its best.
 _ROUNDS = {1: 6, 2: 4}  # Updates of the local smoothings.
 _ANCHOR = 0.05  # The degrees of freedom by which each local smoothing leans to the global one.
 _REACH = 0.8  # How far, in knots, a local smoothing looks to its neighbours.
-
-
-def spline_for(sample: BinnedData, pilots: Sequence[Pilot], fineness: float) -> Spline:
-    """Knots that cover the readings within the support, as close as the data could tell apart."""
-    d, knots = sample.dimension, []
-    for axis, pilot, (floor, ceiling), step in zip(sample.axes, pilots, sample.support, sample.steps):
-        margin = (0.5 + 4 / np.sqrt(sample.n)) * pilot.scale + step / 2
-        low, high = max(floor, min(axis.low, ceiling) - margin), min(ceiling, max(axis.high, floor) + margin)
-        scale = min(pilot.scale, (high - low) / 3)
-        knots.append(
-            graded(
-                np.clip(pilot.values, low, high),
-                low,
-                high,
-                scale=scale,
-                n=sample.n,
-                step=_STEP[d] * scale * min(1, (sample.n / 1e4) ** -0.07) / fineness,
-                least=max(min(pilot.noise, scale) / 5, step / 4, axis.step),
-                most=int(_GAPS[d] * fineness**0.5),
-            )
-        )
-    return Spline(knots, _PARTS[d])
 
 
 class Penalty:
@@ -75,6 +49,11 @@ class Penalty:
         self.vague = polynomial.T @ polynomial / _VAGUE**2
         self.mean = spline.nearest(-self.squares / 2) if order == 3 else np.zeros(len(self.roughness))
 
+    @property
+    def start(self) -> Array:
+        """Coefficients with heavy tails, since a reading that a fit finds impossible has no pull on it."""
+        return self.spline.nearest(-2.5 * np.log1p(self.squares / 4))
+
     def even(self, smoothing: float) -> Prior:
         return Prior(self.mean, smoothing * self.roughness + self.vague)
 
@@ -87,43 +66,42 @@ class Penalty:
         return reduce(np.multiply, [np.exp(-((np.subtract.outer(x, x) / _REACH) ** 2) / 2) for x in self.places.T])
 
 
-def ladder(data: Counts, penalty: Penalty) -> dict[float, Mode]:
-    """Fits at smoothings a fixed ratio apart, outwards from a middling one until the evidence has fallen away."""
-    spline = penalty.spline
-    first, tolerance = _FIRST[len(spline.shape)], _TOLERANCE[len(spline.shape)]
-    # The start has heavy tails, since a reading that a fit finds impossible has no pull on it.
-    start = spline.nearest(-2.5 * np.log1p(penalty.squares / 4))
-    modes = {first: fisher_scoring(data, spline, penalty.even(first), start, tolerance=tolerance)}
+def first_fit(fit: Fitter, penalty: Penalty, rival: float = -np.inf) -> dict[float, Mode]:
+    """The fit at a middling smoothing."""
+    d = len(penalty.spline.shape)
+    return {
+        _FIRST[d]: fit(penalty.spline, penalty.even(_FIRST[d]), penalty.start, tolerance=_TOLERANCE[d], rival=rival)
+    }
+
+
+def over_smoothings(fit: Fitter, penalty: Penalty, first: dict[float, Mode]) -> dict[float, Mode]:
+    """Fits at smoothings a fixed ratio apart, outwards from the first fit until the evidence has fallen away."""
+    d = len(penalty.spline.shape)
+    modes = dict(first)
     for ratio in (1 / _RATIO, _RATIO):
-        smoothing = first
+        smoothing = _FIRST[d]
         while 1e-5 < smoothing < 1e6:
             if modes[smoothing].log_evidence < max(mode.log_evidence for mode in modes.values()) - _HOPELESS:
                 break
             start, smoothing = modes[smoothing].coefficients, smoothing * ratio
-            modes[smoothing] = fisher_scoring(data, spline, penalty.even(smoothing), start, tolerance=tolerance)
+            modes[smoothing] = fit(penalty.spline, penalty.even(smoothing), start, tolerance=_TOLERANCE[d])
     return dict(sorted(modes.items()))
 
 
-def adapted(data: Counts, penalty: Penalty, smoothing: float, mode: Mode) -> Mode:
+def adapted(fit: Fitter, penalty: Penalty, smoothing: float, mode: Mode) -> Mode:
     """The fit whose smoothing varies from place to place, found from `mode`, the fit at one `smoothing`.
 
     Each round sets a difference's weight to the degrees of freedom that it and its neighbours use, over their squares.
     That is MacKay's update for the marginal likelihood.
     """
-    d, weights = len(penalty.spline.shape), np.full(len(penalty.places), smoothing)
+    d, weights, size = len(penalty.spline.shape), np.full(len(penalty.places), smoothing), len(penalty.mean)
     for _ in range(_ROUNDS[d]):
         before, after = (
-            np.square(penalty.rows @ lapack.dtrtri(root, lower=True)[0].T).sum(axis=1)
+            np.square(penalty.rows @ lapack.dtrtri(root, lower=True)[0].T[:size]).sum(axis=1)
             for root in (mode.prior.root, mode.root)
         )
-        freedom, squares = weights * np.maximum(before - after, 0), (penalty.rows @ mode.coefficients) ** 2
+        freedom, squares = weights * np.maximum(before - after, 0), (penalty.rows @ mode.coefficients[:size]) ** 2
         weights = (penalty.neighbours @ freedom + _ANCHOR) / (penalty.neighbours @ squares + _ANCHOR / smoothing)
-        mode = fisher_scoring(
-            data,
-            penalty.spline,
-            penalty.local(weights.clip(1e-6, 1e7)),
-            mode.coefficients,
-            steps=3,
-            tolerance=_TOLERANCE[d],
-        )
+        prior = penalty.local(weights.clip(1e-6, 1e7))
+        mode = fit(penalty.spline, prior, mode.coefficients, steps=3, tolerance=_TOLERANCE[d])
     return mode

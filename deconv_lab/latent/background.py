@@ -1,13 +1,12 @@
-"""A faint, wide background under a simple model, so that a few stray values do not rule that model out."""
+"""A contamination component: a faint, wide background under a simple model, which stray values then do not rule out."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from deconv_lab._types import Array
-from deconv_lab.methods.likelihood.spline import Spline
-from deconv_lab.numerics.scoring import Counts, Dense, DenseFamily, Mode, Prior, fisher_scoring
+from deconv_lab.numerics.scoring import Dense, DenseFamily, Fitter, Mode, Prior
+from deconv_lab.numerics.spline import Spline
 
 # For the background's log odds, and the log of its squared width in sds of the body.
 _PRIOR = Prior(np.array([-7.0, 2.5]), np.diag([1 / 2.5**2, 1 / 1.0**2]))
@@ -39,10 +38,10 @@ class Background:
         needed = n * masses[np.square(points).sum(axis=0) > (_FAR + np.sqrt(2 * np.log1p(n))) ** 2].sum() > 0.5
         return cls(body, sds, points, spline.log_volumes, odds, bool(needed))
 
-    def fisher_scoring(self, data: Counts, family: DenseFamily, prior: Prior, start: Array, rival: float) -> Mode:
-        """Fit `family` on this background, whose two coefficients come last. `start` may leave them out."""
+    def under(self, fit: Fitter, family: DenseFamily, prior: Prior, start: Array, rival: float) -> Mode:
+        """Fit `family` on this background, whose two coefficients follow its own. `start` may leave them out."""
         if not self.needed:
-            return fisher_scoring(data, family, prior, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
+            return fit(family, prior, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
         squares, power = np.square(self.points).sum(axis=0), (len(self.points) + 1) / 2
 
         def mixed(coefficients: Array) -> tuple[Array, Dense]:
@@ -63,5 +62,4 @@ class Background:
 
         if len(start) == len(prior.mean):
             start = np.r_[start, self.odds - 1, _PRIOR.mean[1]]
-        joint = Prior(np.r_[prior.mean, _PRIOR.mean], block_diag(prior.precision, _PRIOR.precision))
-        return fisher_scoring(data, mixed, joint, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
+        return fit(mixed, prior.beside(_PRIOR), start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)

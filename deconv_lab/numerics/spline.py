@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from scipy.interpolate import BSpline
 
 from deconv_lab._types import Array
-from deconv_lab.methods.likelihood.pilot import midpoints, subdivide
 from deconv_lab.numerics.grid import contract
+from deconv_lab.numerics.knots import midpoints, subdivide
 
 
 def extended(knots: Array) -> Array:
@@ -19,13 +20,8 @@ def extended(knots: Array) -> Array:
 
 
 def basis(knots: Array, x: Array) -> Array:
-    """The (points, len(knots) + 2) values of the cubic B-splines, by the Cox–de Boor recursion."""
-    t = extended(knots)
-    values = np.eye(len(t) - 1)[3 + np.searchsorted(knots[1:-1], x, side="right")]
-    for degree in (1, 2, 3):
-        rise = (x[:, None] - t[:-degree]) / (t[degree:] - t[:-degree])
-        values = rise[:, :-1] * values[:, :-1] + (1 - rise[:, 1:]) * values[:, 1:]
-    return values
+    """The (points, len(knots) + 2) values of the cubic B-splines."""
+    return BSpline(extended(knots), np.eye(len(knots) + 2), 3)(x)
 
 
 def derivatives(knots: Array) -> list[tuple[Array, Array]]:
@@ -55,6 +51,11 @@ class Spline:
     def __call__(self, coefficients: Array) -> tuple[Array, "Spline"]:
         """A spline is linear in its coefficients, and so serves as its own derivative."""
         return self.changes(coefficients) + self.log_volumes, self
+
+    @property
+    def transpose(self) -> Array:
+        """The (coefficients, cells) derivative, in one column."""
+        return self.bases[0].T
 
     def changes(self, steps: Array) -> Array:
         if len(self.bases) == 1:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution, LinearBSplines
 from deconv_lab.numerics.grid import corners
 
@@ -40,20 +41,36 @@ class Outliers:
         """The bulk's distribution with these steps added."""
         if not self.count:
             return bulk
-        most = _STEPS[bulk.dimension - 1]
-        knots, places = zip(*(_extended(k, x, self.masses, most) for k, x in zip(bulk.knots, self.points.T)))
+        knots, padding, steps = self._steps(bulk.knots)
+        return Distribution(knots, (1 - self.share) * np.pad(bulk.masses, padding) + steps)
+
+    def drawn(self, bulk: Draws, rng: np.random.Generator) -> Draws:
+        """The same for draws, in each of which the steps' share is as uncertain as their count leaves it."""
+        if not self.count:
+            return bulk
+        knots, padding, steps = self._steps(bulk.knots)
+        odds = rng.gamma(self.count, 1 / self.count, len(bulk)).reshape(-1, *[1] * steps.ndim)
+        masses = (1 - self.share) * np.pad(bulk.masses, [(0, 0), *padding]) + odds * steps
+        return Draws(knots, masses / (1 + (odds - 1) * self.share))
+
+    def _steps(self, inner: Sequence[Array]) -> tuple[tuple[Array, ...], list[tuple[int, int]], Array]:
+        """Knots that reach the steps, how many were added at each end of each axis, and the steps' masses on them."""
+        most = _STEPS[len(inner) - 1]
+        knots, places = zip(*(_extended(k, x, self.masses, most) for k, x in zip(inner, self.points.T)))
         masses = np.zeros([len(k) for k in knots])
-        starts = [np.searchsorted(new, old[0]) for new, old in zip(knots, bulk.knots)]
-        masses[tuple(slice(at, at + len(old)) for at, old in zip(starts, bulk.knots))] = (1 - self.share) * bulk.masses
         for index, share in corners([LinearBSplines(k).locate(x) for k, x in zip(knots, places)], masses.shape):
             np.add.at(masses.reshape(-1), index, share * self.masses)
-        return Distribution(knots, masses)
+        return (
+            knots,
+            [(int((new < old[0]).sum()), int((new > old[-1]).sum())) for new, old in zip(knots, inner)],
+            masses,
+        )
 
 
 def _extended(knots: Array, x: Array, masses: Array, most: int) -> tuple[Array, Array]:
     """The knots with a narrow tent added for each step beyond them, and the place where each point's mass goes."""
-    step = float(np.median(np.diff(knots)))
-    places, added = np.clip(x, knots[0], knots[-1]), [knots]
+    step = float(np.median(np.diff(np.unique(knots))))
+    places, added = np.clip(x, knots[0], knots[-1]), [np.empty(0)]
     sides = [(end, sign, sign * (x - end) > step) for end, sign in ((knots[0], -1), (knots[-1], 1))]
     for end, sign, far in sides:
         if not far.any():
@@ -65,7 +82,7 @@ def _extended(knots: Array, x: Array, masses: Array, most: int) -> tuple[Array, 
         tents = end + sign * (distances[:, None] - width[:, None] * np.array([2, 1, 0]))
         places[far] = tents[members, 1]
         added += [tents.ravel(), np.array([end + sign * step / 64])]
-    return np.unique(np.concatenate(added)), places
+    return np.sort(np.r_[knots, np.unique(np.concatenate(added))]), places
 
 
 def _merged(distances: Array, masses: Array, most: int) -> tuple[Array, Array]:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from deconv_lab._types import Array
-from deconv_lab.methods.likelihood.background import Background
-from deconv_lab.methods.likelihood.smooth import Penalty
-from deconv_lab.methods.likelihood.spline import Spline
-from deconv_lab.numerics.scoring import Candidate, Counts, Dense, Mode, Prior
+from deconv_lab.latent.background import Background
+from deconv_lab.latent.smooth import Penalty
+from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Mode, Prior
+from deconv_lab.numerics.spline import Spline
 
 _SMOOTHINGS = {1e3: 1.2, 100.0: -1.5}  # Of second differences, each with its log prior odds.
 _JUMP_ODDS = -1.3
@@ -41,7 +41,7 @@ class Edged:
         )
 
 
-def fits(data: Counts, penalty: Penalty, background: Background, rival: float) -> list[Candidate]:
+def fits(fit: Fitter, penalty: Penalty, background: Background, rival: float) -> list[Candidate]:
     """Fits with an edge at either end or both, given the best log evidence of any with none."""
     spline, found = penalty.spline, []
     edges, running, size = spline.edges[0], np.r_[0, np.cumsum(background.body)], spline.sizes[0]
@@ -57,7 +57,7 @@ def fits(data: Counts, penalty: Penalty, background: Background, rival: float) -
         start, candidates = mean, []
         for smoothing, odds in _SMOOTHINGS.items():
             precision[:size, :size] = penalty.even(smoothing).precision
-            mode = background.fisher_scoring(data, family, Prior(mean, precision.copy()), start, rival)
+            mode = background.under(fit, family, Prior(mean, precision.copy()), start, rival)
             candidates.append(
                 Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), _smeared(mode, edges, size, len(sides)))
             )
@@ -80,8 +80,8 @@ def _smeared(mode: Mode, cells: Array, size: int, count: int) -> Array:
     A shift of an edge stretches the distribution between it and the median. Only the doubt that is left when α is
     fixed counts, since a further edge with a higher power is much the same curve.
     """
-    running = np.r_[0, np.cumsum(mode.masses)]
-    median = np.interp(0.5, running, cells)
+    running = np.r_[0, np.cumsum(mode.masses[: len(cells) - 1])]
+    median = np.interp(running[-1] / 2, running, cells)
     covariance = mode.solve(np.eye(len(mode.coefficients))[:, size:])[size:]
     for k, place in enumerate(mode.coefficients[size : size + count]):
         variance = covariance[k, k] - covariance[k, k + count] ** 2 / covariance[k + count, k + count]
@@ -90,4 +90,4 @@ def _smeared(mode: Mode, cells: Array, size: int, count: int) -> Array:
         if sd > 0:
             stretch = np.interp(cells, [low, place, high], [0, sd, 0])
             running = np.interp(cells + _SHIFTS * stretch, cells, running).mean(axis=0)
-    return np.maximum(np.diff(running), 0)
+    return np.r_[np.maximum(np.diff(running), 0), mode.masses[len(cells) - 1 :]]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.methods.likelihood.background import Background
-from deconv_lab.numerics.scoring import Candidate, Counts, Dense, Prior
+from deconv_lab.latent.background import Background
+from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Prior
 
 _MOST = {1: 4, 2: 7}
 _CORE = 2.0  # Squared radius within which every peak is close to normal.
@@ -98,7 +98,7 @@ def _splits(points: Array, parts: Array) -> list[Array]:
     return splits
 
 
-def fits(data: Counts, background: Background, rival: float) -> list[Candidate]:
+def fits(fit: Fitter, background: Background, rival: float) -> list[Candidate]:
     """Fits with ever more peaks, while that pays. `rival` is the best log evidence of other fits."""
     points, masses, d = background.points, background.body, len(background.points)
     family, parts, found = Peaks(points, background.log_volumes), masses[None], []
@@ -111,7 +111,7 @@ def fits(data: Counts, background: Background, rival: float) -> list[Candidate]:
             slopes = [spreads[:, 0, 1] / variances[0]]
             variances.append(spreads[:, 1, 1] - slopes[0] * spreads[:, 0, 1])
         start = np.concatenate([[1], np.log(weights * count), *means.T, *np.log(variances) / 2, *slopes])
-        mode = background.fisher_scoring(data, family, _prior(count, d), start, rival)
+        mode = background.under(fit, family, _prior(count, d), start, rival)
         found.append(Candidate("peaks", mode, _ODDS - _COST * count))
         if count > 2 and found[-1].score < max(candidate.score for candidate in found) - _HOPELESS:
             break

@@ -1,0 +1,88 @@
+"""Many distributions on one grid, whose scatter is the uncertainty of a fit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.distributions.gridded import Distribution, LinearBSplines
+from deconv_lab.numerics.grid import contract
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Each method gives what `Distribution`'s would, for all the draws at once, along a new first axis."""
+
+    knots: tuple[Array, ...]
+    masses: Array  # (draws, *shape)
+
+    def __len__(self) -> int:
+        return len(self.masses)
+
+    def __iter__(self) -> Iterator[Distribution]:
+        for masses in self.masses:
+            draw = Distribution(self.knots, masses)
+            vars(draw)["tents"] = self.tents
+            yield draw
+
+    @cached_property
+    def tents(self) -> tuple[LinearBSplines, ...]:
+        return tuple(map(LinearBSplines, self.knots))
+
+    def marginal(self, columns: Sequence[int]) -> "Draws":
+        axes = list(range(len(self.knots)))
+        if list(columns) == axes:
+            return self
+        return Draws(tuple(self.knots[j] for j in columns), np.einsum(self.masses, [..., *axes], [..., *columns]))
+
+    def mapped(self, maps: Sequence[Callable[[Array], Array]]) -> "Draws":
+        return Draws(tuple(f(knots) for f, knots in zip(maps, self.knots)), self.masses)
+
+    def shifted(self, j: int, places: Array, shifts: Array) -> "Draws":
+        """With each draw's values in one column moved by its row of `shifts`, which hold at `places`.
+
+        Nothing leaves the range of the knots, and point masses stay where they are.
+        """
+        tents, masses = self.tents[j], np.moveaxis(self.masses, j + 1, -1)
+        spread, known = masses * (tents.areas > 0), np.isfinite(places)
+        edges = np.r_[tents.knots[0], tents.knots[0] + np.cumsum(tents.areas)]
+        sources = edges - np.array([np.interp(edges, places[known], row[known]) for row in shifts])
+        sources[:, [0, -1]] = edges[[0, -1]]
+        ranks = np.interp(np.maximum.accumulate(sources, axis=1), edges, np.arange(len(edges)))
+        ranks = ranks.reshape(len(ranks), *[1] * (masses.ndim - 2), -1)
+        index = np.minimum(ranks.astype(np.intp), len(edges) - 2)
+        running = np.take_along_axis(spread.cumsum(axis=-1), index, -1)
+        running -= np.take_along_axis(spread, index, -1) * (1 + index - ranks)
+        return Draws(self.knots, np.moveaxis(np.diff(running) + (masses - spread), -1, j + 1))
+
+    def cdf_grid(self, axes: Sequence[Array]) -> Array:
+        return contract(self.masses, [tents.below(x) for tents, x in zip(self.tents, axes)])
+
+    def pdf_grid(self, axes: Sequence[Array]) -> Array:
+        return contract(self.masses, [tents.densities(x) for tents, x in zip(self.tents, axes)])
+
+    def prob(self, lower: Array, upper: Array) -> Array:
+        sides = [np.maximum(t.below(b) - t.below(a), 0) for t, a, b in zip(self.tents, lower.T, upper.T)]
+        shares = self.masses @ sides[-1].T
+        for side in sides[-2::-1]:
+            shares = (shares * side.T).sum(axis=-2)
+        return shares
+
+    def ppf(self, q: Array) -> Array:
+        """For one column and a vector of levels."""
+        (tents,) = self.tents
+        running = np.maximum.accumulate(self.masses.cumsum(axis=1) - self.masses * (1 - tents.rising), axis=1)
+        return np.array([np.interp(q, levels, tents.knots) for levels in running])
+
+    def mean(self) -> Array:
+        """For one column."""
+        return self.masses @ self.tents[0].means
+
+    def std(self) -> Array:
+        """For one column."""
+        (tents,) = self.tents
+        return np.sqrt(
+            np.abs((self.masses * ((tents.means - self.mean()[:, None]) ** 2 + tents.variances)).sum(axis=1))
+        )

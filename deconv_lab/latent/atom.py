@@ -1,0 +1,35 @@
+"""A point mass beside any family: one more cell of X, which comes last, and one more coefficient for its log odds."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.numerics.scoring import Dense, Fitter, Mode, Prior
+
+PRIOR = Prior(np.array([0.0]), np.array([[1.7**-2]]))  # Of the log odds: close to an even prior on the share.
+
+
+def with_atom(family: Callable[[Array], tuple[Array, Any]]) -> Callable[[Array], tuple[Array, Dense]]:
+    def mixed(coefficients: Array) -> tuple[Array, Dense]:
+        logs, derivative = family(coefficients[:-1])
+        logs = logs - logs.max()
+        masses = np.exp(np.maximum(logs, -200))
+        total, rows = masses.sum(), derivative.transpose
+        result = np.zeros((len(coefficients), len(logs) + 1))
+        np.subtract(rows, (rows @ masses / total)[:, None], out=result[:-1, :-1])
+        result[-1, -1] = 1
+        return np.append(logs, coefficients[-1] + np.log(total)), Dense(result)
+
+    return mixed
+
+
+def fitter(fit: Fitter, odds: float) -> Fitter:
+    """`fit`, with a point mass added to each family. A start that leaves its log odds out gets `odds`."""
+
+    def extended(family: Callable[[Array], tuple[Array, Any]], prior: Prior, start: Array, **options: Any) -> Mode:
+        start = np.append(start, odds) if len(start) == len(prior.mean) else start
+        return fit(with_atom(family), prior.beside(PRIOR), start, **options)
+
+    return extended

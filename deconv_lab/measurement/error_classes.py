@@ -1,0 +1,169 @@
+"""Rows sorted into a few classes of like error, each with its law on the working scale."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.data.rows import Block, Rows, Tally, hashed
+from deconv_lab.measurement import error_law
+from deconv_lab.measurement.laws.algebra import mixed
+from deconv_lab.measurement.laws.base import Noise
+from deconv_lab.measurement.laws.formulas import Tabulated
+from deconv_lab.measurement.replicates import Quantity, Replication
+from deconv_lab.measurement.stated import Stated
+from deconv_lab.numerics.partition import split
+
+_MOST = {1: 24, 2: 6}  # Classes, by dimension.
+_MIXED = 24  # In two columns, where classes are wide, the most laws in all their mixtures.
+_ALIKE, _RARITY = 0.065, 0.3  # Log error sizes in one class have at most this sd, over its share to half this power.
+_APART = 1e3  # A difference between features that always parts two classes.
+_BY_SPREAD = range(2, 7)  # Rows with so many readings are also classed by how far these lie apart,
+_LEVELS = np.array([0.45, 0.75, 0.92, 0.985])  # at these quantiles.
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorClasses:
+    laws: Sequence[Noise]
+    typical: Sequence[Noise]  # The law of a row in the middle of each class.
+    blocks: Array  # A class's size may depend on X; its block may not.
+    sizes: Array  # (classes, d)
+    assign: Callable[[Block], Array] | None  # None for one class.
+
+
+def shared(law: Noise) -> ErrorClasses:
+    return ErrorClasses([law], [law], np.zeros(1), np.zeros((1, law.dimension)), None)
+
+
+def of_bars(rows: Rows, stated: Stated, least: Array) -> ErrorClasses:
+    """For rows that have been measured. Bars under `least` are all much alike."""
+    d = len(least)
+    law = partial(stated.law_of, np.ones(d))
+    return _classes(rows, partial(_bar_features, stated, least), lambda mean: law(mean[:-d]), d, d)
+
+
+def _bar_features(stated: Stated, least: Array, parameters: Array) -> Array:
+    d = len(least)
+    padded = parameters[:d] + least[:, None] ** 2
+    leans = [parameters[d + j] / 2 for j, column in enumerate(stated.columns) if len(column.bars) == 2]
+    ties = [parameters[2 * d] / np.sqrt(padded[0] * padded[1])] if stated.covariances else []
+    return np.array([*(0.5 * np.log(padded / least[:, None] ** 2)), *leans, *ties, *(_APART * parameters[-d:])])
+
+
+def of_pairs(rows: Rows, law: Noise) -> ErrorClasses:
+    """For two columns with one law, either of which may be missing."""
+    return _classes(rows, _missing_features, lambda _: law, 2, 0)
+
+
+def _missing_features(parameters: Array) -> Array:
+    return _APART * parameters[-2:]
+
+
+def of_means(rows: Rows, replication: Replication, *, by_spread: bool) -> ErrorClasses:
+    """For rows' means. With `by_spread`, rows whose readings lie far apart have laws of their own, if these differ."""
+    d = len(replication.quantities)
+    classes = _classes(rows, partial(_count_features, d), lambda mean: replication.law(mean[:-d]), d, 0)
+    if not by_spread:
+        return classes
+    laws, blocks, sizes, cuts = [], [], [], np.full((len(classes.laws), len(_LEVELS)), np.inf)
+    for label, (law, typical) in enumerate(zip(classes.laws, classes.typical)):
+        count = float(typical.counts[0])  # type: ignore[attr-defined]
+        parts = [law]
+        if abs(count - round(count)) < 1e-9 and round(count) in _BY_SPREAD:
+            own, parts = _by_spread(replication.quantities[0], round(count))
+            cuts[label, : len(own)] = own
+        laws += parts if len(parts) > 1 else [law]
+        blocks += [label] * len(parts)
+        sizes += [[np.log(part.sd[0])] for part in parts]
+    firsts = np.searchsorted(blocks, np.arange(len(cuts)))
+    return ErrorClasses(
+        laws, laws, np.array(blocks), np.array(sizes), partial(_with_spread, classes.assign, firsts, cuts)
+    )
+
+
+def _count_features(d: int, parameters: Array) -> Array:
+    return np.array([*(1.5 * np.log1p(parameters[:-d])), *(_APART * parameters[-d:])])
+
+
+def _with_spread(assign: Callable[[Block], Array] | None, firsts: Array, cuts: Array, block: Block) -> Array:
+    labels = np.zeros(len(block), dtype=np.intp) if assign is None else assign(block)
+    return firsts[labels] + sum(block.sides["spread"] > cut[labels] for cut in cuts.T)
+
+
+def _by_spread(quantity: Quantity, count: int) -> tuple[list[float], list[Noise]]:
+    """Cuts in the sd of a row's readings, and between them the law of its mean's error.
+
+    Given a row's residuals r, that error u has a density proportional to Π g(r + u), which is the row's likelihood. A
+    class's law is the mean of these over quasi-random rows. For normal errors they are all the same.
+    """
+    grid, density = error_law.density(quantity.shares, quantity.box / quantity.sd)
+    points = (0.5 + np.arange(1, 1025)[:, None] * np.sqrt([2, 3, 5, 7, 11, 13])[:count]) % 1
+    errors = np.interp(points, (np.cumsum(density) - density / 2) / density.sum(), grid)
+    residuals = errors - errors.mean(axis=1, keepdims=True)
+    spreads = residuals.std(axis=1, ddof=1)
+    edges = 2 * np.sinh(np.linspace(-3, 3, 162)) / np.sqrt(count)
+    places = (residuals[:, :, None] + (edges[1:] + edges[:-1]) / 2 - grid[0]) / (grid[1] - grid[0])
+    rows = density[np.clip(places + 0.5, 0, len(grid) - 1).astype(np.intp)].prod(axis=1) * np.diff(edges) + 1e-200
+    rows /= rows.sum(axis=1, keepdims=True)
+    edges -= Tabulated(edges, rows.mean(axis=0)).mean
+
+    def law(low: float, high: float) -> Tabulated:
+        return Tabulated(quantity.sd * edges, rows[(spreads > low) & (spreads <= high)].mean(axis=0))
+
+    cuts = [-1.0]
+    for cut, following in zip(np.quantile(spreads, _LEVELS), [*np.quantile(spreads, _LEVELS[1:]), np.inf]):
+        below, above = law(cuts[-1], cut), law(cut, following)
+        if np.hypot(np.log(above.sd / below.sd), (above.mean - below.mean) / below.sd)[0] > 2 * _ALIKE:
+            cuts.append(float(cut))
+    return [quantity.sd * cut for cut in cuts[1:]], [law(*ends) for ends in zip(cuts, [*cuts[1:], np.inf])]
+
+
+def _parameters(block: Block) -> Array:
+    """A row's side "noise", which may be averaged over rows, and then whether each of its columns is missing."""
+    return np.vstack([block.sides.get("noise", np.zeros((0, len(block)))), np.isnan(block.values)])
+
+
+def _keys(features: Callable[[Array], Array], parameters: Array) -> Array:
+    return hashed(np.round(features(parameters) / (_ALIKE * len(parameters) / 4)))
+
+
+def _tally(features: Callable[[Array], Array], block: Block) -> Tally:
+    parameters = _parameters(block)
+    return Tally.of(_keys(features, parameters), [block.masses, *(parameters * block.masses)])
+
+
+def _assign(features: Callable[[Array], Array], keys: Array, labels: Array, block: Block) -> Array:
+    return labels[np.searchsorted(keys[:-1], _keys(features, _parameters(block)))]
+
+
+def _classes(
+    rows: Rows, features: Callable[[Array], Array], law: Callable[[Array], Noise], d: int, sized: int
+) -> ErrorClasses:
+    """Classes of rows with like `features`, of which the first `sized` are the log error sizes that X may depend on."""
+    tally = rows.sum(partial(_tally, features))
+    weights, parameters = tally.sums[0], tally.sums[1:] / tally.sums[0]
+    places, patterns = features(parameters), np.round(2 ** np.arange(d) @ parameters[-d:])
+    apart = [np.flatnonzero(patterns == pattern) for pattern in np.unique(patterns)]
+    classes = split(apart, places, weights, _MOST[d] + len(apart) - 1, _ALIKE, _RARITY)
+    labels = np.empty(len(weights), dtype=np.intp)
+    for label, members in enumerate(classes):
+        labels[members] = label
+
+    def mean(values: Array, members: Array) -> Array:
+        return values[:, members] @ weights[members] / weights[members].sum()
+
+    typical = laws = [law(mean(parameters, members)) for members in classes]
+    if d > 1:
+        parts = split(classes, places, weights, _MIXED, _ALIKE, _RARITY)
+        within = [[part for part in parts if labels[part[0]] == label] for label in range(len(classes))]
+        laws = [
+            mixed([law(mean(parameters, part)) for part in own], np.array([weights[part].sum() for part in own]))
+            for own in within
+        ]
+    blocks = np.array([patterns[members[0]] for members in classes]) if sized else np.arange(len(classes))
+    sizes = np.array([mean(places[:d], members) * bool(sized) for members in classes])
+    return ErrorClasses(
+        laws, typical, blocks, sizes, partial(_assign, features, tally.keys, labels) if len(classes) > 1 else None
+    )

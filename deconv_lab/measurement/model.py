@@ -1,0 +1,150 @@
+"""What the likelihood method needs of a measurement model: p(all that was read in a row | x), for cells of rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.data.rows import Block, Rows
+from deconv_lab.distributions.outliers import Outliers
+from deconv_lab.measurement.prepared import Prepared
+from deconv_lab.measurement.standardisation import Standardisation
+from deconv_lab.numerics.knots import Pilot
+
+FAR = 1e300  # Stands for an open end of a cell.
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """The rows, with those that are all but alike added together."""
+
+    classes: Array  # The error class of each.
+    values: Array  # (d, entries): the readings in standard units; NaN where a column was not read.
+    weights: Array  # These add to 1,
+    squares: Array  # and the squared weights to 1/n.
+    clusters: Array  # A survey's cluster, or 0.
+
+    @cached_property
+    def n(self) -> float:
+        """The effective sample size."""
+        return float(1 / self.squares.sum())
+
+    def only(self, chosen: Array) -> "Entries":
+        return Entries(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
+
+    def normalised(self) -> "Entries":
+        total = self.weights.sum()
+        return replace(self, weights=self.weights / total, squares=self.squares / total**2)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Cells of readings in which the entries are counted. Those of one class hold every reading that it could give."""
+
+    members: Array  # The cell of each entry.
+    classes: Array
+    lows: Array  # (d, cells): their bounds, in standard units; ±FAR at an open end, and NaN if it is not a box.
+    highs: Array
+    layout: Any = None  # Whatever else the model needs for its matrix.
+
+
+class RowLikelihood(NamedTuple):
+    """The likelihoods of m rows of one class, as functions of X."""
+
+    nodes: list[Array]  # For each column, the (m, k) values between which each changes little.
+    # From a slice of the rows and their (m, q + 1) edges in each column, to each one's (m, q, …) mean in those cells.
+    at: Callable[[slice, Sequence[Array]], Array]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Measurement(ABC):
+    """Rows and the way in which they were read, in standard units.
+
+    Rows fall into error classes. A class may say something about X: within each of `blocks`, the fit lets the chance of
+    a class depend on X through the class's `sizes`.
+    """
+
+    frame: Standardisation
+    entries: Entries
+    blocks: Array  # (classes,)
+    sizes: Array  # (classes, d): the log of the size of the error.
+    strays: Outliers  # Rows so far from the rest that they are no part of `entries`.
+    strata: Array | None  # Of a survey's clusters.
+
+    @property
+    def dimension(self) -> int:
+        return len(self.frame.columns)
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each class's share of the weight."""
+        return np.bincount(self.entries.classes, self.entries.weights, len(self.blocks))
+
+    @property
+    @abstractmethod
+    def pilots(self) -> tuple[Pilot, ...]:
+        """A first guess at each column of X."""
+
+    @property
+    @abstractmethod
+    def noise_share(self) -> Array:
+        """The noise's share of the variance of each column's readings."""
+
+    @abstractmethod
+    def cells(self, knots: Sequence[Array]) -> Cells:
+        """Cells that are fine enough for a density with these knots."""
+
+    @abstractmethod
+    def matrix(self, cells: Cells, values: Sequence[Array]) -> Array:
+        """The chance of each cell within its class (rows), for X in each of the cells between `values` (columns)."""
+
+    @abstractmethod
+    def rows(self, prepared: Prepared) -> Rows:
+        """These or other rows, as `classify` and `likelihoods` take them."""
+
+    @abstractmethod
+    def classify(self, block: Block) -> Array:
+        """Each row's class; −1 if the row says nothing."""
+
+    @abstractmethod
+    def likelihoods(self, label: int, block: Block) -> tuple[RowLikelihood, Array]:
+        """For rows of one class: their distinct likelihoods, and which of them each row has."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the summary should say of how the rows were read."""
+        return ()
+
+    @property
+    def concerns(self) -> tuple[str, ...]:
+        """What speaks against the model."""
+        return ()
+
+    def require_room(self, names: Sequence[str], factor: float) -> None:
+        """Refuse a noise that, times `factor`, the readings cannot hold."""
+        return
+
+    def seen(self, edges: Sequence[Array]) -> Array | None:
+        """The chance that a row is in the data at all, for each cell of X; None if it is 1."""
+        return None
+
+    def scaled(self, factor: float, *, found: bool = False) -> "Measurement":
+        """The model with its noise multiplied by a factor, which the fit may have `found`. It keeps its cells."""
+        raise ValueError("noise_factor scales an added error, and this kind of noise has none.")
+
+    @property
+    def has_bars(self) -> bool:
+        """Whether the errors' sizes were stated row by row, and so may be overstated or come from the readings."""
+        return False
+
+    def from_readings(self) -> "Measurement | None":
+        """The model in which each bar was worked out from its row's reading, where that could be so."""
+        return None
+
+    def redrawn(self, seed: int) -> "Measurement | None":
+        """The model as another sample of errors might have taught it; None if it was not learned from one."""
+        return None

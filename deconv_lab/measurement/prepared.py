@@ -1,0 +1,164 @@
+"""Clean rows made ready for any method: counted, put on their working scale, and with what replicates teach."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.data.cleaning import MISSING, MISSING_BAR, RowCounts
+from deconv_lab.data.histogram import Histogram
+from deconv_lab.data.rows import Block, Rows, Sums
+from deconv_lab.measurement.plan import Plan
+from deconv_lab.measurement.replicates import Replication, row_means
+from deconv_lab.measurement.standardisation import BoxCox, transformed
+from deconv_lab.measurement.stated import Stated
+
+BINS = {1: (8192, 0.0025), 2: (384, 0.015)}  # By dimension: the bins of a histogram, and the most weight in one.
+NO_ROWS = "This fit was pickled without its rows, which were too many: call deconvolve again."
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    plan: Plan  # With the transforms that the data chose.
+    kept: Rows | None  # None in a fit that was pickled without them.
+    row_counts: RowCounts
+    zeros: Array  # The share of each quantity's readings that are exactly 0.
+    replication: Replication | None
+
+    @classmethod
+    def of(cls, rows: Rows, plan: Plan, whole: "Prepared | None" = None) -> "Prepared":
+        """If the rows are one group's, `whole` is that of all groups, whose scale and reference they keep."""
+        row_counts = RowCounts.of(rows)
+        row_counts.require_enough()
+        zeros, present = rows.sum(partial(_zeros, plan.occasions))
+        prepared = cls(
+            plan if whole is None else whole.plan, rows, row_counts, zeros / np.maximum(present, 1e-300), None
+        )
+        if plan.stated is not None:
+            return prepared
+        for name, share in zip(plan.names, prepared.zeros):
+            if share > 0.5:
+                raise ValueError(
+                    f"{share:.0%} of the readings of {name!r} are exactly 0, so they are not a true value plus noise, "
+                    "and no fit would be right. To fit the amount on the occasions that had any, make the zeros NaN."
+                )
+        if any(plan.transforms):
+            prepared._transformed(rows).sum(len)  # A reading that a given transform cannot take is named first.
+        replication = Replication.learn(rows, plan, whole.replication if whole else None)
+        plan = replace(plan, transforms=tuple(each.transform for each in replication.quantities))
+        return replace(prepared, plan=plan, replication=replication)
+
+    @property
+    def rows(self) -> Rows:
+        if self.kept is None:
+            raise ValueError(NO_ROWS)
+        return self.kept
+
+    @property
+    def as_read(self) -> Rows:
+        """One value a row for each quantity, in the user's units: with replicates, the plain mean."""
+        return self.rows if self.replication is None else self.rows.map(partial(row_means, self.plan.occasions))
+
+    @property
+    def working(self) -> Rows:
+        """One value a row for each quantity, on the working scale: with replicates, the mean after the shifts."""
+        rows = self._transformed(self.rows)
+        return rows if self.replication is None else rows.map(self.replication.means)
+
+    @property
+    def measured(self) -> Rows:
+        """The working rows. With error bars, each has its side "noise", and NaN where a bar is of no use."""
+        plan, rows = self.plan, self.working
+        if plan.stated is None or not (plan.stated.per_row or plan.original):
+            return rows
+        transforms = plan.transforms if plan.original else (None,) * len(plan.names)
+        return rows.map(partial(_measured, plan.stated, transforms))
+
+    @cached_property
+    def histogram(self) -> Histogram:
+        """Of the first quantity, as read."""
+        return Histogram.of(self.as_read, 0, *BINS[1])
+
+    def only(self, j: int) -> "Prepared":
+        """One quantity, in the rows that have it."""
+        plan, replication = self.plan.only(j), self.replication
+        bars = () if plan.stated is None else plan.stated.columns[0].bars
+        rows = self.rows.map(partial(_only, j, plan.occasions, bars))
+        replication = replication and Replication(replication.quantities[j : j + 1], np.eye(1))
+        return Prepared(plan, rows, RowCounts.of(rows), self.zeros[j : j + 1], replication)
+
+    def _transformed(self, rows: Rows) -> Rows:
+        plan = self.plan
+        each = tuple(transform for transform in plan.transforms for _ in range(plan.occasions))
+        return rows.map(partial(transformed, plan.labels, each)) if any(each) else rows
+
+    @cached_property
+    def complete(self) -> "Prepared":
+        """Without the rows that lack any quantity, for a method that cannot use them."""
+        if not self.row_counts.partial:
+            return self
+        rows = self.rows.map(partial(_complete, self.plan.occasions))
+        row_counts = RowCounts.of(rows)
+        row_counts.require_enough()
+        return replace(self, kept=rows, row_counts=row_counts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        held = self.kept is not None and self.kept.kind == "held"
+        return {name: value for name, value in vars(self).items() if name != "complete"} | {
+            "kept": self.kept if held else None
+        }
+
+
+def _measured(stated: Stated, transforms: Sequence[BoxCox | None], block: Block) -> Block:
+    if not block.sides.get("partial", np.zeros(0)).any():
+        return stated.measured(transforms, block)
+    lacking = np.isnan(block.values)
+    for j, column in enumerate(stated.columns):
+        lacking[j] |= ~np.isfinite([block.sides[name] for name in column.bars] or [np.zeros(1)]).all(axis=0)
+    sides = {
+        name: np.where(np.isfinite(side), side, 0) for name, side in block.sides.items() if name[:3] in ("bar", "cov")
+    }
+    block = stated.measured(
+        transforms, replace(block, values=list(np.where(lacking, 1, block.values))).with_sides(**sides)
+    )
+    noise, d = block.sides["noise"], len(lacking)
+    noise[:d], noise[d : 2 * d], noise[2 * d :] = (
+        np.where(lacking, 0, noise[:d]),
+        noise[d : 2 * d] * ~lacking,
+        noise[2 * d :] * ~lacking.any(axis=0),
+    )
+    return replace(block, values=list(np.where(lacking, np.nan, block.values)))
+
+
+def _only(j: int, occasions: int, bars: Sequence[str], block: Block) -> Block:
+    sides = {name: side for name, side in block.sides.items() if name in bars or name[:3] not in ("bar", "cov")}
+    block = replace(block, values=block.values[j * occasions : (j + 1) * occasions], sides=sides)
+    if "partial" not in sides:
+        return block
+    own = np.array([sides[name] for name in bars]).reshape(len(bars), len(block))
+    lacking = np.isnan(block.values).all(axis=0) | np.isnan(own).any(axis=0)
+    return block.with_sides(partial=np.isinf(own).any(axis=0)).without(lacking, MISSING)
+
+
+def _complete(occasions: int, block: Block) -> Block:
+    if "partial" not in block.sides:
+        return block
+    lacking = np.isnan(block.values).reshape(-1, occasions, len(block)).all(axis=1).any(axis=0)
+    block = block.without(lacking, MISSING)
+    for name in [name for name in block.sides if name.startswith(("bar", "cov"))]:
+        block = block.without(np.isinf(block.sides[name]), "with an infinite error bar")
+        block = block.without(np.isnan(block.sides[name]), MISSING_BAR)
+    return block.with_sides(partial=np.zeros(len(block), dtype=bool))
+
+
+def _zeros(occasions: int, block: Block) -> Sums:
+    """By quantity: the weight of the readings that are exactly 0, and that of all its readings."""
+    weights = block.weights
+    zeros = [np.count_nonzero(x == 0) if weights is None else (x == 0) @ weights for x in block.values]
+    if occasions == 1:
+        return Sums((np.array(zeros), len(block) if weights is None else weights.sum()))
+    present = [~np.isnan(x) @ block.masses for x in block.values]
+    return Sums(np.reshape(counts, (-1, occasions)).sum(axis=1) for counts in (zeros, present))

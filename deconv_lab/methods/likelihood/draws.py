@@ -1,0 +1,63 @@
+"""Draws of the whole distribution: each a refit of one of the models to perturbed counts, under a perturbed prior."""
+
+import numpy as np
+from scipy.linalg import cho_solve
+from scipy.sparse import csr_array
+
+from deconv_lab._types import Array
+from deconv_lab.data.design import Design, fluctuations
+from deconv_lab.methods.likelihood.fitting import Problem, matrix
+from deconv_lab.numerics.scoring import Candidate, cholesky
+
+_REDRAWS = {1: 24, 2: 10}  # Copies of a noise law that was learned from a sample of errors.
+_STEPS = 3
+
+
+def masses(problem: Problem, count: int, rng: np.random.Generator) -> Array:
+    """(count, cells of X) masses."""
+    average, errors = problem.average, _errors(problem, count, rng)
+    # Systematic sampling: each model gets its share of the draws, to within one.
+    chosen = np.searchsorted(np.cumsum(average.draw_weights[:-1]), (rng.permutation(count) + 0.5) / count)
+    result = np.empty((count, average.table.shape[1]))
+    for k in np.unique(chosen):
+        result[chosen == k] = _refits(problem, average.candidates[k], average.table[k], errors[chosen == k], rng)
+    return result
+
+
+def _errors(problem: Problem, count: int, rng: np.random.Generator) -> Array:
+    """Changes to the counts: their sampling error, and those that move the fit as another noise law would."""
+    model, data, members = problem.model, problem.data, problem.cells.members
+    entries, size, design = model.entries, len(data.counts), None
+    if model.strata is not None:
+        by_cluster = csr_array((entries.weights, (entries.clusters, members)), shape=(len(model.strata), size))
+        design = Design(by_cluster, model.strata)
+    errors = fluctuations(data.counts / data.n, np.bincount(members, entries.squares, size), design, count, rng)
+    if model.redrawn(0) is not None:
+        others = filter(None, map(model.redrawn, range(_REDRAWS[model.dimension])))
+        within = data.model.chances(data.values)[data.classes] * problem.average.masses
+        shifts = np.array([(matrix(other, problem.grid, problem.cells) * within).sum(axis=1) for other in others])
+        errors -= rng.standard_normal((count, len(shifts))) @ (shifts - shifts.mean(axis=0)) / np.sqrt(len(shifts) - 1)
+    return data.n * errors
+
+
+def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array, rng: np.random.Generator) -> Array:
+    data, mode, prior, scores = problem.data, candidate.mode, candidate.mode.prior, candidate.mode.scores
+    fitted, size = np.pad(mode.masses, (0, len(centre) - len(mode.masses))), len(mode.coefficients)
+    expected = data.expected(fitted)
+    if problem.joint is not None:
+        scores, prior = np.hstack([scores, data.own_scores(fitted)]), prior.beside(data.model.prior(problem.scale))
+    root = cholesky((scores.T * ((data.n * expected + data.counts) / 2)) @ scores + prior.precision)
+    pulls = prior.root @ rng.standard_normal((len(root), len(errors)))
+    steps = cho_solve((root, True), scores.T @ errors.T + pulls, check_finite=False).T[:, :size]
+    changes = mode.derivative.changes(steps)
+    changes = np.pad(changes - (changes @ mode.masses)[:, None], [(0, 0), (0, len(centre) - len(mode.masses))])
+    drawn, target = centre * _positive(changes), data.expected(centre) * _positive(steps @ mode.scores.T)
+    seen = data.matrix.sum(axis=0)
+    for _ in range(_STEPS):  # EM steps undo what keeping the masses positive did to the fit of the readings.
+        drawn *= (target / (drawn @ data.matrix.T)) @ data.matrix / seen
+    return drawn / drawn.sum(axis=1, keepdims=True)
+
+
+def _positive(changes: Array) -> Array:
+    """A factor that is 1 + change to first order, and always above 0."""
+    return np.exp(np.arcsinh(changes))

@@ -1,0 +1,152 @@
+"""The whole fit: cells as fine as the data call for, the measurement model's own unknowns, and the average."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.measurement.model import Cells, Measurement
+from deconv_lab.methods.likelihood import dependence, models
+from deconv_lab.methods.likelihood.dependence import Classes, Dependent
+from deconv_lab.methods.likelihood.models import Average, Grid, Splines
+from deconv_lab.numerics.scoring import Dense, Mode, Prior
+
+_FINENESS = {1: (1, 2, 4), 2: (1,)}
+_STRAINED = 0.2  # A best smoothing below this means that the data want more knots.
+_UNEXPLAINED = 1e-13  # The chance of a reading that nothing explains, so that no one of them can veto a fit.
+_OVERSTATED_ODDS = -6.0  # The log prior odds of each factor under 1 by which the error bars may have to be cut.
+_FACTORS = 0.88 ** np.arange(1, 13)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A measurement model on cells of X and of readings, with the splines that fit it."""
+
+    model: Measurement
+    grid: Grid
+    cells: Cells
+    data: Dependent
+    kinds: Sequence[Splines] = ()
+    joint: Mode | None = None  # The best spline together with the dependence, where that is free.
+    scale: float = 1.0  # Of the dependence's prior.
+
+    @classmethod
+    def of(cls, model: Measurement, grid: Grid, cells: Cells) -> "Problem":
+        classes = Classes.of(model, grid.points, grid.place is not None)
+        counts = model.entries.n * np.bincount(cells.members, model.entries.weights, len(cells.classes))
+        given, seen = matrix(model, grid, cells), model.seen(grid.edges)
+        if seen is not None and grid.place is not None:
+            seen = np.r_[seen, model.seen([np.full(2, grid.place)])]
+        data = Dependent(counts, given, seen, model=classes, classes=cells.classes, given=given, values=classes.none)
+        return cls(model, grid, cells, data.at(classes.none))
+
+    @property
+    def score(self) -> float:
+        return self.kinds[0].score
+
+    def with_splines(self, *, quick: bool = False) -> "Problem":
+        return replace(self, kinds=models.splines(self.grid, self.data.fixed, quick=quick))
+
+    def with_dependence(self) -> "Problem":
+        """With the dependence fitted beside the best spline."""
+        data, joint, scale = dependence.fit(self.data, *self.kinds[0].model(len(self.grid.points.T)), self.scale)
+        return replace(self, data=data, joint=joint, scale=scale)
+
+    def solved(self) -> "Problem":
+        """With the dependence, if there can be any, and the splines under it."""
+        if not len(self.data.model.terms):
+            return self.with_splines()
+        first = self.with_splines(quick=True).with_dependence().with_splines()
+        second = first.with_dependence()
+        assert second.joint is not None
+        change = np.log(second.data.expected(second.joint.masses) / first.data.expected(second.joint.masses))
+        if second.data.counts @ change**2 > 4:
+            second = second.with_splines()
+        return second
+
+    @cached_property
+    def average(self) -> Average:
+        return models.average(self.grid, self.data.fixed, self.kinds)
+
+
+def matrix(model: Measurement, grid: Grid, cells: Cells) -> Array:
+    chances = model.matrix(cells, grid.edges)
+    if grid.place is not None:
+        chances = np.hstack([chances, model.matrix(cells, [np.full(2, grid.place)])])
+    return np.maximum(chances, _UNEXPLAINED, out=chances)
+
+
+def fit(model: Measurement, support: Sequence[tuple[float, float]], place: float | None, *, trust: bool) -> Problem:
+    """`place` is that of a possible point mass. With `trust`, the size of the noise is taken as stated."""
+    d, count = model.dimension, 0
+    for fineness in _FINENESS[d]:
+        knots = [pilot.knots(bounds, d, fineness) for pilot, bounds in zip(model.pilots, support)]
+        if sum(map(len, knots)) < 1.2 * count:  # The noise or the rounding hides anything finer.
+            break
+        count = sum(map(len, knots))
+        problem = Problem.of(model, Grid(knots, model.pilots, place), model.cells(knots)).solved()
+        if problem.joint is not None and (other := model.from_readings()) is not None:
+            problem = _or_from_readings(problem, other)
+        if problem.kinds[0].smoothing >= _STRAINED:
+            break
+    return problem if trust or not model.has_bars or len(model.shares) < 2 else _or_overstated(problem)
+
+
+def _or_from_readings(problem: Problem, model: Measurement) -> Problem:
+    """The problem, or the one in which the bars were worked out from the readings, whichever has more evidence."""
+    assert problem.joint is not None
+    data, grid, cells = problem.data, problem.grid, problem.cells
+    if dependence.strength(data, problem.joint)[0] < 4:  # With no trend in the bars, the two are one model.
+        return problem
+    # Here a row's class depends on its reading as it otherwise would on X, with the same form and the same prior.
+    edges, entries = grid.edges[0], model.entries
+    size = len(grid.points.T)
+    places = np.searchsorted(edges[1:-1], entries.values[0])
+    pairs, members = np.unique(entries.classes * size + places, return_inverse=True)
+    marks = np.eye(size)[pairs % size] + 1e-300
+    logs, known = np.log(np.bincount(places, entries.weights, size) + 1e-300), Dense(np.zeros((0, size)))
+    counts = entries.n * np.bincount(members, entries.weights)
+    by_reading = replace(data, counts=counts, classes=pairs // size, given=marks, seen=None)
+    nothing = Prior(np.zeros(0), np.zeros((0, 0)))
+    by_reading, mode, _ = dependence.fit(by_reading, lambda _: (logs, known), nothing, nothing.mean, problem.scale)
+    chances = data.model.chances(by_reading.values)
+    middles = np.searchsorted(edges[1:-1], (cells.lows[0] + cells.highs[0]) / 2)
+    # Each cell has the chance of its class at its own rows' readings; if it is empty, at its middle.
+    weights = np.bincount(cells.members, entries.weights, len(middles))
+    totals = np.bincount(cells.members, entries.weights * np.log(chances[entries.classes, places]), len(middles))
+    own = np.where(weights > 0, np.exp(totals / np.maximum(weights, 1e-300)), chances[cells.classes, middles])
+    flat = replace(data.model, sizes=data.model.sizes[:, :0], terms=data.model.terms[:0])
+    given = matrix(model, grid, cells) * (own / flat.chances(flat.none)[cells.classes, 0])[:, None]
+    other = Problem(model, grid, cells, replace(data, model=flat, given=given).at(flat.none)).with_splines()
+    cost = mode.log_evidence - counts @ np.log(by_reading.expected(mode.masses))
+    joint = problem.joint.log_evidence + problem.kinds[0].prior_odds
+    return other if other.score + cost > joint else problem
+
+
+def _or_overstated(problem: Problem) -> Problem:
+    """The problem, or the one whose error bars are all cut by the factor with the most evidence."""
+    model, grid, cells, data = problem.model, problem.grid, problem.cells, problem.data
+    if not len(data.model.terms) or model.dimension > 1:
+        return problem
+
+    def cut(factor: float) -> Problem:
+        scaled = model.scaled(factor, found=True)
+        smaller = replace(data, given=matrix(scaled, grid, cells)).at(data.values)
+        return replace(problem, model=scaled, data=smaller)
+
+    # The first factor is tried on the best model alone. Unless that gains, no smaller one will.
+    average, trial = problem.average, cut(_FACTORS[0])
+    top = problem.kinds[0]
+    mode = top.fitter(trial.data.fixed)(top.penalty.spline, top.penalty.even(top.smoothing), top.best.coefficients)
+    if mode.log_evidence < top.best.log_evidence + 1:
+        return problem
+    best = trial.with_splines()
+    for factor in _FACTORS[1:]:
+        if (trial := cut(factor).with_splines()).score < best.score + 0.5:
+            break
+        best = trial
+    if best.score + _OVERSTATED_ODDS < problem.score:
+        return problem
+    return best if best.average.log_evidence + _OVERSTATED_ODDS > average.log_evidence else problem

@@ -1,0 +1,92 @@
+"""One component's rows, and what each method makes of them. Each is worked out once, and shared by all refits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.data.histogram import Histogram, lattice_step, quantiles
+from deconv_lab.data.rows import Block
+from deconv_lab.distributions.gridded import Distribution
+from deconv_lab.measurement import reading
+from deconv_lab.measurement.model import Measurement
+from deconv_lab.measurement.prepared import Prepared
+from deconv_lab.methods.binned.reduction import Reduction, reduce
+
+if TYPE_CHECKING:
+    from deconv_lab.results.component import ComponentFit
+
+_CELLS = {2: 192, 3: 40, 4: 16}  # On each axis of the raw data's joint histogram.
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    prepared: Prepared
+    fits: "dict[Any, ComponentFit]" = field(default_factory=dict)  # The latest likelihood fits, by their options.
+    tables: dict[tuple[int, ...], Distribution] = field(default_factory=dict)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.prepared.plan.names
+
+    @cached_property
+    def measurement(self) -> Measurement:
+        """For the likelihood method."""
+        return reading.read(self.prepared)
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        """For the papers' methods."""
+        return reduce(self.prepared.complete)
+
+    @cached_property
+    def columns(self) -> "tuple[Sample, ...]":
+        """Each quantity alone."""
+        return (self,) if len(self.names) == 1 else tuple(Sample(self.prepared.only(j)) for j in range(len(self.names)))
+
+    @property
+    def histogram(self) -> Histogram:
+        """Of a lone quantity, as read."""
+        return self.prepared.histogram
+
+    @cached_property
+    def step(self) -> float:
+        """The spacing of a lone quantity's raw values where they lie on a lattice, and otherwise 0."""
+        histogram = self.histogram
+        tied = histogram.weights @ histogram.tied > 0.99 * histogram.weights.sum()
+        return lattice_step(histogram.values, histogram.weights, self.prepared.row_counts.readings) if tied else 0.0
+
+    def observed(self, columns: Sequence[int]) -> Distribution:
+        """The raw data of some columns, in the rows that have them all."""
+        if (key := tuple(columns)) not in self.tables:
+            own = [self.columns[j].histogram for j in key]
+            if len(key) == 1:
+                edges = [np.column_stack([own[0].lows, own[0].highs]).ravel()]
+                masses = np.column_stack([own[0].weights, np.zeros(len(own[0]))]).ravel()[:-1]
+            else:
+                edges = [_edges(histogram, _CELLS[len(key)]) for histogram in own]
+                masses = self.prepared.as_read.sum(partial(_count, key, edges))
+            self.tables[key] = Distribution.from_histogram(edges, masses)
+        return self.tables[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "fits": {}}
+
+
+def _edges(histogram: Histogram, cells: int) -> Array:
+    """Edges that follow both the ranks of the values and the range of their bulk."""
+    ranked = quantiles(histogram.highs, histogram.weights, np.linspace(0, 1, cells // 2 + 1)[1:-1])
+    low, high = quantiles(histogram.highs, histogram.weights, [0.001, 0.999])
+    even = np.linspace(low, high, cells // 2)
+    inner = histogram.highs[np.searchsorted(histogram.highs[:-1], np.r_[ranked, even])]
+    return np.r_[histogram.lows[0], np.union1d(inner, histogram.highs[-1:])]
+
+
+def _count(columns: Sequence[int], edges: Sequence[Array], block: Block) -> Array:
+    block = block.without(np.isnan([block.values[j] for j in columns]).any(axis=0))
+    shape = [len(each) - 1 for each in edges]
+    places = [np.searchsorted(each[1:-1], block.values[j]) for each, j in zip(edges, columns)]
+    return np.bincount(np.ravel_multi_index(places, shape), block.weights, int(np.prod(shape))).reshape(shape)
