@@ -21,7 +21,7 @@ _PER_SD = {1: 8.0, 2: 3.0}  # By dimension: cells of readings to an sd of the no
 _PER_GAP = {1: 3.0, 2: 2.4}  # or to a gap between knots, whichever makes them wider.
 _SCORES = {1: np.linspace(-6, 6, 49), 2: np.linspace(-5, 5, 21)}  # Normal scores of the errors that stand for a law.
 _LEEWAY = 3.0  # Error bars that are overstated by up to this factor are cut down by the fit, not refused.
-_EXACT_ROWS = 5000  # In a larger block, rows within a hundredth of their error share a posterior.
+_EXACT_ROWS = 5000  # In a larger block, rows within 1% of their error share a posterior.
 
 
 @dataclass(frozen=True, eq=False)

@@ -123,23 +123,22 @@ class ErrorTable:
         return mean, np.insert(errors, at, mean), np.r_[lower[:at], peak, upper[at:]]
 
 
-def tabulate(law: Noise, reach: Sequence[float]) -> ErrorTable:
-    """A law's table: from its CDF where SciPy has that, and else from its characteristic function."""
+def tabulate(law: Noise, reach: Sequence[float], factor: float = 1.0) -> ErrorTable:
+    """The table of a law times `factor`: from its CDF where SciPy has that, else from its characteristic function."""
     if isinstance(law, Linear) and law.matrix.shape == (1, 1):
-        factor = max(float(law.matrix[0, 0]), 1e-12)
-        return tabulate(law.parts[0], [reach[0] / factor]).moved([factor], law.shift)
+        return tabulate(law.parts[0], reach, factor * float(law.matrix[0, 0])).moved([1], factor * law.shift)
     if isinstance(law, Tabulated):
-        return ErrorTable((law.edges,), law.masses)
+        return ErrorTable((law.edges * factor,), law.masses)
     if isinstance(law, SplitNormal):
-        sizes = np.where(_STANDARD < 0, law.below, law.above)
+        sizes = np.where(_STANDARD < 0, law.below, law.above) / law.sd
         masses = _NORMAL.masses * midpoints(sizes)
-        return ErrorTable((_STANDARD * sizes,), masses / masses.sum())
+        return ErrorTable((_STANDARD * sizes,), masses / masses.sum()).moved(factor * law.sd, [0])
     if isinstance(law, Laplace):
-        return _LAPLACE.moved([law.scale], [0])
-    if isinstance(law, NoNoise) or (isinstance(law, Normal) and "sd" in law.given):
-        return _NORMAL.moved(law.sd, [0])
-    table = ErrorTable.of(centred(law, 1).characteristic, law.sd.tolist(), reach)
-    return table.moved(np.ones(law.dimension), law.mean)
+        return _LAPLACE.moved([factor * law.scale], [0])
+    if isinstance(law, NoNoise) or (isinstance(law, Normal) and law.dimension == 1 and "sd_plus" not in law.given):
+        return _NORMAL.moved(factor * law.sd, [0])
+    table = ErrorTable.of(centred(law, factor).characteristic, (factor * law.sd).tolist(), reach)
+    return table.moved(np.ones(law.dimension), factor * law.mean)
 
 
 def _symmetric(cdf: Callable[[Array], Array], edges: Array) -> ErrorTable:

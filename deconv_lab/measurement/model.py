@@ -15,7 +15,7 @@ from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Standardisation
 from deconv_lab.numerics.knots import Pilot
 
-FAR = 1e300  # Stands for an open end of a cell.
+FAR = 1e250  # Stands for an open end of a cell.
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """One component's rows, and what each method makes of them. Each is worked out once, and shared by all refits."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -73,6 +74,14 @@ class Sample:
         return self.tables[key]
 
     def __getstate__(self) -> dict[str, Any]:
+        if self.prepared.kept is not None and self.prepared.kept.kind != "held":  # The rows will be left behind.
+            everything = range(len(self.names))
+            for columns in [everything, *([j] for j in everything)]:
+                self.observed(columns)
+            for sample in self.columns:
+                _ = sample.measurement
+            with suppress(ValueError):
+                _ = self.measurement if len(self.names) == 2 else None, self.reduction
         return {**vars(self), "fits": {}}
 
 

@@ -241,7 +241,7 @@ def test_later_changes_to_the_inputs_do_not_reach_a_fit(fit):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=15, deadline=None, derandomize=True, database=None, phases=["generate"])
 @given(
     seed=st.integers(0, 2**16),
     n=st.integers(5, 400),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from deconv_lab.methods.likelihood.blur import Blur
-from deconv_lab.methods.likelihood.pilot import midpoints
+from deconv_lab.measurement.error_table import tabulate
+from deconv_lab.numerics.knots import midpoints
 from scipy import stats
 
 from deconv_lab.measurement.laws.algebra import Independent
@@ -19,8 +19,8 @@ def slow_matrix(cdf):
     return np.diff(cdf(READINGS[:, None, None] - x).mean(axis=2), axis=0)
 
 
-def blur_of(law):
-    return Blur.of(law.characteristic, law.sd, [70] * law.dimension)
+def table_of(law):
+    return tabulate(law, [70] * law.dimension)
 
 
 @pytest.mark.parametrize(
@@ -36,34 +36,33 @@ def blur_of(law):
     ],
 )
 def test_matrix_matches_the_law(law, cdf, tolerance):
-    assert np.abs(blur_of(law).matrix([READINGS], [VALUES]) - slow_matrix(cdf)).max() < tolerance
+    assert np.abs(table_of(law).matrix([READINGS], [VALUES]) - slow_matrix(cdf)).max() < tolerance
 
 
 def test_heavy_tails_are_right_far_out():
-    matrix = blur_of(StudentT(df=1, scale=0.05)).matrix([READINGS], [VALUES])
+    matrix = table_of(StudentT(df=1, scale=0.05)).matrix([READINGS], [VALUES])
     assert matrix[[0, -1]] == pytest.approx(slow_matrix(stats.cauchy(0, 0.05).cdf)[[0, -1]], rel=0.1)
 
 
 def test_independent_columns_multiply():
     law = Independent((Gamma(shape=4, scale=0.15), Laplace(scale=0.4)))
     exact = np.kron(slow_matrix(stats.gamma(4, scale=0.15).cdf), slow_matrix(stats.laplace(0, 0.4).cdf))
-    blur, masses = blur_of(law), np.random.default_rng(0).random(exact.shape[1])
-    matrix = blur.matrix([READINGS] * 2, [VALUES] * 2)
+    table = table_of(law)
+    matrix = table.matrix([READINGS] * 2, [VALUES] * 2)
     assert np.abs(matrix - exact).max() < 3e-3
-    assert blur.applied([READINGS] * 2, [VALUES] * 2, masses) == pytest.approx(matrix @ masses)
 
 
 def test_correlation_is_kept():
     cov = np.array([[0.3, -0.2], [-0.2, 0.5]])
-    blur = blur_of(Normal(cov=cov))
-    first, second = map(midpoints, blur.edges)
-    assert first @ blur.masses @ second == pytest.approx(-0.2, abs=1e-3)
+    table = table_of(Normal(cov=cov))
+    first, second = map(midpoints, table.edges)
+    assert first @ table.masses @ second == pytest.approx(-0.2, abs=1e-3)
 
 
 def test_an_empirical_law_has_the_moments_of_its_errors():
     errors = np.random.default_rng(0).gamma(2, size=150)
-    blur = blur_of(FromSample(errors - errors.mean()))
-    x = midpoints(blur.edges[0])
-    assert blur.masses.min() >= 0
-    assert blur.masses @ x**2 == pytest.approx(errors.var(), rel=0.01)
-    assert blur.masses @ x**3 == pytest.approx(stats.moment(errors, 3), rel=0.05)
+    table = table_of(FromSample(errors - errors.mean()))
+    x = midpoints(table.edges[0])
+    assert table.masses.min() >= 0
+    assert table.masses @ x**2 == pytest.approx(errors.var(), rel=0.01)
+    assert table.masses @ x**3 == pytest.approx(stats.moment(errors, 3), rel=0.05)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from deconv_lab.methods.likelihood.edges import Edged
-from deconv_lab.methods.likelihood.peaks import Peaks
-from deconv_lab.methods.likelihood.spline import Spline, basis, extended
+from deconv_lab.latent.edges import Edged
+from deconv_lab.latent.peaks import Peaks
+from deconv_lab.numerics.spline import Spline, basis, extended
 from scipy import optimize, special
 from scipy.interpolate import BSpline
 
