@@ -105,13 +105,15 @@ class Additive(Measurement):
         read = np.flatnonzero(~np.isnan(entries.values[j]))
         order = read[np.argsort(entries.values[j, read], kind="stable")]
         values, weights = entries.values[j, order], entries.weights[order]
+        histogram, scale = self.histograms[j], self.frame.columns[j]
+        widths = np.interp(scale.centre + scale.scale * values, histogram.values, histogram.highs - histogram.lows)
         return first_guess.Column(
             values,
             weights / weights.sum(),
             entries.classes[order],
             [Linear((marginal(law, j),), size, np.zeros(1)) for law in self.laws],
             [table.margin(j) for table in self.tables],
-            self._steps(j, values),
+            np.maximum(self._steps(j, values), widths / scale.scale),
             float(weights.sum() ** 2 / entries.squares[order].sum()),
             order,
         )

@@ -21,7 +21,7 @@ class Pilot:
 
     points: Array  # Increasing guesses at the true values,
     weights: Array  # their shares,
-    steps: Array  # and the step to which readings near each were rounded, or 0.
+    steps: Array  # and the step to which readings near each were rounded or binned, or 0.
     n: float
     scale: float  # A robust sd of X, and no less than the least that the data could reveal.
     noise: float  # The sd of the noise in the more precise rows.
@@ -82,7 +82,8 @@ class Pilot:
         weights = np.minimum(self.weights, max(1 / LEVELS, 1 / self.n))  # A tie is no cluster.
         running = np.r_[0, np.cumsum(weights)]
         levels = 1 / (1 + np.exp(np.linspace(1, -1, 61) * np.log(self.n)))
-        places = self.points[np.searchsorted(running[1:-1], np.r_[levels, np.arange(0.0131, 1, 0.02)] * running[-1])]
+        index = np.searchsorted(running[1:-1], np.r_[levels, np.arange(0.0131, 1, 0.02)] * running[-1])
+        places = self.points[index]
         least = max(self.noise / 2, 1.7 * float(self.steps.min()), 1e-7 * self.scale)
         radii = least * 2.0 ** np.arange(max(np.log2(max(np.ptp(self.points), least) / least), 1) + 2)
         ends = running[np.searchsorted(self.points, places[:, None] + np.multiply.outer([-1, 1], radii)[:, None])]
@@ -90,6 +91,7 @@ class Pilot:
         inner, outer = self.n * held[:, :-2], self.n * held[:, 2:]
         # Over four times the radius, an even density holds four times the rows.
         saturated = inner - 0.4 * outer > 3 * np.sqrt(0.24 * outer) + 1e-6
+        saturated &= radii[:-2] >= 1.7 * self.steps[index, None]
         found, first = saturated.any(axis=1), saturated.argmax(axis=1)
         shares = np.maximum(held[np.arange(len(places)), first + 2], 1e-12)
         return places[found], (2.2 * radii[first] * shares**-0.15)[found]

@@ -80,6 +80,9 @@ class _Column:
         below = np.clip((points[1:-1, None] - lows) / np.maximum(highs - lows, 1e-100), 0, 1)
         seen, expected = (below @ shares for shares in (data.counts / data.n, data.expected(masses)))
         self.gap = float(np.abs(seen - expected).max(initial=0))
+        self.misfit = _misfit(cells.classes, data.counts, data.n * data.expected(masses)) if self.model.has_bars else 0
+        precise, spread = self.model.pilots[0].noise ** 2, self.alone.estimate.distribution.cov().item()
+        self.faintness = min(self.noise_share, precise / (precise + spread))  # The noise's share in the better rows.
         self.readings, self.renoised = (
             far.attached(Distribution.from_histogram([points], np.diff(np.r_[0, cdf, 1]).clip(0))).mapped(
                 [scale.reading]
@@ -90,21 +93,28 @@ class _Column:
     def findings(self) -> Iterator[tuple[str, bool]]:
         """Each finding, and whether it speaks against the fit."""
         share = f"Noise makes up {percent(self.noise_share)} of the variance of the readings."
-        if self.noise_share == 1:
+        swamped = self.noise_share == 1 and self.faintness > 0.5
+        if swamped:
             yield (
                 "Noise accounts for all the variance of the readings, so the true values may all be the same, or the "
                 "noise may be overstated. Trust the fit's centre, but not its width or shape.",
                 True,
             )
         else:
-            faint = self.noise_share > 0.8
+            faint = self.faintness > 0.8
             yield share + faint * " With so little signal left, the shape of the fit is uncertain.", faint
         match = f"With the noise put back, the fit is within {100 * self.gap:.1f} points of the readings"
         if self.gap > self.tolerance:
             cause = "The noise may be too large or of another shape, or the fit too smooth."
             yield f"{match}, more than chance allows. {cause}", True
         else:
-            yield match + ("." if self.noise_share == 1 else ", so they do not speak against the noise."), False
+            yield match + ("." if swamped else ", so they do not speak against the noise."), False
+        if self.misfit > 0.02:
+            yield (
+                f"{percent(self.misfit)} of the rows have error bars of a size that their readings do not bear out. "
+                "Those bars may be too large or too small.",
+                True,
+            )
         yield from ((text, True) for text in self.model.concerns)
         prepared = self.alone.sample.prepared
         if prepared.replication is not None:
@@ -126,6 +136,16 @@ class _Column:
         outer = inner + max(2 * sample.step, float(np.ptp(observed.ppf([0.1, 0.9]))) / 13, 1e-100)
         cdf = observed.cdf([-outer, -inner, inner, outer])
         return bool(zeros > 3 * sample.step * max(cdf[1] - cdf[0], cdf[3] - cdf[2]) / (outer - inner))
+
+
+def _misfit(classes: Array, counts: Array, expected: Array) -> float:
+    """The share of the rows that are in error classes whose own readings the fit misses by far more than chance."""
+    missed = 0.0
+    for label in np.unique(classes):
+        own, fitted = counts[classes == label], expected[classes == label]
+        gap = np.abs(np.cumsum(own / own.sum() - fitted / fitted.sum())).max()
+        missed += own.sum() * (gap > 1.3 * _KOLMOGOROV / np.sqrt(own.sum()) + 8 * _SLACK)
+    return missed / counts.sum()
 
 
 def _of_replicates(quantity: Quantity) -> Iterator[tuple[str, bool]]:

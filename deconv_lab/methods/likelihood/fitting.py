@@ -111,12 +111,15 @@ def _or_from_readings(problem: Problem, model: Measurement) -> Problem:
     by_reading = replace(data, counts=counts, classes=pairs // size, given=marks, seen=None)
     nothing = Prior(np.zeros(0), np.zeros((0, 0)))
     by_reading, mode, _ = dependence.fit(by_reading, lambda _: (logs, known), nothing, nothing.mean, problem.scale)
-    chances = data.model.chances(by_reading.values)
+    chances = data.model.within(by_reading.values)
     middles = np.searchsorted(edges[1:-1], (cells.lows[0] + cells.highs[0]) / 2)
-    # Each cell has the chance of its class at its own rows' readings; if it is empty, at its middle.
-    weights = np.bincount(cells.members, entries.weights, len(middles))
-    totals = np.bincount(cells.members, entries.weights * np.log(chances[entries.classes, places]), len(middles))
-    own = np.where(weights > 0, np.exp(totals / np.maximum(weights, 1e-300)), chances[cells.classes, middles])
+    # Each cell has the mean chance of its class at the readings within it, of any class; if there are none, at its middle.
+    order = np.argsort(entries.values[0], kind="stable")
+    running = np.pad(np.cumsum(chances[:, places[order]] * entries.weights[order], axis=1), [(0, 0), (1, 0)])
+    first, last = np.searchsorted(entries.values[0, order], [cells.lows[0], cells.highs[0]], side="right")
+    totals, weights = (part[last] - part[first] for part in (running.T, running.sum(axis=0)))
+    own = totals[np.arange(len(middles)), cells.classes] / np.maximum(weights, 1e-300)
+    own = np.maximum(np.where(weights > 0, own, chances[cells.classes, middles]), _UNEXPLAINED)
     flat = replace(data.model, sizes=data.model.sizes[:, :0], terms=data.model.terms[:0])
     given = matrix(model, grid, cells) * (own / flat.chances(flat.none)[cells.classes, 0])[:, None]
     other = Problem(model, grid, cells, replace(data, model=flat, given=given).at(flat.none)).with_splines()

@@ -49,6 +49,10 @@ def _margins(grid: Grid, priors: Array, likelihood: RowLikelihood, run: slice) -
     densities = np.pad(densities, [(0, 0), *[(1, 1)] * len(cuts)]) + _BEYOND
     places = [np.searchsorted(edges, midpoints(cut)) for edges, cut in zip(grid.edges, cuts)]
     values, widths = np.maximum(likelihood.at(run, cuts), 0) + _BEYOND**2, [np.diff(cut) for cut in cuts]
+    for width, place, cut, edges, nodes in zip(widths, places, cuts, grid.edges, likelihood.nodes):
+        if nodes.size:  # The gap between the fit's range and a row far outside it holds nothing.
+            low, high = nodes[run].min(axis=1)[:, None], nodes[run].max(axis=1)[:, None]
+            width[(place % len(edges) == 0) & ((cut[:, 1:] <= low) | (cut[:, :-1] >= high))] = 0
     if len(cuts) == 2:
         joint = densities.mean(axis=0)[places[0][:, :, None], places[1][:, None, :]] * values
         margins = [(joint @ widths[1][:, :, None])[..., 0] * widths[0], (widths[0][:, None] @ joint)[:, 0] * widths[1]]
