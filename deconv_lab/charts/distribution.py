@@ -177,8 +177,8 @@ def _density_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     curves = [_overlay(scene, focus, j, "pdf")] if focus.overlay else []
     curves.append(Line(x, fit.pdf(x), "blue", "Corrected", width=2.5))
     height = density_axis(max(line.y.max(initial=0) for line in (outline, *curves)))
-    below = np.minimum(x, at)
-    shaded = Area(below, np.zeros_like(x), fit.pdf(below), "blue", opacity=0.25)
+    within = np.minimum(x, at) if focus.box is None else np.clip(x, *focus.box[:, focus.columns.index(j)])
+    shaded = Area(within, np.zeros_like(x), fit.pdf(within), "blue", opacity=0.25)
     marks: tuple[Mark, ...] = (fill, outline, shaded, upright(at, height), *curves)
     return Chart(scene.axis(j, ("threshold", j)), height, marks, handle=at)
 

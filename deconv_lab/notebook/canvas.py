@@ -88,8 +88,7 @@ class Canvas:
             name.value = escape(axis.label)
             labels = {round(float(axis.fraction(value)) * SPAN): text for value, text in axis.ticks(most).items()}
             grid = "solid" if labels and chart.map is None else "none"
-            labels = labels or {0: ""}  # With no ticks at all, bqplot would choose its own.
-            _update(widget, tick_labels=labels, tick_values=np.array(list(labels)), grid_lines=grid)
+            _set_ticks(widget, labels or {0: ""}, grid)  # With no ticks at all, bqplot would choose its own.
         if not self.held:  # A new list of marks rebuilds them all, the one in the user's hand too.
             _update(self.figure, marks=marks, interaction=self._brush(current) if chart.brush else None)
         flag(self.widget, "clickable", bool(chart.x.sets or chart.y.sets))
@@ -232,6 +231,13 @@ def _update(widget: widgets.Widget, **traits: Any) -> None:
                 same = old is None if value is None else old == value
             if not same:
                 setattr(widget, name, value)
+
+
+def _set_ticks(axis: bqplot.Axis, labels: dict[int, str], grid: str) -> None:
+    """The labels go first, in a message of their own: bqplot writes new ticks with the labels that it has by then."""
+    places = [] if axis.tick_values is None else axis.tick_values.tolist()
+    _update(axis, tick_labels={at: axis.tick_labels[at] for at in places} | labels)
+    _update(axis, tick_values=np.array(list(labels)), grid_lines=grid)
 
 
 def _outline(area: Area) -> tuple[Array, Array]:

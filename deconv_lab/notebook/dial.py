@@ -28,6 +28,7 @@ class Dial:
     def place(self, value: float, axis: Axis, tooltip: str) -> None:
         """Show a value. If it is the user's own, the slider stays as it is, since it may still be in their hand."""
         self._kit.set(self.slider, description=axis.label, tooltip=tooltip)
+        self._kit.set(self.field, tooltip=tooltip)
         if (value := significant(value)) != self._value or tooltip != self._subject:
             self._axis, self._value, self._subject = axis, value, tooltip
             self._kit.set(self.slider, value=round(float(axis.fraction(value)) * self.slider.max))
@@ -52,7 +53,7 @@ class NormDial:
         self._kit, self._changed, self._refused, self._value = kit, changed, refused, math.nan
         traits = {"max": len(NORMS) - 1, "readout": False, "description": text}
         self.slider = kit.control(widgets.IntSlider, "", lambda notch: changed(NORMS[notch]), **traits)
-        self.field = kit.control(widgets.Text, "number", self._typed, continuous_update=False)
+        self.field = kit.control(widgets.Text, "number", self._typed, continuous_update=False, tooltip=text)
         self.widget = kit.box(f"dial norm {name}", self.slider, self.field)
 
     def place(self, value: float) -> None:

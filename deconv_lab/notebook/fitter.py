@@ -75,7 +75,10 @@ def _notes(fit: "Fit", grouped: bool = False) -> tuple[str, ...]:
     """The summary's notes, less the routine findings of the Check view; if `grouped`, those of each group."""
     if grouped:
         each = {label: " ".join(_notes(group)) for label, group in fit.groups.items()}
-        each |= {label: f"This group has no fit. {why}" for label, why in fit.unfitted_groups.items()}
-        return tuple(f"{label}: {notes}" for label, notes in each.items() if notes)
-    routine = set(fit.checks.findings) - set(fit.checks.concerns)
-    return tuple(note for note in fit.summary().notes if note not in routine)
+        notes = [f"{label}: {text}" for label, text in each.items() if text]
+    else:
+        routine = set(fit.checks.findings) - set(fit.checks.concerns)
+        notes = [note for note in fit.summary().notes if note not in routine]
+    if grouped or not fit.groups:  # With no group fitted, there is no Groups view to say so.
+        notes += [f"{label}: This group has no fit. {why}" for label, why in fit.unfitted_groups.items()]
+    return tuple(notes)

@@ -179,6 +179,7 @@ export class InsertDialog extends Dialog<unknown> {
         .catch(error => {
           problem.className = 'deconv-error';
           problem.textContent = error.message;
+          problem.scrollIntoView({ block: 'nearest' });
         })
         .finally(() => (this.trying = false));
     }

@@ -59,25 +59,37 @@ class Tab:
         assert message["type"] == "success", message
         return message["result"]
 
-    def open(self, url, width):
-        self.send("browsingContext.setViewport", context=self.context, viewport={"width": width, "height": 800})
+    def open(self, url, width, height=800):
+        self.send("browsingContext.setViewport", context=self.context, viewport={"width": width, "height": height})
         self.send("browsingContext.navigate", context=self.context, url=url, wait="complete")
 
     def evaluate(self, expression):
-        source, target = f"JSON.stringify({expression})", {"context": self.context}
-        outcome = self.send("script.evaluate", expression=source, target=target, awaitPromise=False)
+        """The value of some JavaScript, awaited, by way of JSON."""
+        source = f"(async () => JSON.stringify(await ({expression}) ?? null))()"
+        outcome = self.send("script.evaluate", expression=source, target={"context": self.context}, awaitPromise=True)
         assert outcome["type"] == "success", outcome
         return json.loads(outcome["result"]["value"])
 
-    def drag(self, selector, pixels):
-        """Press the mouse in the middle of an element, and move it to the right."""
+    def until(self, expression):
+        """Wait for some JavaScript to be truthy, and return its value."""
+        deadline = time.monotonic() + TIMEOUT
+        while not (value := self.evaluate(expression)):
+            assert time.monotonic() < deadline, f"Never true: {expression}"
+            time.sleep(0.1)
+        return value
+
+    def click(self, selector):
+        self.drag(selector, 0)
+
+    def drag(self, selector, right, down=0):
+        """Press the mouse in the middle of an element, and move it by some pixels."""
         node = f"document.querySelector({json.dumps(selector)})"
         box = self.evaluate(f"({node}.scrollIntoView({{block: 'center'}}), {node}.getBoundingClientRect())")
         x, y = round(box["x"] + box["width"] / 2), round(box["y"] + box["height"] / 2)
         steps = [
             {"type": "pointerMove", "x": x, "y": y},
             {"type": "pointerDown", "button": 0},
-            {"type": "pointerMove", "x": x + pixels, "y": y},
+            *({"type": "pointerMove", "x": x + right * k // 4, "y": y + down * k // 4} for k in range(1, 5)),
             {"type": "pointerUp", "button": 0},
         ]
         mouse = {"type": "pointer", "id": "mouse", "actions": steps}

@@ -23,9 +23,16 @@ def server(browser):
         yield server
 
 
-@pytest.fixture
-def lab(server, browser):
-    """A fresh JupyterLab tab. A console error fails the test."""
+@pytest.fixture(scope="session")
+def shared_lab(server, browser):
     with harness.Lab(server, browser) as lab:
         yield lab
-        assert lab.errors == []
+
+
+@pytest.fixture
+def lab(shared_lab):
+    """A JupyterLab tab with no notebook open, in an empty folder. A console error fails the test."""
+    yield shared_lab
+    errors = [*shared_lab.errors]
+    shared_lab.clear()
+    assert errors == []

@@ -39,6 +39,11 @@ _SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # Every cell stays in the page.
 }
 
+# JavaScript about the current notebook: whether its kernel is connected and at rest, and the text of its cells.
+IDLE = """(kernel => kernel?.connectionStatus === 'connected' && kernel.status === 'idle')(
+    jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel)"""
+SOURCES = "[...jupyterapp.shell.currentWidget.model.cells].map(cell => cell.sharedModel.getSource())"
+
 
 def find_chromium():
     """The path of a Chromium or Chrome on PATH, or None."""
@@ -61,6 +66,16 @@ class Server:
     root: Path
     settings: Path
     config: Path
+    data: Path
+
+    def workspace(self, name):
+        """The address of a JupyterLab workspace. Settings go back to their defaults."""
+        shutil.rmtree(self.settings)
+        for plugin, values in _SETTINGS.items():
+            path = self.settings / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(values))
+        return f"{self.url}lab/workspaces/{name}?token={self.token}"
 
 
 @contextmanager
@@ -89,7 +104,9 @@ def serve(python=sys.executable):
                 stderr=log,
             )
         try:
-            yield Server(_address(process, home), token, home / "root", home / "settings", home / "config")
+            yield Server(
+                _address(process, home), token, *(home / name for name in ("root", "settings", "config", "data"))
+            )
         finally:
             process.terminate()
             process.wait(TIMEOUT)
@@ -112,13 +129,13 @@ def watch_errors(page):
     return errors
 
 
-def notebook_of(cells):
-    """A notebook of the given code cells, or the one in a file, set to use this environment's kernel."""
+def notebook_of(cells, kernel="python3"):
+    """A notebook of the given code cells, or the one in a file. The default kernel is this environment's."""
     if isinstance(cells, Path):
         notebook = nbformat.read(cells, as_version=4)
     else:
         notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in cells])
-    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook.metadata.kernelspec = {"name": kernel, "display_name": kernel, "language": "python"}
     return notebook
 
 
@@ -129,22 +146,38 @@ class Lab:
     """
 
     def __init__(self, server, browser, width=1280, height=1000, scale=1):
-        self.server, self.name = server, secrets.token_hex(4)
-        self.folder = server.root / self.name
-        self.folder.mkdir()
-        shutil.rmtree(server.settings)
-        for plugin, values in _SETTINGS.items():
-            path = server.settings / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(values))
-        self.page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        self.server, self._viewport = server, {"width": width, "height": height}
+        self.page = browser.new_page(viewport=self._viewport, device_scale_factor=scale)
         self.page.set_default_timeout(TIMEOUT * 1000)
         self.errors = watch_errors(self.page)
-        self.page.goto(f"{server.url}lab/workspaces/{self.name}?token={server.token}")
+        self._load()
+        self._new_folder()
+
+    def _load(self):
+        self.page.goto(self.server.workspace(secrets.token_hex(4)))
         self.page.wait_for_function("() => window.jupyterapp?.restored.then(() => true)")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def _new_folder(self):
+        self.name = secrets.token_hex(4)
+        self.folder = self.server.root / self.name
+        self.folder.mkdir()
         self.command("filebrowser:go-to-path", path=self.name)
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def clear(self):
+        """Close every notebook and kernel, and move to a new folder. This is much quicker than a new tab."""
+        if self.page.locator(".jp-Dialog, .jp-toast-button:visible, body[data-jp-theme-light=false]").count():
+            self._load()
+        self.page.evaluate(
+            """async () => {
+                await jupyterapp.serviceManager.sessions.shutdownAll();
+                [...jupyterapp.shell.widgets('main')].filter(({ context }) => context).forEach(each => each.dispose());
+            }"""
+        )
+        self.page.set_viewport_size(self._viewport)
+        self._new_folder()
+        self.errors.clear()
 
     def __enter__(self):
         return self
@@ -160,20 +193,15 @@ class Lab:
             [name, arguments, wait],
         )
 
-    def open(self, cells, name="notebook.ipynb"):
+    def open(self, cells, name="notebook.ipynb", kernel="python3"):
         """Open a new notebook of the given code cells (or a copy of a notebook file), and wait for its kernel."""
-        nbformat.write(notebook_of(cells), self.folder / name)
+        nbformat.write(notebook_of(cells, kernel), self.folder / name)
         self.command("docmanager:open", path=f"{self.name}/{name}")
         self.idle()
 
     def idle(self):
         """Wait until the current notebook's kernel is connected and has nothing to do."""
-        self.page.wait_for_function(
-            """() => {
-                const kernel = jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel;
-                return kernel?.connectionStatus === 'connected' && kernel.status === 'idle';
-            }"""
-        )
+        self.page.wait_for_function(IDLE)
 
     def select(self, index):
         """Make a cell the active one."""
@@ -201,9 +229,7 @@ class Lab:
 
     def sources(self):
         """The source of every cell, as it stands in the editor."""
-        return self.page.evaluate(
-            "[...jupyterapp.shell.currentWidget.model.cells].map(cell => cell.sharedModel.getSource())"
-        )
+        return self.page.evaluate(SOURCES)
 
     def evaluate(self, expression):
         """The value of a Python expression in the notebook's kernel, by way of JSON (NumPy values become lists)."""

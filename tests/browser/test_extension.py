@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 DATA = "import deconv_lab as dl\nsurvey = dl.datasets.nhanes()"
 CELL = '%%deconv pressure --panel panel\ndata = survey["systolic_1"]  # mmHg\nnoise = Normal(sd=4)'
+KERNEL_CELL = f'{CELL}\nmethod = "kernel"'
 
 
 def dialog(lab):
@@ -81,19 +82,19 @@ def test_toolbar_and_palette_insert_cells_that_run(lab):
 
 
 def test_write_back_reproduces_the_panel_and_spares_an_edited_cell(lab):
-    lab.open([f"%load_ext deconv_lab\n{DATA}", CELL])
+    lab.open([f"%load_ext deconv_lab\n{DATA}", KERNEL_CELL])
     lab.run()
     write = lab.output(1).get_by_role("button", name="Write to cell")
 
     lab.evaluate("panel.update(bandwidth=6, kernel='sinc')")
     write.click()
     expect(lab.cell(1).locator(".cm-content")).to_contain_text("sinc")
-    assert lab.sources()[1] == f'{CELL}\nbandwidth = 6\nkernel = "sinc"'
+    assert lab.sources()[1] == f'{KERNEL_CELL}\nbandwidth = 6\nkernel = "sinc"'
     expect(lab.output(1)).to_contain_text("written into the cell")
 
     lab.cell(1).locator(".cm-line").last.click()
     lab.page.keyboard.press("ControlOrMeta+z")
-    assert lab.sources()[1] == CELL
+    assert lab.sources()[1] == KERNEL_CELL
 
     lab.evaluate("panel.update(method='likelihood')")
     write.click()
@@ -165,7 +166,7 @@ def test_a_forgotten_load_ext_gets_its_cure(lab):
 
 
 def test_export_saves_what_is_on_screen(lab):
-    lab.open([f"%load_ext deconv_lab\n{DATA}", CELL])
+    lab.open([f"%load_ext deconv_lab\n{DATA}", KERNEL_CELL])
     lab.select(1)
     from_palette(lab, "Export the Report")
     expect(dialog(lab)).to_contain_text("Run it first")

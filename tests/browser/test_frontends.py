@@ -10,7 +10,10 @@ from playwright.sync_api import expect
 
 from tests.browser.harness import TIMEOUT, notebook_of
 
-CELLS = ["%load_ext deconv_lab", '%%deconv\ndata = dl.datasets.nhanes()["systolic_1"]\nnoise = Normal(sd=4)']
+CELLS = [
+    "%load_ext deconv_lab",
+    '%%deconv\ndata = dl.datasets.nhanes()["systolic_1"]\nnoise = Normal(sd=4)\nmethod = "kernel"',
+]
 
 
 @pytest.fixture

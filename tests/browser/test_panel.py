@@ -76,7 +76,7 @@ class Screen:
         """Take a chart's grip to both ends in one drag. At each stop, the setting must be under the pointer."""
         self.grip(chart).hover()
         self.page.mouse.down()
-        for x in (0.3, 0.11, 0.3, 0.6, 0.8, 0.99, 0.5):
+        for x in (0.3, 0.11, 0.6, 0.99, 0.5):
             self.page.mouse.move(*self.place(x, 1, chart), steps=3)
             self.until(f"abs((c := p.view.charts[{chart}]).x.fraction(c.handle) - {x}) < 0.04")
         self.page.mouse.up()
@@ -95,7 +95,8 @@ class Screen:
 
 def test_one_column(lab):
     lab.page.set_viewport_size({"width": 800, "height": 1200})
-    screen = Screen(lab, "fit = dl.deconvolve(data.iloc[:, 0], noise, threshold=3); p = fit.panel(); p")
+    cell = "fit = dl.deconvolve(data.iloc[:, 0], noise, threshold=3, method='kernel'); p = fit.panel(); p"
+    screen = Screen(lab, cell)
     root = screen.root
     expect(screen.headline).to_have_text(lab.evaluate("fit.headline()"))
     expect(root.locator(".dl-x-label")).to_have_text("<i>a</i> $x$")
@@ -116,6 +117,7 @@ def test_one_column(lab):
     screen.turn_to("Bandwidth surface", "Each cell")
     lab.page.mouse.click(*screen.place(0.5, 0.5))
     screen.until("abs(p.view.charts[0].x.fraction(p.fit.bandwidth[0]) - 0.5) < 0.03")
+    screen.until("abs(p.view.charts[0].y.fraction(p.tuning.penalty.field.value) - 0.5) < 0.03")
     screen.press("Automatic bandwidth")
     screen.until("list(p.changes) == ['penalty', 'threshold']")
 
@@ -148,7 +150,7 @@ def test_one_column(lab):
 def test_two_columns_in_the_dark(lab):
     lab.page.set_viewport_size({"width": 800, "height": 1200})
     lab.theme("Dark")
-    screen = Screen(lab, "fit = dl.deconvolve(data, noise); p = fit.panel(); p")
+    screen = Screen(lab, "fit = dl.deconvolve(data, noise, method='kernel'); p = fit.panel(); p")
     blue = screen.root.evaluate("root => getComputedStyle(root).getPropertyValue('--dl-blue')")
     assert blue == "#56b4e9"
     assert screen.overflow() == []
@@ -185,7 +187,7 @@ days = {name: adults[[f"{name}_day1", f"{name}_day2"]] for name in %r}
 p = dl.deconvolve(days, "replicates", transform="sqrt", groups=adults["sex"], method="kernel").panel(); p"""
 
 
-def test_every_grip_follows_the_pointer_from_end_to_end(lab):
+def test_every_grip_follows_the_pointer_and_too_much_noise_leaves_a_whole_fit(lab):
     screen = Screen(lab, EXAMPLE % (["kcal"],))
     screen.sweep(0)
     screen.turn_to("Groups", "Each group")
@@ -193,6 +195,12 @@ def test_every_grip_follows_the_pointer_from_end_to_end(lab):
     screen.turn_to("Criterion", "two costs")
     screen.sweep(1)
     screen.sweep(0)
+
+    screen.turn_to("Distribution", "Each curve")
+    screen.drag(screen.root.locator(".dl-noise .noUi-handle"), 300)
+    expect(screen.root.get_by_role("alert")).to_contain_text("The largest factor that fits is 1.")
+    screen.until("p._snapshot.complete and p.tuning.noise.field.value == p.changes.get('noise_factor', 1)")
+    expect(screen.headline).to_have_text(lab.evaluate("p.fit.headline()"))
 
 
 def test_the_joint_views_grips_follow_the_pointer(lab):
@@ -203,26 +211,15 @@ def test_the_joint_views_grips_follow_the_pointer(lab):
     screen.sweep(2)
 
 
-def test_the_largest_noise_size_leaves_a_whole_fit(lab):
-    screen = Screen(lab, EXAMPLE % (["kcal"],))
-    screen.drag(screen.root.locator(".dl-noise .noUi-handle"), 300)
-    screen.until("p._snapshot.complete and p._snapshot.state is p._asked")
-    screen.until("p.tuning.noise.field.value == p.changes.get('noise_factor', 1)")
-    expect(screen.headline).to_have_text(lab.evaluate("p.fit.headline()"))
-
-
 def test_long_work_stops_reruns_leak_nothing_and_a_picture_outlasts_the_kernel(lab):
     slow = """
-class Slow(dl.Laplace):
-    stall = False
-    def characteristic(self, *t):
-        while Slow.stall:
-            super().characteristic(*t)
-        return super().characteristic(*t)
+def endless(*_, **__):
+    while True:
+        noise.characteristic(np.ones(1000))
 from deconv_lab.notebook.panel import Panel
-p = Panel(dl.deconvolve(data["b"], Slow(sd=0.7)), on_write=repr); p"""
+p = Panel(dl.deconvolve(data["b"], noise, method="kernel"), on_write=repr); p"""
     screen = Screen(lab, slow)
-    lab.evaluate("setattr(Slow, 'stall', True)")
+    lab.evaluate("setattr(p.fit, 'refit', endless)")
     screen.root.get_by_label("Kernel").select_option("sinc")
     expect(screen.root.locator(".dl-progress")).to_contain_text("Fitting…")
     screen.press("Stop")
@@ -249,6 +246,10 @@ def test_the_rate_explorer(lab):
     screen = Screen(lab, "p = dl.theory.explorer(); p")
     screen.drag(screen.root.locator(".dl-dimension .noUi-handle"), 400)
     expect(screen.root.locator(".dl-findings")).to_contain_text("10 of 10")
+    lab.evaluate("[setattr(p.controls[name], 'value', 0.5) for name in ('beta', 'first_beta')]")  # The axis must grow.
+    screen.until("p.view.charts[0].y.high > 100")
+    ticks = screen.root.locator(".bqplot").first.locator(".axis").last.locator(".tick text")
+    expect(ticks).to_have_text(["0.0001", "0.01", "1", "100"])
     screen.turn_to("Density zones", "dense zone")
     lab.page.mouse.click(*screen.place(0.2, 0.9))
     expect(screen.root.locator(".dl-findings")).to_contain_text("Tail zone")

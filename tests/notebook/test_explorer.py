@@ -35,6 +35,17 @@ def test_a_typed_norm_is_the_one_drawn():
     explorer.close()
 
 
+def test_an_axis_gets_its_labels_before_its_ticks(monkeypatch):
+    explorer, sent = dl.theory.explorer(), []
+    assert explorer.widget
+    explorer.controls["dimension"].value = 10
+    axis = explorer.board.canvases[0].figure.axes[1]
+    monkeypatch.setattr(axis, "_send", lambda message, buffers=None: sent.append(list(message["state"])))
+    explorer.controls["beta"].value = 0.5
+    assert sent == [["tick_labels"], ["tick_values"]]
+    explorer.close()
+
+
 def test_the_curse_of_dimension_is_the_papers_figure():
     curve = rates.cdf_rates_view(2, 1.5, 2, 2, 1.5).charts[2].marks[2]
     np.testing.assert_allclose(curve.y, 3 / (3 + curve.x * (1.5 - 0.5)))

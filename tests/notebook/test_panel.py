@@ -216,6 +216,7 @@ def test_the_groups_tab_has_each_groups_own_concerns_and_bandwidth(opened):
     assert "dl-hidden" in panel.tuning.bandwidths[0].widget._dom_classes
     panel.update(noise_factor=1.8)
     assert "&lt;i&gt;narrow: This group has no fit." in panel._notes.value
+    assert panel.fit.groups["wide"].group == "wide"
 
 
 def test_a_box_is_a_setting_of_the_groups_the_report_and_reset(opened, tmp_path, monkeypatch):
