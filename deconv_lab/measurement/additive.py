@@ -30,8 +30,8 @@ class Rounding:
 
     origin: float = 0.0
     step: float = 0.0
-    # Over 1 if the entries are rows' means, each spread over so many even parts of a step. The laws then hold both that
-    # and the rounding error.
+    # Over 1 if the entries are rows' means, each spread over so many even parts of a step. The laws then hold both
+    # that and the rounding error.
     parts: int = 1
 
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from deconv_lab.latent.edges import Edged
-from deconv_lab.latent.peaks import Peaks
-from deconv_lab.numerics.spline import Spline, basis, extended
 from scipy import optimize, special
 from scipy.interpolate import BSpline
 
+from deconv_lab.latent.edges import Edged
+from deconv_lab.latent.peaks import Peaks
 from deconv_lab.numerics.scoring import Counts, Dense, Prior, fisher_scoring
+from deconv_lab.numerics.spline import Spline, basis, extended
 
 KNOTS = np.sinh(np.linspace(-1.5, 2, 9))
 LINE, PLANE = Spline([KNOTS], 4), Spline([KNOTS, KNOTS[:7]], 3)

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from deconv_lab.measurement.error_table import tabulate
-from deconv_lab.numerics.knots import midpoints
 from scipy import stats
 
+from deconv_lab.measurement.error_table import tabulate
 from deconv_lab.measurement.laws.algebra import Independent
 from deconv_lab.measurement.laws.bars import Laplace, Normal
 from deconv_lab.measurement.laws.formulas import Gamma, NoNoise, StudentT, Uniform
 from deconv_lab.measurement.laws.sampled import FromSample
+from deconv_lab.numerics.knots import midpoints
 
 READINGS = 3 * np.sinh(np.linspace(-3, 3.1, 31))
 VALUES = np.sinh(np.linspace(-2, 2, 12))

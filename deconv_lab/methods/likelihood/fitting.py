@@ -113,7 +113,7 @@ def _or_from_readings(problem: Problem, model: Measurement) -> Problem:
     by_reading, mode, _ = dependence.fit(by_reading, lambda _: (logs, known), nothing, nothing.mean, problem.scale)
     chances = data.model.within(by_reading.values)
     middles = np.searchsorted(edges[1:-1], (cells.lows[0] + cells.highs[0]) / 2)
-    # Each cell has the mean chance of its class at the readings within it, of any class; if there are none, at its middle.
+    # Each cell has its class's mean chance at all the readings within it; if there are none, at its middle.
     order = np.argsort(entries.values[0], kind="stable")
     running = np.pad(np.cumsum(chances[:, places[order]] * entries.weights[order], axis=1), [(0, 0), (1, 0)])
     first, last = np.searchsorted(entries.values[0, order], [cells.lows[0], cells.highs[0]], side="right")

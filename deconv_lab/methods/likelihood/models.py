@@ -35,7 +35,7 @@ class Grid:
 
     @cached_property
     def penalties(self) -> list[smooth.Penalty]:
-        """For a spline in x, whose smoothest is a normal law; and for one in the knots' rank, which follows the data."""
+        """For a spline in x, whose smoothest is a normal law, and one in the knots' rank, which follows the data."""
         knots, found = self.spline.knots, [smooth.Penalty(self.spline, self.pilots, 3)]
         if any(np.diff(k).max() > _UNEVEN * np.diff(k).min() for k in knots):
             spline = Spline([np.arange(len(k), dtype=float) for k in knots], _PARTS[len(knots)])
