@@ -1,8 +1,9 @@
 """The kernel method's accuracy: on the suite, outside it, in several columns, and with noise that it has to learn.
 
-python benchmarks/accuracy.py [suite] [held_out] [clusters] [learned] [tails] [correlated] [entangled]
+python benchmarks/accuracy.py [suite] [held_out] [clusters] [learned] [tails] [correlated] [growing_bars]
 """
 
+import functools
 import itertools
 import sys
 
@@ -14,6 +15,7 @@ from scipy import stats
 
 import deconv_lab as dl
 
+kernel = functools.partial(dl.deconvolve, method="kernel")
 LAWS = {"laplace": dl.Laplace, "gaussian": dl.Normal}
 
 
@@ -24,7 +26,7 @@ def geometric_mean(values):
 def on_the_suite():
     def error(signal, noise, n, rep):
         _, y = suite.sample(signal, noise, n, rep)
-        return suite.w1(signal, dl.deconvolve(y, LAWS[noise](sd=suite.noise_sd(signal))).cdf)
+        return suite.w1(signal, kernel(y, LAWS[noise](sd=suite.noise_sd(signal))).cdf)
 
     cases = itertools.product(suite.SIGNALS, suite.NOISES, suite.SIZES)
     print(f"score {geometric_mean([np.mean([error(*case, rep) for rep in range(suite.REPS)]) for case in cases]):.4f}")
@@ -38,7 +40,7 @@ def held_out():
         runs = []
         for rep in range(5):
             x, y = signals.sample(name, noise, ratio, n, rep)
-            fit = dl.deconvolve(y, LAWS[noise](sd=ratio * signal.sd))
+            fit = kernel(y, LAWS[noise](sd=ratio * signal.sd))
             runs.append([signal.w1(cdf) for cdf in (fit.cdf, suite.cdf_from_atoms(y), suite.cdf_from_atoms(x))])
         rows.append((ratio, *np.mean(runs, axis=0)))
     print(
@@ -66,7 +68,7 @@ def clusters():
         for rep in range(20):
             rng, law = signals.generator("clusters", d, rep), dl.Laplace(sd=0.5 * 1.25**0.5)
             y = rng.choice([-1, 1], (5000, 1)) + rng.normal(0, 0.5, (5000, d)) + law.rvs(5000 * d, rng).reshape(-1, d)
-            runs.append(over_naive(dl.deconvolve(y, law), y, points, truth))
+            runs.append(over_naive(kernel(y, law), y, points, truth))
         print(f"{d}-D: {np.divide(*np.mean(runs, axis=0)):.3f} of the naive error")
 
 
@@ -76,7 +78,7 @@ def correlated():
     for rep in range(20):
         rng = signals.generator("correlated", rep)
         y = rng.standard_normal((50_000, 2)) + law.rvs(50_000, rng)
-        runs.append(over_naive(dl.deconvolve(y, law), y, points, stats.norm.cdf(points).prod(axis=1)))
+        runs.append(over_naive(kernel(y, law), y, points, stats.norm.cdf(points).prod(axis=1)))
     print(f"{np.divide(*np.mean(runs, axis=0)):.3f} of the naive error")
 
 
@@ -90,12 +92,12 @@ def learned(n=8000):
         y, bars = x + errors[0], rng.uniform(0.3, 1.5, n) / 0.9644  # These factors have a mean square of 1.
         uneven = np.where(rng.random((3, n)) < [[0], [0.5], [0.75]], np.nan, x + errors + [[0], [0.4], [-0.2]])
         fits = {
-            "known": dl.deconvolve(y, law),
-            "two readings": dl.deconvolve((x + errors[:2]).T, "replicates"),
-            "one to three readings, shifted": dl.deconvolve(uneven.T, "replicates"),
-            "error bars": dl.deconvolve(x + bars * errors[0], dl.Laplace(sd=bars * law.sd)),
-            "8,000 errors": dl.deconvolve(y, dl.FromSample(errors[1])),
-            "2,000 errors": dl.deconvolve(y, dl.FromSample(errors[1, :2000])),
+            "known": kernel(y, law),
+            "two readings": kernel((x + errors[:2]).T, "replicates"),
+            "one to three readings, shifted": kernel(uneven.T, "replicates"),
+            "error bars": kernel(x + bars * errors[0], dl.Laplace(sd=bars * law.sd)),
+            "8,000 errors": kernel(y, dl.FromSample(errors[1])),
+            "2,000 errors": kernel(y, dl.FromSample(errors[1, :2000])),
         }
         runs.append({name: signal.w1(fit.cdf) for name, fit in fits.items()})
     means = pd.DataFrame(runs).mean()
@@ -107,28 +109,28 @@ def tails(n=200_000):
     scale, cut, runs = 0.75**0.5, stats.norm.ppf(0.975), []
     for rep in range(20):
         rng = signals.generator("tails", rep)
-        fit = dl.deconvolve(rng.standard_normal((n, 1)) + rng.gamma(2, scale, (n, 2)) - 2 * scale, "replicates")
+        fit = kernel(rng.standard_normal((n, 1)) + rng.gamma(2, scale, (n, 2)) - 2 * scale, "replicates")
         runs.append(100 * np.array([fit.cdf(-cut), fit.sf(cut)]) - 2.5)
     print(f"lower and upper 2.5% tails, largest error in points: {np.abs(runs).max(axis=0).round(2)}")
 
 
-def entangled(n=5000):
+def growing_bars(n=5000):
     """Normal error bars in proportion to the value: the true one, or the reading."""
     signal = signals.Signal("skewed", stats.lognorm(0.5))
     for share, basis in itertools.product((0.15, 0.3), ("truth", "reading")):
         runs = []
         for rep in range(20):
-            rng = signals.generator("entangled", share, rep)
+            rng = signals.generator("growing_bars", share, rep)
             x = signal.rvs(n, rng)
             y = x * (1 + share * rng.standard_normal(n))
-            fit = dl.deconvolve(y, dl.Normal(sd=share * (x if basis == "truth" else np.abs(y))))
+            fit = kernel(y, dl.Normal(sd=share * (x if basis == "truth" else np.abs(y))))
             runs.append([signal.w1(fit.cdf), signal.w1(suite.cdf_from_atoms(y))])
         print(f"sd = {share} × {basis}: {np.divide(*np.mean(runs, axis=0)):.2f} of the naive error")
 
 
 if __name__ == "__main__":
     parts = {"suite": on_the_suite} | {
-        f.__name__: f for f in (held_out, clusters, correlated, learned, tails, entangled)
+        f.__name__: f for f in (held_out, clusters, correlated, learned, tails, growing_bars)
     }
     for name in sys.argv[1:] or parts:
         print(f"\n{name}")

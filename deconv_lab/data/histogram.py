@@ -119,12 +119,17 @@ def quantiles(values: Array, weights: Array, levels: Array | Sequence[float]) ->
     return values[np.searchsorted(running[:-1], (np.asarray(levels) * (1 - 2.1e-6) + 1.317e-6) * running[-1])]
 
 
+def typical_gap(values: Array, weights: Array) -> float:
+    """Between increasing, distinct values, where they are common."""
+    order = np.argsort(gaps := np.diff(values))
+    return float(quantiles(gaps[order], np.minimum(weights[1:], weights[:-1])[order], [0.4])[0])
+
+
 def lattice_step(values: Array, weights: Array, readings: float) -> float:
     """The step that increasing, distinct values were rounded to; 0 if they show none."""
     if len(values) < 2 or readings < 1.5 * len(values):
         return 0.0
     gaps, shared = np.diff(values), np.minimum(weights[1:], weights[:-1])
-    order = np.argsort(gaps)
-    step = float(quantiles(gaps[order], shared[order], [0.4])[0])
+    step = typical_gap(values, weights)
     whole = np.abs(gaps / step - np.maximum(np.round(gaps / step), 1)) < 0.01
     return step if shared @ whole > 0.99 * shared.sum() else 0.0

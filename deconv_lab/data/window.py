@@ -1,72 +1,76 @@
 """Where the bulk of a column lies, found from histograms alone, so that neither outliers nor row order can move it."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data.rows import Block, Extent, Rows, Sums
+from deconv_lab.data.histogram import Histogram, quantiles
+from deconv_lab.data.rows import Block, Extent, Rows
 from deconv_lab.numerics.grid import Axis, deposit
 
 BINS = 8192
 # The fence lies beyond the quartiles by the lesser of these multiples of the 5–95% range and of the IQR, by dimension.
 _FENCES = ((8.0, 300.0), (3.0, 60.0), (1.8, 60.0), (1.8, 60.0))
-# No whole number of rows lands on these levels, where a quantile would jump across a gap in the data.
-_LEVELS = np.array([0.0501317, 0.1001317, 0.2501317, 0.5000131, 0.7498683, 0.8998683, 0.9498683])
-_RESOLUTION = 1e-11  # Values closer than this share of their size cannot be binned in floating point.
+_BEYOND = (0.005, 12)  # The fence leaves out no more than this share and this many rows besides, on each side.
+_LENGTHS = (400, 100, 60, 60)  # The longest window that the bins resolve, in multiples of the readings' `_detail`.
+_F=1
+_SHARE = 0.0025  # The most weight in one bin of an adaptive histogram, unless its values are tied.
+
+
+@dataclass(frozen=True, eq=False)
+class Compression:
+    """An increasing broken line that shortens gaps and sparse tails. Elsewhere its slope is 1."""
+
+    values: Array
+    places: Array
+
+    def forward(self, x: Array) -> Array:
+        return _broken_line(x, self.values, self.places)
+
+    def inverse(self, z: Array) -> Array:
+        return _broken_line(z, self.places, self.values)
+
+    def slope(self, x: Array) -> Array:
+        return np.r_[1, np.diff(self.places) / np.diff(self.values), 1][np.searchsorted(self.values, x)]
+
+
+def _broken_line(x: Array, knots: Array, heights: Array) -> Array:
+    return np.asarray(np.interp(x, knots, heights) + (x - np.clip(x, knots[0], knots[-1])))
 
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """A histogram from the least to the greatest value of the bulk, and the weight that lies below and above it."""
+    """The bulk, linearly binned from its least to its greatest value, after any `compression`."""
 
     axis: Axis
     masses: Array
-    below: float
-    above: float
+    whole: bool  # Whether it holds every row.
+    compression: Compression | None = None
 
-    @property
-    def whole(self) -> bool:
-        return not (self.below or self.above)
-
-    def quantiles(self, *, outliers: bool) -> Array:
+    def quantiles(self, levels: Array) -> Array:
         running = np.cumsum(self.masses)
-        weights = _LEVELS * (running[-1] + outliers * (self.below + self.above)) - outliers * self.below
+        weights = (levels * (1 - 2.1e-4) + 1.317e-4) * running[-1]  # Off whole numbers of rows, where gaps would tell.
         index = np.searchsorted(running[:-1], weights)
         along = (weights - running[index]) / np.maximum(self.masses[index], 1e-300)
         return np.asarray(self.axis.low + self.axis.step * (index + 0.5 + np.clip(along, -1, 0)))
 
     @cached_property
-    def _inner(self) -> Array:
-        return self.quantiles(outliers=False)
+    def twentieths(self) -> Array:
+        return self.quantiles(np.arange(21) / 20)
 
     @property
     def centre(self) -> float:
-        return float(self._inner[3])
+        return float(self.twentieths[10])
 
     @property
     def scale(self) -> float:
         """A robust sd, which stays well above 0 even where nearly all values are tied."""
-        return max(float(self._inner[5] - self._inner[1]) / 2.563, (self.axis.high - self.axis.low) / 120)
+        return max(float(self.twentieths[18] - self.twentieths[2]) / 2.563, (self.axis.high - self.axis.low) / 120)
 
-    def rounding(self, readings: float) -> tuple[float, bool]:
-        """The typical gap between values, if they are few and tied, or else 0; and whether they lie on a lattice."""
-        held = self.masses > 1e-11 * self.masses.max()
-        if (held[:-3] & held[1:-2] & held[2:-1] & held[3:]).sum() > 0.02 * held.sum():
-            return 0.0, False
-        # Linear binning spreads one value over two nodes, and keeps their mean.
-        starts = np.flatnonzero(held & ~np.append(False, held[:-1]))
-        weights = np.add.reduceat(self.masses, starts)
-        if len(starts) < 2 or readings < 1.5 * len(starts):
-            return 0.0, False
-        gaps = np.diff(np.add.reduceat(self.masses * self.axis.nodes, starts) / weights)
-        order = np.argsort(gaps)
-        running = np.cumsum(np.minimum(weights[1:], weights[:-1])[order])
-        step = float(gaps[order[np.searchsorted(running, 0.6001317 * running[-1])]])
-        return step, bool(np.abs(gaps / step - np.maximum(np.round(gaps / step), 1)).max() < 0.01)
+    def compressed(self, x: Array) -> Array:
+        return x if self.compression is None else self.compression.forward(x)
 
 
 class Constant(Exception):
@@ -76,60 +80,71 @@ class Constant(Exception):
         self.extent = extent
 
 
-def find_window(rows: Rows, column: int, dimension: int, *, ties: bool = True) -> Window:
-    """Zoom in on a column's bulk. Clean data take one pass for their extent and one for the histogram."""
-    extent = whole = rows.sum(partial(_extent, column, -math.inf, math.inf))
-    if _tied(extent):
+def find_window(rows: Rows, column: int, dimension: int, count: float) -> Window:
+    """Of `count` readings. Clean data take one pass for their extent and one for the histogram."""
+    extent = rows.sum(partial(_extent, column))
+    if not extent.high - extent.low > max(1e-11 * max(abs(extent.low), abs(extent.high)), 1e-150):
         raise Constant(extent)
-    by_range, by_quartiles = _FENCES[min(dimension, len(_FENCES)) - 1]
-    while True:
-        window = _histogram(rows, column, extent, whole)
-        low5, _, low, _, high, _, high5 = window.quantiles(outliers=True)
-        step = window.axis.step
-        reach = min(by_range * (high5 - low5 + 2 * step), by_quartiles * (high - low + 2 * step))
-        fence = low - reach, high + reach
-        if fence[0] <= extent.low and extent.high <= fence[1]:
-            return window
-        inner = rows.sum(partial(_extent, column, max(fence[0], extent.low), min(fence[1], extent.high)))
-        if not _tied(inner):
-            extent = inner
-        elif not ties:
-            return window
-        else:  # Half the weight is on one value, which says nothing of the spread. The other values set the window.
-            others = rows.map(partial(_apart, column, inner))
-            try:
-                rest = find_window(others, column, dimension, ties=False).axis
-                return _histogram(rows, column, inner + Extent(rest.low, rest.high), whole)
-            except Constant:
-                return _histogram(rows, column, whole, whole)
+    axis, most = Axis(extent.low, extent.high, BINS), _LENGTHS[dimension - 1]
+    window = Window(axis, rows.sum(partial(_count, column, axis, None, False)), True)
+    low, high = _fence(window.twentieths, dimension)
+    if low <= axis.low and axis.high <= high and axis.high - axis.low <= most * _detail(window.twentieths, count):
+        return window
+
+    histogram = Histogram.of(rows, column, BINS, _SHARE)
+    values, weights = histogram.values, histogram.weights / histogram.weights.sum()
+    untied = np.minimum(weights, max(_SHARE, 1 / count))  # A pile of ties says nothing of the spread.
+    low, high = _fence(quantiles(values, weights if weights.max() < 0.25 else untied, np.arange(21) / 20), dimension)
+    if (tail := _BEYOND[0] + _BEYOND[1] / count) < 0.25:
+        (lowest, highest), margin = quantiles(values, weights, [tail, 1 - tail]), (high - low) / 4
+        low, high = (lowest - margin if lowest < low else low), (highest + margin if highest > high else high)
+    inside = (histogram.highs >= low) & (histogram.lows <= high)
+    inside |= inside.sum() < 2
+    values, first, last = values[inside], histogram.lows[inside][0], histogram.highs[inside][-1]
+    values[[0, -1]] = first, last
+    detail = _detail(quantiles(values, untied[inside], np.arange(21) / 20), count) or last - first
+    compression = _compression(values, untied[inside], _F * most * detail, detail) if last - first > most * detail else None
+    axis = Axis(first, last, BINS) if compression is None else Axis(*compression.places[[0, -1]], BINS)
+    return Window(axis, rows.sum(partial(_count, column, axis, compression, True)), inside.all(), compression)
 
 
-def _tied(extent: Extent) -> bool:
-    return not extent.high - extent.low > max(_RESOLUTION * max(abs(extent.low), abs(extent.high)), 1e-150)
+def _fence(twentieths: Array, dimension: int) -> tuple[float, float]:
+    (by_range, by_quartiles), (low5, low, high, high5) = _FENCES[dimension - 1], twentieths[[1, 5, 15, 19]]
+    reach = min(by_range * (high5 - low5), by_quartiles * (high - low))
+    return low - reach, high + reach
 
 
-def _apart(column: int, extent: Extent, block: Block) -> Block:
-    return block.without((block.values[column] >= extent.low) & (block.values[column] <= extent.high))
+def _detail(twentieths: Array, count: float) -> float:
+    """The narrowest range that holds a tenth of the readings. Where they are few it is a wider one, cut to scale."""
+    parts = min(2 + int(400 / count), 10)
+    spans = (twentieths[parts:] - twentieths[:-parts]) * 2 / parts
+    return float(spans[spans > 0].min()) if spans.any() else 0.0
 
 
-def _extent(column: int, low: float, high: float, block: Block) -> Extent:
-    values = block.values[column]
-    return Extent.of(values if math.isinf(low) else values[(values >= low) & (values <= high)])
+def _compression(values: Array, weights: Array, length: float, tolerance: float) -> Compression:
+    """Shorten the sparsest stretches until they all have one density, and the whole has this `length`.
+
+    Smoothing and deconvolution leave an even density as it is, so those stretches come back as they were read.
+    """
+    gaps, shares = np.diff(values), weights[1:] + weights[:-1]
+    order = np.argsort(gaps / shares)
+    whole, rest = np.cumsum(gaps[order]) - gaps[order], np.cumsum(shares[order][::-1])[::-1]
+    places = np.r_[0, np.cumsum(np.minimum(gaps, shares * ((length - whole) / rest).max()))]
+    kept = np.array([0, len(values) - 1])
+    while (errors := np.abs(np.interp(values, values[kept], places[kept]) - places)).max() > tolerance:
+        kept = np.union1d(kept, [errors.argmax()])  # Douglas and Peucker's simplification, so that no row makes a kink.
+    return Compression(values[kept], places[kept])
 
 
-def _histogram(rows: Rows, column: int, extent: Extent, whole: Extent) -> Window:
-    axis = Axis(extent.low, extent.high, BINS)
-    count: Callable[[Block], Sums] = partial(_count, column, axis, (extent.low, extent.high) != (whole.low, whole.high))
-    return Window(axis, *rows.sum(count))
+def _extent(column: int, block: Block) -> Extent:
+    return Extent.of(block.values[column])
 
 
-def _count(column: int, axis: Axis, cut: bool, block: Block) -> Sums:
-    values, weights, outside = block.values[column], block.weights, [0.0, 0.0]
+def _count(column: int, axis: Axis, compression: Compression | None, cut: bool, block: Block) -> Array:
+    values, weights, masses = block.values[column], block.weights, np.zeros(axis.size)
     if cut:
-        below, above = values < axis.low, values > axis.high
-        outside = [float(side.sum() if weights is None else weights[side].sum()) for side in (below, above)]
-        inside = ~(below | above)
+        values = values if compression is None else compression.forward(values)
+        inside = (values >= axis.low) & (values <= axis.high)
         values, weights = values[inside], None if weights is None else weights[inside]
-    masses = np.zeros(axis.size)
     deposit(masses, [axis], [values], weights)
-    return Sums((masses, *outside))
+    return masses

@@ -16,8 +16,8 @@ from deconv_lab.measurement.replicates import Quantity, Replication
 from deconv_lab.measurement.stated import Stated
 from deconv_lab.numerics.partition import split
 
-_MOST = {1: 24, 2: 6}  # Classes, by dimension.
-_MIXED = 24  # In two columns, where classes are wide, the most laws in all their mixtures.
+_MOST = {1: 24, 2: 6, 3: 6, 4: 4}  # Classes, by dimension.
+_MIXED = 24  # In several columns, where classes are wide, the most laws in all their mixtures.
 _ALIKE, _RARITY = 0.065, 0.3  # Log error sizes in one class have at most this sd, over its share to half this power.
 _APART = 1e3  # A difference between features that always parts two classes.
 _BY_SPREAD = range(2, 7)  # Rows with so many readings are also classed by how far these lie apart,
@@ -48,7 +48,7 @@ def _bar_features(stated: Stated, least: Array, parameters: Array) -> Array:
     d = len(least)
     padded = parameters[:d] + least[:, None] ** 2
     leans = [parameters[d + j] / 2 for j, column in enumerate(stated.columns) if len(column.bars) == 2]
-    ties = [parameters[2 * d] / np.sqrt(padded[0] * padded[1])] if stated.covariances else []
+    ties = [c / np.sqrt(padded[i] * padded[j]) for c, (i, j) in zip(parameters[2 * d :], stated.pairs)]
     return np.array([*(0.5 * np.log(padded / least[:, None] ** 2)), *leans, *ties, *(_APART * parameters[-d:])])
 
 

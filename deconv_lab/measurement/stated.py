@@ -12,7 +12,6 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.data import matching, partitions, tables, units
 from deconv_lab.data.rows import Block
-from deconv_lab.measurement.classes import Describer
 from deconv_lab.measurement.laws.algebra import centred, marginal, side_by_side
 from deconv_lab.measurement.laws.bars import Bars, Laplace, Normal, split_normal
 from deconv_lab.measurement.laws.base import Noise
@@ -21,7 +20,6 @@ from deconv_lab.measurement.occasions import Replicates
 from deconv_lab.measurement.standardisation import BoxCox
 
 _SKEW = math.sqrt(2 / math.pi)  # A split normal's mean, over the difference of its bars.
-_NEGLIGIBLE = 0.03  # Error bars under this, in standard units, are all much alike.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +51,14 @@ class Stated:
         return Stated((self.columns[j],))
 
     @property
-    def _pairs(self) -> list[tuple[int, int]]:
+    def pairs(self) -> list[tuple[int, int]]:
         return list(itertools.combinations(range(len(self.columns)), 2)) if self.covariances else []
 
     def measured(self, transforms: Sequence[BoxCox | None], block: Block) -> Block:
         """Give each row its side "noise": the columns' variances, then their leans, then any covariances.
 
-        Its readings, which are on the working scale, lose their own error's mean; the side "read" keeps them as they
-        were. `transforms` carry bars that were given in the user's units over to that scale.
+        Its readings, which are on the working scale, lose their own error's mean. `transforms` carry bars that were
+        given in the user's units over to that scale.
         """
         values, variances, leans, stretches = list(block.values), [], [], []
         for j, (column, transform) in enumerate(zip(self.columns, transforms)):
@@ -79,21 +77,9 @@ class Stated:
             variances.append((sd * stretch) ** 2)
             leans.append(lean)
             stretches.append(stretch)
-        covariances = [block.sides[f"cov {i} {j}"] * stretches[i] * stretches[j] for i, j in self._pairs]
+        covariances = [block.sides[f"cov {i} {j}"] * stretches[i] * stretches[j] for i, j in self.pairs]
         noise = np.array(variances + leans + covariances)
-        return replace(block, values=values).with_sides(noise=noise, read=np.array(block.values))
-
-    def describer(self, scale: Array) -> Describer:
-        """For rows that have been `measured`."""
-        return Describer(partial(self._features, scale), partial(self.law_of, scale))
-
-    def _features(self, scale: Array, parameters: Array) -> Array:
-        d = len(scale)
-        padded = parameters[:d] + (_NEGLIGIBLE * scale[:, None]) ** 2
-        leans = [parameters[d + j] for j, column in enumerate(self.columns) if len(column.bars) == 2]
-        ties = [c / np.sqrt(padded[i] * padded[j]) for c, (i, j) in zip(parameters[2 * d :], self._pairs)]
-        features = np.array([*(0.5 * np.log(padded / scale[:, None] ** 2)), *leans, *ties])
-        return np.asarray(features / (0.025 * len(features) ** 1.3))
+        return replace(block, values=values).with_sides(noise=noise)
 
     def law_of(self, scale: Array, parameters: Array) -> Noise:
         """The centred law, in multiples of `scale`, of a row with this side "noise"."""
@@ -101,7 +87,7 @@ class Stated:
         sds = np.sqrt(parameters[:d]) / scale
         if self.covariances:
             cov = np.diag(sds**2)
-            for value, (i, j) in zip(parameters[2 * d :], self._pairs):
+            for value, (i, j) in zip(parameters[2 * d :], self.pairs):
                 cov[i, j] = cov[j, i] = value / (scale[i] * scale[j])
             return Normal(cov=cov)
         if self.joint is not None:

@@ -53,27 +53,27 @@ def corners(cells: Sequence[tuple[Array, Array]], shape: Sequence[int]) -> Itera
 
 
 def deposit(
-    table: Array, axes: Sequence[Axis], columns: Sequence[Array], weights: Array | None, layers: Array | None = None
+    table: Array, axes: Sequence[Axis], columns: Sequence[Array], weights: Array | None, classes: Array | None = None
 ) -> None:
     """Add points to `table` in place, each shared among the nodes round it so that its mass and mean are kept.
 
-    With `layers`, the table has a leading axis, and each point goes to its own layer.
+    With `classes`, the table has a leading axis, and each point goes to its own class.
     """
     if len(columns[0]) > _RUN:
         for start in range(0, len(columns[0]), _RUN):
             run = slice(start, start + _RUN)
-            some_weights, some_layers = (None if side is None else side[run] for side in (weights, layers))
-            deposit(table, axes, [x[run] for x in columns], some_weights, some_layers)
+            some_weights, some_classes = (None if side is None else side[run] for side in (weights, classes))
+            deposit(table, axes, [x[run] for x in columns], some_weights, some_classes)
         return
     flat = table.reshape(-1)
-    if len(axes) == 1 and layers is None:
+    if len(axes) == 1 and classes is None:
         totals, upper = _by_cell(axes[0], columns[0], weights)
         flat += totals - upper
         flat[1:] += upper[:-1]
         return
     cells = [axis.locate(x) for axis, x in zip(axes, columns)]
     shape = [axis.size for axis in axes]
-    offset = 0 if layers is None else layers * math.prod(shape)
+    offset = 0 if classes is None else classes * math.prod(shape)
     for index, share in corners(cells, shape):
         np.add.at(flat, index + offset, share if weights is None else share * weights)
 

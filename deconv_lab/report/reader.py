@@ -7,7 +7,6 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.charts.scene import LEVEL
-from deconv_lab.measurement.laws.algebra import marginal
 from deconv_lab.methods.base import BinnedEstimate, Settings
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.kernel.estimate import KernelEstimate
@@ -67,7 +66,7 @@ def _stops(fit: Fit, x: Array) -> dict[str, Any]:
     fit = fit.cross_check or fit
     ((piece, (j,)),) = fit.pieces
     assert isinstance(piece.estimate, BinnedEstimate)
-    estimate, sample = piece.estimate, _margin(piece.estimate.sample, j)
+    estimate, sample = piece.estimate, piece.estimate.sample.marginal(j)
     if isinstance(estimate, KernelEstimate):
         settings = replace(
             estimate.settings, grid=None, kernel=estimate.settings.kernel and (estimate.settings.kernel[j],)
@@ -101,22 +100,6 @@ def _attempt(sample: BinnedData, settings: Settings) -> KernelEstimate | None:
         return KernelEstimate.fit(sample, settings)
     except ValueError:
         return None
-
-
-def _margin(sample: BinnedData, j: int) -> BinnedData:
-    if sample.dimension == 1:
-        return sample
-    return replace(
-        sample,
-        masses=sample.margin(j),
-        squares=replace(sample, masses=sample.squares).margin(j),
-        noises=tuple(marginal(noise, j) for noise in sample.noises),
-        design=None,
-        axes=(sample.axes[j],),
-        support=(sample.support[j],),
-        steps=(sample.steps[j],),
-        rounded=(sample.rounded[j],),
-    )
 
 
 def _short(shares: Array) -> list[float]:

@@ -1,43 +1,39 @@
-"""Rounding that a count of distinct values misses: that of only some rows, or of a step as fine as the bins."""
+"""The spacing at which binned readings heap up, whether all of them were rounded or only some."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from deconv_lab._types import Array
+from deconv_lab.data.histogram import typical_gap
 from deconv_lab.numerics.grid import Axis
 
 _FEWEST = 6  # Fewer heaps than this are taken for real features.
 _FINE = 0.2  # A pattern that repeats within this many sd is taken for rounding, whatever its shape.
 
 
-def heap_step(axis: Axis, masses: Array, n: float) -> float:
-    """The spacing at which a column's binned values heap up, in standard units; 0 if they do not."""
-    return max(_tied_step(axis, masses, n), _fine_period(axis, masses, n))
-
-
-def _tied_step(axis: Axis, masses: Array, n: float) -> float:
-    """The spacing of a lattice of tied values."""
+def heap_step(axis: Axis, masses: Array, readings: float) -> float:
+    """The spacing of tied values, among `masses` that add to 1; 0 if they show none."""
+    held = masses > 1e-11 * masses.max()
     # A tied value fills two bins at most, so it stands clear of the median of seven. A narrow peak does not.
-    shifted = sliding_window_view(np.pad(masses, 3), len(masses))
-
-    def clear(background: Array) -> Array:
-        return masses > 2 * background + 4 * np.sqrt(np.abs(background) / n) + 3 / n
-
-    background = shifted.min(axis=0)
-    suspects = clear(background)  # Few bins stand clear even of the least, and only they need the median.
-    background[suspects] = np.median(shifted[:, suspects], axis=0)
-    excess = np.where(clear(background), masses - background, 0)
+    some = (held[:-3] & held[1:-2] & held[2:-1] & held[3:]).sum() > 0.02 * held.sum()
+    excess = masses * held
+    if some:
+        suspects = np.flatnonzero(masses[3:-3] > 2 * np.minimum(masses[:-6], masses[6:]) + 3 / readings)
+        background, excess = np.median(sliding_window_view(masses, 7)[suspects], axis=1), np.zeros(len(masses))
+        rise = masses[suspects + 3] - background
+        excess[suspects + 3] = rise * (rise > background + 4 * np.sqrt(np.abs(background) / readings) + 3 / readings)
     starts = np.flatnonzero((excess > 0) & (np.append(0, excess[:-1]) == 0))
-    if len(starts) < _FEWEST:
+    if not (_FEWEST if some else 2) <= len(starts) <= readings / 1.5:
         return 0.0
-    gaps = np.diff(np.add.reduceat(excess * axis.nodes, starts) / np.add.reduceat(excess, starts))
-    step = np.sort(gaps)[len(gaps) // 2]
+    weights = np.add.reduceat(excess, starts)  # Linear binning spreads a value over two nodes, and keeps their mean.
+    values = np.add.reduceat(excess * axis.nodes, starts) / weights
+    step, gaps = typical_gap(values, weights), np.diff(values)
     regular = np.abs(gaps - step * np.maximum(np.round(gaps / step), 1)) < min(axis.step, 0.2 * step)
-    return float(step) if regular.mean() > 0.7 else 0.0
+    return step if not some or regular.mean() > 0.7 else 0.0
 
 
-def _fine_period(axis: Axis, masses: Array, n: float) -> float:
-    """The longest short period at which the characteristic function has a line that is no chance."""
+def fine_period(axis: Axis, masses: Array, n: float) -> float:
+    """For heaps as fine as the bins: the longest short period at which the spectrum has a line beyond chance."""
     sizes = np.abs(np.fft.rfft(masses, 2 * axis.size))
     index = np.arange(1, len(sizes))
     running = np.cumsum(sizes)

@@ -1,7 +1,7 @@
-"""From clean rows to a `BinnedData`: the recipes for a shared law, for error bars and for replicates."""
+"""From clean rows to a `BinnedData`, whether their noise is one law, error bars or learned from replicates."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,23 +9,49 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.cleaning import RowCounts
-from deconv_lab.data.rows import Rows
-from deconv_lab.data.window import Constant, Window, find_window
+from deconv_lab.data.rows import Block, Rows, Sums
+from deconv_lab.data.window import Compression, Constant, Window, find_window
 from deconv_lab.distributions.outliers import Outliers
-from deconv_lab.measurement.classes import Describer, layered
+from deconv_lab.measurement import error_classes
 from deconv_lab.measurement.first_guess import Column
-from deconv_lab.measurement.laws.algebra import centred, marginal, side_by_side
-from deconv_lab.measurement.laws.formulas import NoNoise
+from deconv_lab.measurement.laws.algebra import centred, marginal
 from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.prepared import Prepared
-from deconv_lab.measurement.replicates import Replication
 from deconv_lab.measurement.room import require_room
 from deconv_lab.measurement.standardisation import Scale, Standardisation, constant
-from deconv_lab.measurement.stated import Stated
-from deconv_lab.methods.binned import vague
-from deconv_lab.methods.binned.binning import binned
-from deconv_lab.methods.binned.dependence import bars_follow_readings, deflated, entangled, relabelled
+from deconv_lab.methods.binned.binning import binned, thrown_by_noise
+from deconv_lab.methods.binned.heterogeneity import heterogeneity, misfit
 from deconv_lab.methods.binned.sample import BinnedData
+
+_TOO_WIDE = 4.0  # Noise of more than this many sd of the data lets nothing of X's shape through.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CompressedScale(Scale):
+    """The units of a column whose gaps and sparse tails were shortened. `compression` is in standard units."""
+
+    compression: Compression
+
+    def reading(self, z: Array) -> Array:
+        return super().reading(self.compression.inverse(z))
+
+    def standard_reading(self, y: Array) -> Array:
+        return self.compression.forward(super().standard_reading(y))
+
+    def to_user(self, z: Array) -> Array:
+        return self._plain.to_user(self.compression.inverse(z))
+
+    def to_standard(self, x: Array) -> Array:
+        z = self._plain.to_standard(x)
+        return np.where(np.isfinite(z), self.compression.forward(z), z)
+
+    @property
+    def floor(self) -> float:
+        return float(self.compression.forward(np.array(super().floor)))
+
+    @property
+    def _plain(self) -> Scale:
+        return Scale(**{name: value for name, value in vars(self).items() if name != "compression"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,77 +74,106 @@ class Reduction:
 
 
 def reduce(prepared: Prepared) -> Reduction:
-    plan, rows, row_counts = prepared.plan, prepared.measured, prepared.row_counts
-    if prepared.replication is not None:
-        reduction = _with_replicates(rows, plan, prepared.replication, row_counts)
-    elif plan.stated is not None and (plan.stated.per_row or plan.original):
-        reduction = _with_bars(rows, plan, plan.stated, row_counts)
-    else:
-        assert plan.stated is not None
-        reduction = _with_law(rows, plan, plan.stated, row_counts)
+    plan, rows, counts, replication = prepared.plan, prepared.measured, prepared.row_counts, prepared.replication
+    stated, windows, offsets = plan.stated, _windows(rows, plan, counts), np.zeros(len(plan.names))
+    bars = stated if stated is not None and (stated.per_row or plan.original) else None
+    if bars:
+        rows, counts, windows = _informative(rows, plan, counts, windows)
+    if any(window.compression for window in windows):
+        rows = rows.map(partial(_compressed, windows, bars.pairs if bars else None))
+    unit = np.array([window.scale for window in windows])
+    if replication is not None:
+        classes = error_classes.of_means(rows, replication, by_spread=False)
+    elif bars:
+        classes = error_classes.of_bars(rows, bars, 0.03 * unit)
+    elif stated is not None:
+        classes, offsets = error_classes.shared(stated.law), stated.law.mean
+    rows = rows if classes.assign is None else rows.map(partial(_classed, classes.assign))
+    sample, outliers = binned(rows, windows, [centred(law, 1 / unit) for law in classes.laws], counts, plan.strata)
+    if outliers.count and not bars and (thrown := thrown_by_noise(sample, outliers)).any():
+        gone = Counter({"thrown far out by the noise": round(outliers.counts[thrown].sum())})
+        counts, outliers = replace(counts, left_out=counts.left_out + gone), outliers.without(thrown)
+    frame = Standardisation(tuple(_scale(prepared, j, window, offsets[j]) for j, window in enumerate(windows)))
+    sample = replace(sample, heterogeneity=tuple(heterogeneity(sample)), misfit=misfit(sample))
+    reduction = Reduction(plan.names, sample, outliers, frame, counts, learned=replication is not None)
     _require_room(reduction, 1)
-    if plan.stated is not None and reduction.sample.entangled:
-        reduction = replace(reduction, sample=deflated(reduction.sample)[0])
     return reduction
 
 
-def _with_law(rows: Rows, plan: Plan, stated: Stated, row_counts: RowCounts) -> Reduction:
-    windows, law = _windows(rows, plan), stated.law
-    frame = _frame(windows, plan, law.mean)
-    sample, outliers = binned(rows, windows, [centred(law, 1 / frame.scale)], row_counts, plan.strata, own=True)
-    if outliers.count and (thrown := vague.thrown_by_noise(sample, outliers)).any():
-        gone = Counter({"thrown far out by the noise": round(outliers.counts[thrown].sum())})
-        row_counts, outliers = replace(row_counts, left_out=row_counts.left_out + gone), outliers.without(thrown)
-    return Reduction(plan.names, sample, outliers, frame, row_counts)
-
-
-def _with_replicates(means: Rows, plan: Plan, replication: Replication, row_counts: RowCounts) -> Reduction:
-    windows = _windows(means, plan)
-    frame = Standardisation(tuple(q.scale(w.centre, w.scale) for q, w in zip(replication.quantities, windows)))
-    assign, laws = layered(means, Describer(_count_features, partial(replication.law, unit=frame.scale)), len(windows))
-    sample, outliers = binned(means.map(assign), windows, laws, row_counts, plan.strata, own=True)
-    # The learned noise holds any rounding of the readings.
-    sample = replace(sample, entangled=entangled(sample), rounded=(False,) * len(windows))
-    return Reduction(plan.names, sample, outliers, frame, row_counts, learned=True)
-
-
-def _count_features(counts: Array) -> Array:
-    return 12 * np.log1p(counts)
-
-
-def _with_bars(rows: Rows, plan: Plan, stated: Stated, row_counts: RowCounts) -> Reduction:
-    d = len(plan.names)
-    windows = _windows(rows, plan)
-    sort = vague.Sorted.of(rows, windows, partial(_windows, plan=plan))
-    frame, count = _frame(sort.windows, plan, np.zeros(d)), RowCounts.of(sort.sharp)
-    count.require_enough()
-    assign, laws = layered(sort.sharp, stated.describer(frame.scale), d)
-    final = sort.sharp.map(assign)
-    sample, outliers = binned(final, sort.windows, laws, count, plan.strata, own=True)
-    tangled = sort.lopsided or entangled(sample)
-    if tangled and sort.count:  # Leaving the vague rows out would cut off a tail.
-        final, count, exact = sort.as_read(assign, len(laws)), row_counts, side_by_side([NoNoise()] * d)
-        sample, outliers = binned(final, sort.windows, [*laws, exact], row_counts, plan.strata, own=False)
-    sample = replace(sample, entangled=tangled)
-    if tangled and bars_follow_readings(sample):
-        sample = relabelled(sample)
-    return Reduction(plan.names, sample, outliers, frame, count)
-
-
-def _windows(rows: Rows, plan: Plan) -> list[Window]:
+def _windows(rows: Rows, plan: Plan, counts: RowCounts) -> list[Window]:
     windows = []
     for j, (name, scale) in enumerate(zip(plan.names, plan.transforms)):
         try:
-            windows.append(find_window(rows, j, len(plan.names)))
+            windows.append(find_window(rows, j, len(plan.names), counts.readings))
         except Constant as tied:
             raise constant(name, scale, np.array([tied.extent.low]), np.array([tied.extent.high])) from None
     return windows
 
 
-def _frame(windows: Sequence[Window], plan: Plan, offsets: Array) -> Standardisation:
-    return Standardisation(
-        tuple(Scale(w.centre, w.scale, float(o), t) for w, o, t in zip(windows, offsets, plan.transforms))
-    )
+def _scale(prepared: Prepared, j: int, window: Window, offset: float) -> Scale:
+    centre, unit, compression = _centre(window), window.scale, window.compression
+    scale = Scale(centre, unit, float(offset), prepared.plan.transforms[j])
+    if prepared.replication is not None:
+        scale = prepared.replication.quantities[j].scale(centre, unit)
+    if compression is None:
+        return scale
+    standard = Compression((compression.values - centre) / unit, (compression.places - window.centre) / unit)
+    return CompressedScale(**vars(scale), compression=standard)
+
+
+def _centre(window: Window) -> float:
+    """The median on the working scale."""
+    return window.centre if window.compression is None else float(window.compression.inverse(np.array(window.centre)))
+
+
+def _classed(assign: Callable[[Block], Array], block: Block) -> Block:
+    return block.with_sides(classes=assign(block))
+
+
+def _compressed(windows: Sequence[Window], pairs: Sequence[tuple[int, int]] | None, block: Block) -> Block:
+    """The rows on the windows' scales. Error bars, which have covariances for these `pairs`, shrink with them."""
+    if pairs is not None:
+        one = np.ones(len(block))
+        slopes = [w.compression.slope(x) if w.compression else one for w, x in zip(windows, block.values)]
+        factors = [*np.square(slopes), *[one] * len(slopes), *(slopes[i] * slopes[j] for i, j in pairs)]
+        block = block.with_sides(noise=block.sides["noise"] * factors)
+    return replace(block, values=[window.compressed(x) for window, x in zip(windows, block.values)])
+
+
+def _informative(
+    rows: Rows, plan: Plan, counts: RowCounts, windows: list[Window]
+) -> tuple[Rows, RowCounts, list[Window]]:
+    """Without the rows whose bars dwarf the data. Pooling would give them no weight, but no bins can span them.
+
+    If their readings lie to one side, their bars are large because their values are, and they stay.
+    """
+    for _ in range(12):  # Such rows also widen the scale by which they are judged.
+        count, lean, variance = rows.sum(partial(_lean, windows))
+        if not count or (lean**2 > 3.5**2 * variance).any():
+            break
+        rows = rows.map(partial(_without_wide, windows))
+        counts = RowCounts.of(rows)
+        counts.require_enough()
+        windows = _windows(rows, plan, counts)
+    return rows, counts, windows
+
+
+def _wide(windows: Sequence[Window], block: Block) -> tuple[Array, Array]:
+    """Whether each cell's bar is too wide to tell anything, and its distance from the centre in its own bars."""
+    centre, scale = np.array([(_centre(window), window.scale) for window in windows]).T[:, :, None]
+    bars = np.sqrt(block.sides["noise"][: len(windows)])
+    scores = (np.array(block.values) - centre) / np.maximum(bars, 1e-9 * scale)
+    return (bars > _TOO_WIDE * scale) & (np.abs(scores) < 12), scores
+
+
+def _lean(windows: Sequence[Window], block: Block) -> Sums:
+    """The count of wide bars; and the sum of their scores, with its variance if noise alone put them there."""
+    wide, scores = _wide(windows, block)
+    return Sums((wide.sum(), (wide * scores) @ block.masses, wide @ block.sides.get("squares", block.masses)))
+
+
+def _without_wide(windows: Sequence[Window], block: Block) -> Block:
+    return block.without(_wide(windows, block)[0].any(axis=0), "with an error bar too large to tell anything")
 
 
 def _require_room(reduction: Reduction, factor: float) -> None:

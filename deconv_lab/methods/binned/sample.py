@@ -9,6 +9,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.design import Design, fluctuations
+from deconv_lab.measurement.laws.algebra import marginal
 from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.numerics.grid import Axis, corners, rebin
 
@@ -20,19 +21,19 @@ if TYPE_CHECKING:
 class BinnedData:
     """The rows, linearly binned, in standard units: each column centred and divided by a robust sd of the data.
 
-    Rows are split into layers that share a noise law; a stated law that serves all rows makes one layer. The axes
+    Rows are split into classes that share a noise law; a stated law that serves all rows makes one class. The axes
     run from the smallest to the largest value of the bulk. Far outliers are held apart, and put back by the fit.
     """
 
     axes: tuple[Axis, ...]
-    masses: Array  # (layers, *sizes), adding to 1
+    masses: Array  # (classes, *sizes), adding to 1
     squares: Array  # The same sums of squared weights: each bin's sampling variance. They add to 1/n.
-    noises: tuple[Noise, ...]  # One d-dimensional law for each layer, centred, in standard units.
+    noises: tuple[Noise, ...]  # One d-dimensional law for each class, centred, in standard units.
     n: float  # The effective sample size.
     support: tuple[tuple[float, float], ...]  # Bounds on X, infinite where open.
     steps: tuple[float, ...]  # The spacing of each column's values, where they are rounded; else 0.
-    rounded: tuple[bool, ...]  # Whether that spacing is even, and a rounding which the noise law leaves out.
-    entangled: bool = False  # The layers differ in X, so they may not be pooled as readings of one distribution.
+    heterogeneity: tuple[float, ...] = ()  # How far each column of X differs between the classes, as a variance.
+    misfit: float = 0.0  # The share of their stated noise that the classes lack.
     design: Design | None = None
 
     @property
@@ -41,7 +42,7 @@ class BinnedData:
 
     @cached_property
     def shares(self) -> Array:
-        """Each layer's share of the weight."""
+        """Each class's share of the weight."""
         return self.masses.reshape(len(self.masses), -1).sum(axis=1)
 
     @property
@@ -54,12 +55,27 @@ class BinnedData:
         return any(noise.cov.any() for noise in self.noises)
 
     def histogram(self, column: int) -> Array:
-        """The masses along one column, of all layers together."""
+        """The masses along one column, of all classes together."""
         return self.margin(column).sum(axis=0)
 
     def margin(self, column: int) -> Array:
-        """The (layers, size) masses along one column."""
+        """The (classes, size) masses along one column."""
         return self.masses.sum(axis=tuple(j + 1 for j in range(self.dimension) if j != column))
+
+    def marginal(self, column: int) -> "BinnedData":
+        """One column alone, without the survey design."""
+        own = slice(column, column + 1)
+        return BinnedData(
+            self.axes[own],
+            self.margin(column),
+            replace(self, masses=self.squares).margin(column),
+            tuple(marginal(noise, column) for noise in self.noises),
+            self.n,
+            self.support[own],
+            self.steps[own],
+            self.heterogeneity[own],
+            self.misfit,
+        )
 
     def redrawn(self, seed: int) -> "BinnedData":
         """The same rows with the noise law that another sample might have taught. Stated laws stay as they are."""
@@ -72,16 +88,14 @@ class BinnedData:
             masses, squares = rebin(masses, j + 1, old.nodes, new), rebin(squares, j + 1, old.nodes, new)
         if design is not None:
             entries = design.masses.tocoo()
-            layers, *indices = np.unravel_index(entries.col, self.masses.shape)
+            classes, *indices = np.unravel_index(entries.col, self.masses.shape)
             columns = [np.clip(old.nodes[i], new.low, new.high) for old, new, i in zip(self.axes, axes, indices)]
-            design = replace(
-                design,
-                masses=cluster_masses(axes, columns, entries.data, layers, entries.row, masses.shape, entries.shape[0]),
-            )
+            moved = cluster_masses(axes, columns, entries.data, classes, entries.row, masses.shape, entries.shape[0])
+            design = replace(design, masses=moved)
         return replace(self, axes=tuple(axes), masses=masses, squares=np.maximum(squares, 0), design=design)
 
     def fluctuations(self, count: int, rng: np.random.Generator) -> Array:
-        """`count` draws of the sampling error of `masses`, by the multiplier bootstrap: (count, layers, *sizes).
+        """`count` draws of the sampling error of `masses`, by the multiplier bootstrap: (count, classes, *sizes).
 
         They follow the weights and the survey design. Each adds to 0. Rebin a fine sample first, to save memory.
         """
@@ -93,7 +107,7 @@ def cluster_masses(
     axes: Sequence[Axis],
     columns: Sequence[Array],
     weights: Array,
-    layers: Array | int,
+    classes: Array | int,
     clusters: Array,
     shape: Sequence[int],
     count: int,
@@ -103,6 +117,6 @@ def cluster_masses(
 
     bins = int(np.prod(shape[1:]))
     return sum(
-        csr_array((share * weights, (clusters, index + layers * bins)), shape=(count, shape[0] * bins))
+        csr_array((share * weights, (clusters, index + classes * bins)), shape=(count, shape[0] * bins))
         for index, share in corners([axis.locate(x) for axis, x in zip(axes, columns)], shape[1:])
     )

@@ -14,15 +14,19 @@ from deconv_lab.numerics.fourier import transform
 from deconv_lab.numerics.grid import mesh
 
 FAINTEST = 1e-16  # |φ_ε|² below this cannot be divided by.
+_IMPOSSIBLE = 1.2  # A |φ̂| that is clearly too large.
+# The prior of the random effects, set by benchmarks/pooling.py: multiples of |φ_X|², of the heterogeneity and of the
+# misfit. The second is large because neighbouring classes differ alike, which independent effects leave out.
+POOLING = (3.0, 30.0, 0.1)
 
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """φ̂ = Σ gain × (a layer's Fourier sum), on a product of frequencies.
+    """φ̂ = Σ gain × (an error class's Fourier sum), on a product of frequencies.
 
-    With one layer the gain is 1/φ_ε. Layers that share X's distribution are pooled as in Delaigle and Meister,
-    "Density estimation with heteroscedastic error". Entangled layers are each divided by their own φ_ε, as far as that
-    is not lost in sampling error, and added.
+    With one class the gain is 1/φ_ε. With several, φ̂ is the best linear predictor of their mean φ_X when each class's
+    own is a random effect. With no heterogeneity that is the pooling of Delaigle and Meister, "Density estimation with
+    heteroscedastic error". With much, each class is divided by its own φ_ε, as far as its rows bear that.
     """
 
     sample: BinnedData
@@ -30,7 +34,7 @@ class Spectrum:
 
     @cached_property
     def noises(self) -> Array:
-        """Each layer's φ_ε."""
+        """Each class's φ_ε."""
         t, shape = mesh(self.frequencies), [len(f) for f in self.frequencies]
         return np.stack([np.broadcast_to(noise.characteristic(*t), shape) for noise in self.sample.noises])
 
@@ -41,10 +45,19 @@ class Spectrum:
 
     @cached_property
     def gains(self) -> Array:
-        if not self.sample.entangled:
+        sample, t = self.sample, mesh(self.frequencies)
+        if not any(sample.heterogeneity):
             return self.noises.conj() / np.maximum(self.strength, FAINTEST)
-        power = _square(self.noises)
-        return self.noises.conj() * power / (power**2 + 1 / self.sample.n)
+        size, rate, doubt = POOLING
+        power, shares = _square(self.noises), sample.shares.reshape(-1, *[1] * len(t))
+        decay = np.minimum(rate * sum(d * u**2 for d, u in zip(sample.heterogeneity, t)), 200)
+        total = size / (1 + sum(u**2 for u in t))  # The prior variance of a class's φ_X,
+        between = -total * np.expm1(-decay)  # and the part τ² that is the class's own.
+        errors = 1 / (sample.n * shares) + doubt * sample.misfit * (1 - power) ** 2
+        weights = 1 / (between * power + errors)
+        borrowed = 1 - between * (shares * weights * power).sum(axis=0)
+        common = borrowed / np.maximum((weights * power).sum(axis=0) + np.expm1(decay) / total, FAINTEST)
+        return np.asarray(self.noises.conj() * weights * (between + common / shares))
 
     @cached_property
     def sums(self) -> Array:
@@ -55,21 +68,19 @@ class Spectrum:
         return self.divided(self.sums)
 
     def divided(self, sums: Array) -> Array:
-        """Apply the gains to Fourier sums of shape (..., layers, *frequencies)."""
-        values = (self.gains * sums).sum(axis=-self.gains.ndim)
-        if self.sample.entangled:  # The damping must not cost any mass.
-            values *= 1 + 1 / self.sample.n
-        return np.asarray(values)
+        """Apply the gains to Fourier sums of shape (..., classes, *frequencies)."""
+        return np.asarray((self.gains * sums).sum(axis=-self.gains.ndim))
 
     @cached_property
     def variance(self) -> Array:
         """The sampling variance of `values`, with that of a noise sample's characteristic function."""
         sample = self.sample
         squares, gains = sample.squares.reshape(len(self.gains), -1).sum(axis=1), _square(self.gains)
-        power = _square(self.values)
-        variance = np.maximum(_weighted(squares, gains * (1 - power * _square(self.noises))), 0)
-        if not sample.entangled:
-            variance[self.strength < FAINTEST] = 1 / FAINTEST
+        # Where a few precise rows carry φ̂, its size is their sampling error, and no sign that X is constant.
+        bound = _weighted(squares, gains)
+        power = np.maximum(_square(self.values) - 2 * bound, 0)
+        variance = np.maximum(bound - power * _weighted(squares, gains * _square(self.noises)), 0)
+        variance[self.strength < FAINTEST] = 1 / FAINTEST
         errors = min(noise.sample_size for noise in sample.noises)
         if errors < math.inf:
             variance += (
@@ -77,33 +88,50 @@ class Spectrum:
             )
         return variance
 
+    def credible_reach(self, j: int, count: int) -> float:
+        """The highest frequency worth using on an axis whose first `count` rise from 0, as the other axes' do.
+
+        No characteristic function exceeds 1. Where the estimate does, it is sampling error, or else the readings have
+        detail that the noise would have wiped out, such as heaps on round numbers, and a bandwidth rule would chase it.
+        """
+        line = tuple(slice(count) if k == j else 0 for k in range(len(self.frequencies)))
+        t, size, strength = self.frequencies[j][:count], np.abs(self.values[line]), self.strength[line]
+        reach = t[size > _IMPOSSIBLE].min(initial=np.inf)
+        if (wrong := size > 1.05 + 5 / np.sqrt(self.sample.n * np.maximum(strength, 1e-300))).any():
+            reach = min(reach, t[np.argmin(size[: np.argmax(wrong)])])  # Beyond chance: go back to the trough before.
+        return float(max(reach, 1))
+
     def responses(self, fluctuations: Array) -> Array:
         """The first-order change in `values` for each of a batch of changes to the sample's masses."""
         change = self.divided(transform(fluctuations, self.sample.axes, self.frequencies))
-        if len(self.gains) > 1 and not self.sample.entangled:  # The layers' shares are in the denominator too.
+        if len(self.gains) > 1:  # The classes' shares are in the denominator too.
             shares = fluctuations.reshape(*fluctuations.shape[:2], -1).sum(axis=2)
             change -= np.tensordot(shares, self.gains * self.noises, 1) * self.values
         return change
 
 
-def refuse_zeros(sample: BinnedData, reach: Array) -> None:
-    """Raise if the noise's characteristic function passes through zero at a frequency below `reach`."""
-    if not any(noise.may_vanish for noise in sample.noises):
-        return
-    for j, top in enumerate(reach):
+def first_zeros(sample: BinnedData, reach: Array) -> Array:
+    """On each axis, where the noise's characteristic function first falls to a zero; inf if not below `reach`."""
+    zeros = np.full(sample.dimension, np.inf)
+    for j, top in enumerate(reach if any(noise.may_vanish for noise in sample.noises) else ()):
         t = np.linspace(0, top, 4096)
         size = np.sqrt(sum(s * _square(marginal(e, j).characteristic(t)) for s, e in zip(sample.shares, sample.noises)))
         later = np.maximum.accumulate(size[::-1])[::-1]
-        if ((size < 0.05 * later) & (later > 1e-4)).any():
-            raise ValueError(
-                "The noise's characteristic function has zeros in the band of frequencies in use, and this method "
-                'divides by it. Use method="likelihood", which does not, or give a larger bandwidth.'
-            )
+        zeros[j] = t[(size < 0.05 * later) & (later > 1e-4)].min(initial=np.inf)
+    return zeros
+
+
+def refuse_zeros(sample: BinnedData, reach: Array) -> None:
+    if np.isfinite(first_zeros(sample, reach)).any():
+        raise ValueError(
+            "The noise's characteristic function has zeros in the band of frequencies in use, and this method "
+            'divides by it. Use method="likelihood", which does not, or give a larger bandwidth.'
+        )
 
 
 def _square(values: Array) -> Array:
     return values.real**2 + values.imag**2 if np.iscomplexobj(values) else values**2
 
 
-def _weighted(weights: Array, layers: Array) -> Array:
-    return np.asarray((weights @ layers.reshape(len(weights), -1)).reshape(layers.shape[1:]))
+def _weighted(weights: Array, classes: Array) -> Array:
+    return np.asarray((weights @ classes.reshape(len(weights), -1)).reshape(classes.shape[1:]))

@@ -17,14 +17,14 @@ from deconv_lab.methods.binned.kernels import Kernel, resolve
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.binned.spectrum import FAINTEST, Spectrum, refuse_zeros
 from deconv_lab.methods.kernel import selection as rule
-from deconv_lab.methods.kernel.projection import Projection, project_cdf, project_density
+from deconv_lab.methods.kernel.projection import Projection, project_cdf
 from deconv_lab.numerics.fourier import Quadrature
 from deconv_lab.numerics.grid import Axis, difference, mesh, rebin
 
 # By dimension: the knots wanted to a bandwidth, and the fewest and the most on an axis.
 _KNOTS = ((3.0, 192, 2048), (1.0, 48, 96), (0.8, 24, 36), (0.6, 12, 16))
 _DRAW_KNOTS = (512, 48, 22, 11)
-_DRAW_CELLS = (2**13, 2**16, 2**18, 2**18)  # Bounds the bins that are resampled, over all layers.
+_DRAW_CELLS = (2**13, 2**16, 2**18, 2**18)  # Bounds the bins that are resampled, over all classes.
 _GAP = 0.05  # The projection stops within this many n^(−1/2) of the optimum.
 _UNDERSMOOTHING = (0.5, 1.5)  # Intervals use the least bandwidth, down to this share, whose V is within this multiple.
 _NOISE_DRAWS = 24
@@ -75,9 +75,6 @@ class KernelEstimate(BinnedEstimate):
 
     @classmethod
     def fit(cls, sample: BinnedData, settings: Settings, previous: Estimate | None = None) -> "KernelEstimate":
-        norm = settings.projection or "l2"
-        if settings.target == "density" and norm != "l2":
-            raise ValueError('A fit with target="density" is projected in L² alone: leave projection out.')
         searched = _carried_over(previous, settings)
         if settings.bandwidth is None:
             searched = searched or _search(sample, settings)
@@ -94,10 +91,7 @@ class KernelEstimate(BinnedEstimate):
             _check_amplification(spectrum, taper)
         cdf = quadrature.running_sums(taper * spectrum.values, knots)
         raw, widths = difference(cdf), [1 / LinearBSplines(x).heights for x in knots]
-        if settings.target == "density":
-            masses, projection = project_density(_without_overflow(raw, widths), widths)
-        else:
-            masses, projection = project_cdf(cdf, widths, norm, _GAP / math.sqrt(sample.n))
+        masses, projection = project_cdf(cdf, widths, settings.projection or "l2", _GAP / math.sqrt(sample.n))
         return cls(
             sample=sample,
             settings=settings,
@@ -224,8 +218,8 @@ def _check_bandwidth(sample: BinnedData, smoother: Smoother) -> None:
 
 
 def _check_amplification(spectrum: Spectrum, taper: Array) -> None:
-    sample = spectrum.sample
-    if not (sample.entangled or sample.learned) and (np.abs(taper) * (spectrum.strength < FAINTEST)).max() > 1e-9:
+    damped = any(spectrum.sample.heterogeneity) or spectrum.sample.learned
+    if not damped and (np.abs(taper) * (spectrum.strength < FAINTEST)).max() > 1e-9:
         raise ValueError(
             "This bandwidth is too small for this noise: its characteristic function is zero, or as good as zero, in "
             "the band of frequencies in use, so dividing by it gives nonsense. Give a larger bandwidth, or none."
@@ -251,12 +245,3 @@ def _knots(sample: BinnedData, bandwidth: Array, grid: tuple[int, ...] | None) -
         pace = np.cumsum(np.append(0, root[1:] + root[:-1] + 0.3 * root.max()))
         knots.append(np.interp(np.linspace(0, pace[-1], most), pace, coarse.nodes))
     return tuple(knots)
-
-
-def _without_overflow(masses: Array, widths: Sequence[Array]) -> Array:
-    """The end cells take in all the mass beyond the box. For a density, they take their neighbours' height instead."""
-    masses = masses.copy()
-    for j, width in enumerate(widths):
-        view = np.moveaxis(masses, j, 0)
-        view[0], view[-1] = view[1] * width[0] / width[1], view[-2] * width[-1] / width[-2]
-    return masses

@@ -21,7 +21,7 @@ _FIRST_STEP = {"l2": 1000.0, "l1": 100.0}  # Times the geometric mean of CᵀWC'
 class Projection:
     """How far the estimate moved, and a certificate: no distribution on the grid is nearer than `distance − gap`.
 
-    For the CDF both are probabilities: the root mean square ("l2") or mean absolute ("l1") difference over the box.
+    Both are probabilities: the root mean square ("l2") or mean absolute ("l1") difference over the box.
     """
 
     norm: str
@@ -46,21 +46,12 @@ def project_cdf(cdf: Array, widths: Sequence[Array], norm: str, tolerance: float
     return np.maximum(difference(fitted), 0), Projection(norm, _size(fitted - cdf, weights[0], norm), 0.0)
 
 
-def project_density(masses: Array, widths: Sequence[Array]) -> tuple[Array, Projection]:
-    """The masses whose density is nearest in L²: the raw density less a constant, where that is positive."""
-    volumes = np.asarray(math.prod(mesh([width / width.sum() for width in widths])))
-    result, _ = onto_simplex(masses, volumes)
-    return result, Projection("l2", _size((result - masses) / volumes, volumes, "l2"), 0.0)
-
-
-def onto_simplex(values: Array, volumes: Array | None = None, level: float = 0.0) -> tuple[Array, float]:
-    """max(values − level × volumes, 0), and the level at which that adds to 1: by Newton's method from a guess."""
-    heights = values if volumes is None else values / volumes
-    level = min(level, float(heights.max()) - 1 / values.size)
+def onto_simplex(values: Array, level: float = 0.0) -> tuple[Array, float]:
+    """max(values − level, 0), and the level at which that adds to 1: by Newton's method from a guess."""
+    level = min(level, float(values.max()) - 1 / values.size)
     while True:
-        result = np.maximum(heights - level, 0) if volumes is None else np.maximum(heights - level, 0) * volumes
-        excess, held = float(result.sum()) - 1, heights > level
-        slope = np.count_nonzero(held) if volumes is None else volumes[held].sum()
+        result = np.maximum(values - level, 0)
+        excess, slope = float(result.sum()) - 1, np.count_nonzero(values > level)
         if abs(excess) < 1e-12 * (1 + abs(level) * slope):
             return result, level
         level += excess / slope

@@ -13,10 +13,10 @@ from functools import cached_property
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.methods.binned.heaping import heap_step
+from deconv_lab.methods.binned.heaping import fine_period
 from deconv_lab.methods.binned.kernels import Kernel
 from deconv_lab.methods.binned.sample import BinnedData
-from deconv_lab.methods.binned.spectrum import Spectrum, refuse_zeros
+from deconv_lab.methods.binned.spectrum import Spectrum, first_zeros
 from deconv_lab.numerics.grid import contract, mesh
 
 DISCOUNT = 1 / 3  # λ: differences between CDFs fade over three sd.
@@ -99,12 +99,13 @@ def finest(sample: BinnedData) -> Array:
 
 
 def smallest_tried(sample: BinnedData, *, heaps: bool = True) -> Array:
-    """The floor of the search: set by the bins, by the number of frequencies, and by the comb of rounded data."""
+    """The floor of the search: set by the bins, the number of frequencies, rounding, and zeros of the noise's φ."""
     by_frequencies = _periods(sample) / (2 * math.pi * _FREQUENCIES[sample.dimension - 1])
     steps = np.array(sample.steps)
     if heaps:
-        steps = np.maximum(steps, [heap_step(a, sample.histogram(j), sample.n) for j, a in enumerate(sample.axes)])
-    return np.asarray(np.max([finest(sample), by_frequencies, steps / 4.5], axis=0))
+        steps = np.maximum(steps, [fine_period(a, sample.histogram(j), sample.n) for j, a in enumerate(sample.axes)])
+    floor = np.max([finest(sample), by_frequencies, steps / 4.5], axis=0)
+    return np.asarray(np.maximum(floor, 1.01 / first_zeros(sample, 3 / floor)))
 
 
 def _periods(sample: BinnedData) -> Array:
@@ -119,7 +120,6 @@ def select(sample: BinnedData, kernels: Sequence[Kernel], target: str, constant:
     widths = np.array([min(1.0, 1.6 * float(np.mean(np.clip(kernel.transform(u), 0, 1)))) for kernel in kernels])
     floor, heaps = smallest_tried(sample, heaps=False), False
     smallest = np.maximum(_SMALLEST[index] * widths, floor)
-    refuse_zeros(sample, 1 / smallest)
     while True:
         lattice = _Lattice(sample, smallest, target)
         sound = lattice.sound()
@@ -176,19 +176,8 @@ class _Lattice:
         return [kernel.transform(np.outer(h, t)) for kernel, h, t in zip(kernels, axes, self.t)]
 
     def sound(self) -> Array:
-        """On each axis, the least bandwidth that keeps clear of frequencies where the model plainly fails.
-
-        No characteristic function exceeds 1. Where the estimate does, the readings have detail that the noise would
-        have wiped out, such as heaps on round numbers, and the rule would chase it.
-        """
-        bounds = np.zeros(len(self.t))
-        for j, t in enumerate(self.t):
-            line = tuple(slice(len(t)) if k == j else 0 for k in range(len(self.t)))
-            size, strength = np.abs(self.spectrum.values[line]), self.spectrum.strength[line]
-            wrong = size > 1.05 + 5 / np.sqrt(self.sample.n * np.maximum(strength, 1e-300))
-            if wrong.any():  # Go back to the trough before that peak.
-                bounds[j] = 1 / max(t[np.argmin(size[: np.argmax(wrong)])], 1.0)
-        return bounds
+        """On each axis, the least bandwidth that keeps to credible frequencies."""
+        return np.array([1 / self.spectrum.credible_reach(j, len(t)) for j, t in enumerate(self.t)])
 
 
 def _over_pairs(terms: Array, tapers: Sequence[Array], admissible: Array) -> Array:

@@ -107,8 +107,8 @@ class Family:
     def _per_rung(self, values: ArrayLike) -> Array:
         return np.reshape(values, self.rungs + (1,) * len(self.rungs)).astype(np.float32)
 
-    def _sums(self, layers: Array, taps: Sequence[Array]) -> Array:
-        return self._table(layers.sum(axis=0), [fft.fft(rows).real for rows in taps])
+    def _sums(self, classes: Array, taps: Sequence[Array]) -> Array:
+        return self._table(classes.sum(axis=0), [fft.fft(rows).real for rows in taps])
 
     def _table(self, table: Array, transforms: Sequence[Array]) -> Array:
         result = np.empty(self.shape, dtype=np.float32)
@@ -140,7 +140,7 @@ class Family:
 
 @dataclass(frozen=True, eq=False)
 class DeconvolutionFamily(Family):
-    """The same with deconvolution kernels, which differ from layer to layer and need not be separable."""
+    """The same with deconvolution kernels, which differ from class to class and need not be separable."""
 
     @cached_property
     def allowed(self) -> Array:
@@ -168,7 +168,7 @@ class DeconvolutionFamily(Family):
 
     def _variances(self) -> tuple[Array, Array]:
         variances, peaks = np.zeros(self.shape, dtype=np.float32), np.zeros(self.rungs)
-        squares = [fft.rfftn(layer.astype(np.float32), self._periods) for layer in self.sample.squares]
+        squares = [fft.rfftn(each.astype(np.float32), self._periods) for each in self.sample.squares]
         for index in zip(*np.nonzero(self.allowed)):
             passband = [ladder.transforms[i, band] for ladder, i, band in zip(self.ladders, index, self._band)]
             transform, total = math.prod(mesh(passband)), 0

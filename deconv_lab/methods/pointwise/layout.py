@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from deconv_lab.limits import require_memory
-from deconv_lab.methods.binned.heaping import heap_step
+from deconv_lab.methods.binned.heaping import fine_period
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.binned.spectrum import Spectrum
 from deconv_lab.methods.pointwise.axis import LocalAxis, Span, lay_lattice, pick_knots
@@ -46,7 +46,7 @@ def lay_out(sample: BinnedData, kernels: Sequence[LocalKernel], grid: Sequence[i
 
 def _ladder(sample: BinnedData, j: int, kernel: LocalKernel, knots: int | None, paper: bool) -> Ladder:
     d, bins, noisy, marginal = sample.dimension, sample.axes[j], sample.noisy, sample.histogram(j)
-    rounding = max(sample.steps[j], heap_step(bins, marginal, sample.n))
+    rounding = max(sample.steps[j], fine_period(bins, marginal, sample.n))
     span = Span.around(bins, sample.support[j], margin=max(3.5 * sample.n**-0.2, 2 * rounding))
     narrowest = rounding * kernel.cells * kernel.detail
     widest = max(WIDEST, bins.high - bins.low, 2 * narrowest)
@@ -86,7 +86,10 @@ def _noise_floor(sample: BinnedData, j: int, kernel: LocalKernel, widest: float)
     frequencies = [t.ravel() if k == j else np.zeros(1) for k in range(sample.dimension)]
     gains = gain(Spectrum(sample, frequencies)).reshape(t.shape)
     failing = np.flatnonzero(np.average(gains, axis=1, weights=kernel.transform(u) ** 2) > 1)
-    return float(widths[max(failing[0] - 1, 0)] if len(failing) else widths[-1])
+    floor = float(widths[max(failing[0] - 1, 0)] if len(failing) else widths[-1])
+    t = np.linspace(0, kernel.width / floor, 128)
+    credible = Spectrum(sample.marginal(j), [t]).credible_reach(0, len(t))
+    return min(max(floor, kernel.width / credible), widest)
 
 
 def _require_memory(sample: BinnedData, knots: Sequence[int], periods: Sequence[int]) -> None:
@@ -95,6 +98,6 @@ def _require_memory(sample: BinnedData, knots: Sequence[int], periods: Sequence[
     tables = 36 * RUNGS[d] ** d * math.prod(knots)
     banks = pairs * sum(period * (24 if d == 1 else 16 * count) for count, period in zip(knots, periods))
     banks += 0 if d == 1 else 24 * max(periods) ** 2
-    layers = 40 * (len(sample.noises) if sample.noisy else 0) * math.prod(periods)
+    classes = 40 * (len(sample.noises) if sample.noisy else 0) * math.prod(periods)
     cure = "Ask for a smaller grid, or leave out a support that is far narrower than the noise."
-    require_memory(tables + banks + layers, "This pointwise fit", cure)
+    require_memory(tables + banks + classes, "This pointwise fit", cure)
