@@ -15,7 +15,6 @@ BINS = 8192
 _FENCES = ((8.0, 300.0), (3.0, 60.0), (1.8, 60.0), (1.8, 60.0))
 _BEYOND = (0.005, 12)  # The fence leaves out no more than this share and this many rows besides, on each side.
 _LENGTHS = (400, 100, 60, 60)  # The longest window that the bins resolve, in multiples of the readings' `_detail`.
-_F=1
 _SHARE = 0.0025  # The most weight in one bin of an adaptive histogram, unless its values are tied.
 
 
@@ -103,7 +102,7 @@ def find_window(rows: Rows, column: int, dimension: int, count: float) -> Window
     values, first, last = values[inside], histogram.lows[inside][0], histogram.highs[inside][-1]
     values[[0, -1]] = first, last
     detail = _detail(quantiles(values, untied[inside], np.arange(21) / 20), count) or last - first
-    compression = _compression(values, untied[inside], _F * most * detail, detail) if last - first > most * detail else None
+    compression = _compression(values, untied[inside], most * detail, detail) if last - first > most * detail else None
     axis = Axis(first, last, BINS) if compression is None else Axis(*compression.places[[0, -1]], BINS)
     return Window(axis, rows.sum(partial(_count, column, axis, compression, True)), inside.all(), compression)
 

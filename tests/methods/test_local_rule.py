@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -67,16 +66,14 @@ def direct(rows, x, ladders, ell, share):
     return np.array(list(f.values())), np.array(scores)
 
 
-def binned(rows, axes, noises=None, layers=None, weights=None):
+def binned(rows, axes, noises=None, classes=None, weights=None):
     (n, d), noises = rows.shape, noises or [side_by_side([NoNoise()] * rows.shape[1])]
     weights = np.full(n, 1 / n) if weights is None else weights
     masses, squares = np.zeros((2, len(noises), *(axis.size for axis in axes)))
     for table, values in (masses, weights), (squares, weights**2):
-        deposit(table, axes, list(rows.T), values, np.zeros(n, int) if layers is None else layers)
+        deposit(table, axes, list(rows.T), values, np.zeros(n, int) if classes is None else classes)
     open_ends = ((-np.inf, np.inf),) * d
-    return BinnedData(
-        tuple(axes), masses, squares, tuple(noises), 1 / squares.sum(), open_ends, (0.0,) * d, (False,) * d
-    )
+    return BinnedData(tuple(axes), masses, squares, tuple(noises), 1 / squares.sum(), open_ends, (0.0,) * d)
 
 
 @pytest.mark.parametrize(
@@ -140,25 +137,24 @@ def test_bounds_fold_the_kernel_back(closed, d):
         assert family.estimates[(rung,) * d][(np.arange(5),) * d] == pytest.approx(expected, rel=1e-3, abs=1e-5)
 
 
-@pytest.mark.parametrize("entangled", [False, True])
 @pytest.mark.parametrize("d", [1, 2])
-def test_deconvolution_kernels_and_their_local_variance(d, entangled):
-    """Skewed, correlated noise in two layers, with weights: a sign or an axis out of place would show."""
+def test_deconvolution_kernels_and_their_local_variance(d):
+    """Skewed, correlated noise in two classes, with weights: a sign or an axis out of place would show."""
     rng, lattice, h, n = np.random.default_rng(2), Axis(-2, 2, 81), 0.5, 400
-    rows, layers = rng.integers(-20, 21, (n, d)) * lattice.step, rng.integers(0, 2, n)
+    rows, classes = rng.integers(-20, 21, (n, d)) * lattice.step, rng.integers(0, 2, n)
     weights = rng.dirichlet(np.full(n, 5.0))
     mixing = np.array([[1, 0], [0.5, 1]])[:d, :d]
     noises = [Correlated(mixing=mixing, laws=Gamma(shape=2, scale=scale)) for scale in (0.1, 0.25)]
-    sample = replace(binned(rows, [lattice] * d, noises, layers, weights), entangled=entangled)
+    sample = binned(rows, [lattice] * d, noises, classes, weights)
     axis, transform = LocalAxis(lattice, 400, np.array([25, 40, 62])), resolve("second-order").transform
     family = DeconvolutionFamily(sample, (Ladder(axis, BandLimitedKernel(transform), np.array([h])),) * d)
 
     grid = np.linspace(-1 / h, 1 / h, 41)
     t = np.stack(np.meshgrid(*[grid] * d)).reshape(d, -1)
     laws = np.array([noise.characteristic(*t) for noise in noises])
-    gains = 1 / laws if entangled else laws.conj() / (sample.shares @ np.abs(laws) ** 2)
+    gains = laws.conj() / (sample.shares @ np.abs(laws) ** 2)
     for k, x in enumerate(axis.knots):
-        waves = np.exp(1j * (rows - x) @ t) * gains[layers] * transform(h * t).prod(axis=0)
+        waves = np.exp(1j * (rows - x) @ t) * gains[classes] * transform(h * t).prod(axis=0)
         terms = weights * waves.sum(axis=1).real * ((grid[1] - grid[0]) / (2 * np.pi)) ** d
         place = (0,) * d + (k,) * d
         assert family.estimates[place] == pytest.approx(terms.sum(), rel=1e-2, abs=1e-4)

@@ -104,9 +104,8 @@ def test_noise_is_taken_out(noise):
 def test_error_bars_whether_or_not_they_grow_with_the_value():
     rng = np.random.default_rng(6)
     x = rng.gamma(4, size=10_000)
-    for sd, entangled in (rng.uniform(0.2, 1.5, len(x)), False), (0.2 * x, True):
+    for sd in rng.uniform(0.2, 1.5, len(x)), 0.2 * x:
         result = fit(rng.normal(x, sd), dl.Normal(sd=sd))
-        assert result.estimate.sample.entangled == entangled
         assert np.abs(result.cdf(2 * X + 10) - stats.gamma.cdf(2 * X + 10, 4)).max() < 0.02
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from deconv_lab.methods.kernel.projection import project_cdf, project_density
+from deconv_lab.methods.kernel.projection import project_cdf
 from deconv_lab.numerics.grid import accumulate
 
 
@@ -46,12 +46,3 @@ def test_a_distribution_is_its_own_projection():
     projected, found = project_cdf(accumulate(masses), [np.ones(5), np.ones(6)], "l2", 1e-6)
     np.testing.assert_allclose(projected, masses, atol=1e-12)
     assert found.distance < 1e-12
-
-
-def test_a_density_is_lowered_by_one_constant():
-    rng = np.random.default_rng(0)
-    widths, density = rng.uniform(0.5, 2, 30), rng.normal(1, 2, 30)
-    density /= density @ widths
-    lowered = project_density(density * widths, [widths])[0] / widths
-    level = optimize.brentq(lambda c: np.maximum(density - c, 0) @ widths - 1, -1, 1, xtol=1e-14)
-    np.testing.assert_allclose(lowered, np.maximum(density - level, 0), atol=1e-10)

@@ -28,17 +28,15 @@ def test_binned_sums_match_sums_over_rows(sizes, weighted):
 def test_the_criterion_is_the_sum_over_the_whole_lattice(d):
     rng, law = np.random.default_rng(0), dl.Gamma(shape=2, scale=0.3)
     y = rng.standard_normal((300, 1)) + law.rvs(300 * d, rng).reshape(300, d)
-    fit = dl.deconvolve(y, law)
+    fit = dl.deconvolve(y, law, method="kernel")
     rule, scale = fit.selection, fit.frame.scale
     periods = np.ptp(y, axis=0) / scale + 6
     reach = periods / (2 * np.pi * rule.bandwidths.min(axis=0) / scale)
     t = 2 * np.pi * np.array(list(itertools.product(*[range(-int(k), int(k) + 1) for k in reach]))) / periods
     empirical, noise = np.exp(1j * (t / scale) @ y.T).mean(axis=1), law.characteristic(t / scale).prod(axis=1)
     weight = (1 / (t**2 + selection.DISCOUNT**2) / periods).prod(axis=1)
-    power, variance = (
-        weight * np.abs(empirical / noise) ** 2,
-        weight * (1 - np.abs(empirical) ** 2) / np.abs(noise) ** 2 / 300,
-    )
+    power = weight * np.abs(empirical / noise) ** 2
+    variance = weight * (1 - (np.abs(empirical) ** 2 - 2 / 300).clip(0)) / np.abs(noise) ** 2 / 300
     tapers = np.array([resolve(None).transform(t * h / scale).prod(axis=1) for h in rule.bandwidths])
     inner, outer = selection.CONSTANTS["cdf"][d - 1]
     bias = ((1 - tapers) ** 2 * (power - inner * variance) @ (tapers**2).T).max(axis=1).clip(0)
