@@ -103,8 +103,8 @@ def find_window(rows: Rows, column: int, dimension: int, count: float) -> Window
     values[[0, -1]] = first, last
     detail = _detail(quantiles(values, untied[inside], np.arange(21) / 20), count) or last - first
     compression = _compression(values, untied[inside], most * detail, detail) if last - first > most * detail else None
-    axis = Axis(first, last, BINS) if compression is None else Axis(*compression.places[[0, -1]], BINS)
-    return Window(axis, rows.sum(partial(_count, column, axis, compression, True)), inside.all(), compression)
+    axis = Axis(first, last, BINS) if compression is None else Axis(0, compression.places[-1], BINS)
+    return Window(axis, rows.sum(partial(_count, column, axis, compression, True)), bool(inside.all()), compression)
 
 
 def _fence(twentieths: Array, dimension: int) -> tuple[float, float]:

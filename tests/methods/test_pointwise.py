@@ -109,10 +109,11 @@ def test_error_bars_whether_or_not_they_grow_with_the_value():
         assert np.abs(result.cdf(2 * X + 10) - stats.gamma.cdf(2 * X + 10, 4)).max() < 0.02
 
 
-def test_noise_whose_characteristic_function_has_zeros_in_the_band_is_refused():
+def test_the_bandwidths_keep_clear_of_a_zero_in_the_characteristic_function():
     rng = np.random.default_rng(7)
-    with pytest.raises(ValueError, match="likelihood"):
-        fit(spiky(5000) + rng.uniform(-1, 1, 5000), dl.Uniform(width=2))
+    result = fit(rng.normal(size=5000) + rng.uniform(-1, 1, 5000), dl.Uniform(width=2))
+    assert result.local_bandwidth(X).min() > 1 / np.pi
+    assert squared_error(result.pdf(X), stats.norm.pdf(X)) < 0.001
 
 
 def test_support_keeps_the_density_up_to_its_bounds():

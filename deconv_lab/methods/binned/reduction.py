@@ -149,7 +149,7 @@ def _informative(
     """
     for _ in range(12):  # Such rows also widen the scale by which they are judged.
         count, lean, variance = rows.sum(partial(_lean, windows))
-        if not count or (lean**2 > 3.5**2 * variance).any():
+        if not 0 < count < counts.rows / 1.1 or (lean**2 > 3.5**2 * variance).any():
             break
         rows = rows.map(partial(_without_wide, windows))
         counts = RowCounts.of(rows)
@@ -169,7 +169,9 @@ def _wide(windows: Sequence[Window], block: Block) -> tuple[Array, Array]:
 def _lean(windows: Sequence[Window], block: Block) -> Sums:
     """The count of wide bars; and the sum of their scores, with its variance if noise alone put them there."""
     wide, scores = _wide(windows, block)
-    return Sums((wide.sum(), (wide * scores) @ block.masses, wide @ block.sides.get("squares", block.masses)))
+    return Sums(
+        (wide.any(axis=0).sum(), (wide * scores) @ block.masses, wide @ block.sides.get("squares", block.masses))
+    )
 
 
 def _without_wide(windows: Sequence[Window], block: Block) -> Block:
