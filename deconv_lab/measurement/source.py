@@ -131,6 +131,8 @@ class Source:
         if "clusters" in self.given or "strata" in self.given:
             sides["clusters"], strata = self._design()
         columns, count = partitions.together([*self.table.columns, *sides.values()]), len(self.table.columns)
+        if any(map(partitions.is_lazy, columns)) and len(columns) * len(columns[0]) <= HELD_CELLS:
+            columns = partitions.computed(columns)  # Each pass over lazy rows would repeat any merge or shuffle.
         table = replace(self.table, columns=tuple(columns[:count]))
         return Opened(table, self.occasions, dict(zip(sides, columns[count:])), stated, strata)
 

@@ -1,6 +1,5 @@
 """The same rows give the same answer from every kind of table; labels, masks and units count."""
 
-import contextlib
 import pickle
 
 import astropy.units as u
@@ -19,6 +18,7 @@ from dask.distributed import Client
 from scipy import stats
 
 import deconv_lab as dl
+from deconv_lab.measurement import source
 
 N, X = 1200, np.linspace(6, 15, 19)
 NOISE = dl.Normal(sd=0.5)
@@ -68,8 +68,6 @@ KINDS = {
     "dask": lambda: dd.from_pandas(ROWS.sample(frac=1, random_state=0), npartitions=3),
     "merge": merged,
     "shuffle": shuffled,
-    "merge on a cluster": merged,
-    "shuffle on a cluster": shuffled,
 }
 
 
@@ -81,17 +79,40 @@ def assert_same(a, b):
     np.testing.assert_allclose(answer(a), answer(b), atol=1e-6)
 
 
+@pytest.fixture(scope="module")
+def expected():
+    fit = dl.deconvolve(ROWS["y"], dl.Normal(sd=ROWS["e"]), weights=ROWS["w"], groups=ROWS["g"])
+    assert (fit.dropped, fit.mean()) == (20, pytest.approx(11, abs=0.2))
+    return fit
+
+
+def by_name(t):
+    return dl.deconvolve(t, dl.Normal(sd="e"), weights="w", groups="g")
+
+
+def by_column(t):
+    return dl.deconvolve(t["y"], dl.Normal(sd=t["e"]), weights=t["w"], groups=t["g"])
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_table_gives_one_answer(kind):
-    expected = dl.deconvolve(ROWS["y"], dl.Normal(sd=ROWS["e"]), weights=ROWS["w"], groups=ROWS["g"])
-    assert (expected.dropped, expected.mean()) == (20, pytest.approx(11, abs=0.2))
-    cluster = "cluster" in kind
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) if cluster else contextlib.nullcontext():
-        t = KINDS[kind]()
-        if "merge" not in kind or not cluster:
-            assert_same(dl.deconvolve(t, dl.Normal(sd="e"), weights="w", groups="g"), expected)
-        if "shuffle" not in kind:
-            assert_same(dl.deconvolve(t["y"], dl.Normal(sd=t["e"]), weights=t["w"], groups=t["g"]), expected)
+def test_every_kind_of_table_gives_one_answer(kind, expected):
+    assert_same(by_name(KINDS[kind]()), expected)
+    assert_same(by_column(KINDS[kind]()), expected)
+
+
+@pytest.mark.parametrize("kind", ["merge", "shuffle"])
+def test_rows_too_many_to_hold_stay_paired_in_every_pass(kind, expected, monkeypatch):
+    monkeypatch.setattr(source, "HELD_CELLS", 0)
+    assert_same(by_column(KINDS[kind]()), expected)
+
+
+def test_a_two_worker_cluster_gives_that_answer(expected, monkeypatch):
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
+        assert_same(by_column(merged()), expected)
+        assert_same(by_name(shuffled()), expected)
+        monkeypatch.setattr(source, "HELD_CELLS", 0)
+        repeats = PAIR.assign(b=PAIR["a"] + PAIR["b"] / 4)
+        assert_same(*(dl.deconvolve(t, "replicates") for t in (repeats, dd.from_pandas(repeats, npartitions=2))))
 
 
 def test_a_column_made_from_whole_rows_shares_their_merge():
@@ -123,9 +144,9 @@ def test_columns_that_may_not_be_aligned_are_refused():
 
 def test_lists_of_masked_rows():
     values = np.ma.masked_greater(PAIR.to_numpy(), 5)
-    expected = dl.deconvolve(values.filled(np.nan), NOISE)
+    expected = dl.deconvolve(values.filled(np.nan), NOISE, bandwidth=1)
     for data in (list(values), Masked(values.data * u.m, values.mask), list(Table(values))):
-        fit = dl.deconvolve(data, NOISE)
+        fit = dl.deconvolve(data, NOISE, bandwidth=1)
         assert (fit.dropped, fit.cdf([0, 3])) == (values.mask.sum(), pytest.approx(expected.cdf([0, 3])))
 
 
@@ -169,10 +190,11 @@ def test_units_are_converted_and_label_the_output():
     assert fit.refit(units="metres above the sea").units == ("metres above the sea",)
 
 
-def test_xarray_is_read_lazily_with_its_labels():
+def test_xarray_is_read_lazily_with_its_labels(monkeypatch):
+    monkeypatch.setattr(source, "HELD_CELLS", 0)
     array = xr.DataArray(da.from_array(PAIR.to_numpy(), 500), {"q": ["a", "b"]}, ("row", "q"), attrs={"units": "K"})
     fit = dl.deconvolve(array, NOISE)
-    assert (fit.labels, fit.pieces[0][0].reduction.rows.kind) == (("a (K)", "b (K)"), "dask")
+    assert (fit.labels, fit.pieces[0][0].sample.prepared.rows.kind) == (("a (K)", "b (K)"), "dask")
     assert dl.deconvolve(xr.DataArray(PAIR.to_numpy()), NOISE).std() == pytest.approx(fit.std())
 
 

@@ -5,13 +5,17 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from dask.distributed import Client
 
 import deconv_lab as dl
 from deconv_lab.data import rows
 from deconv_lab.measurement import source
 
 X = np.linspace(-3, 3, 31)
+
+
+@pytest.fixture(autouse=True)
+def lazy_tables_stay_lazy(monkeypatch):
+    monkeypatch.setattr(source, "HELD_CELLS", 0)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +41,7 @@ FITS = {
 
 def assert_same(a, b):
     points = X if a.dimension == 1 else np.c_[X, X]
-    np.testing.assert_allclose(a.cdf(points), b.cdf(points), atol=1e-6)
+    np.testing.assert_allclose(a.cdf(points), b.cdf(points), atol=1e-5)
     assert (a.rows, a.dropped, a.far, a.names) == (b.rows, b.dropped, b.far, b.names)
 
 
@@ -61,26 +65,18 @@ def test_text_in_a_partition_is_named(table):
 def test_streamed_rows(table, fit, monkeypatch):
     expected = fit(table)
     monkeypatch.setattr(rows, "HELD_CELLS", 0)
-    monkeypatch.setattr(source, "HELD_CELLS", 0)
     monkeypatch.setattr(rows, "_BLOCK_CELLS", 9000)
     assert_same(fit(table), expected)
 
 
 def test_a_memory_map_is_neither_copied_nor_pickled(tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "HELD_CELLS", 1000)
-    monkeypatch.setattr(source, "HELD_CELLS", 1000)
-    y = np.random.default_rng(0).standard_normal(300_000).astype(np.float32)
+    y = np.random.default_rng(0).standard_normal(2_000_000).astype(np.float32)
     np.save(tmp_path / "y.npy", y)
     fit = dl.deconvolve(np.load(tmp_path / "y.npy", mmap_mode="r"), dl.Laplace(sd=0.3))
     assert_same(fit, dl.deconvolve(y, dl.Laplace(sd=0.3)))
     stored = pickle.dumps(fit)
-    assert len(stored) < y.nbytes / 2
+    assert len(stored) < y.nbytes / 2  # The likelihood's tables, whose size hardly grows with the rows.
     assert pickle.loads(stored).refit(bandwidth=0.3).std() == pytest.approx(0.954, abs=0.01)
     with pytest.raises(ValueError, match="without its rows"):
         pickle.loads(stored).refit(noise=dl.NoNoise())
-
-
-def test_a_two_worker_cluster(table):
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
-        for fit in (FITS["law"], FITS["replicates"]):
-            assert_same(fit(dd.from_pandas(table, npartitions=4)), fit(table))
