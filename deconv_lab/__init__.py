@@ -24,12 +24,14 @@ from deconv_lab.methods.binned.kernels import HigherOrder
 if TYPE_CHECKING:
     from deconv_lab import theory
     from deconv_lab.api import deconvolve
+    from deconv_lab.measurement.counts import Binomial, Poisson
     from deconv_lab.measurement.standardisation import BoxCox
     from deconv_lab.results.fit import Fit
     from deconv_lab.results.transport import wasserstein
     from deconv_lab.theory.simulation import simulate
 
 __all__ = [
+    "Binomial",
     "BoxCox",
     "Correlated",
     "ExpPower",
@@ -42,6 +44,7 @@ __all__ = [
     "NoNoise",
     "Noise",
     "Normal",
+    "Poisson",
     "Replicates",
     "StudentT",
     "SymmetricGamma",
@@ -54,8 +57,10 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
+    "Binomial": "measurement.counts",
     "BoxCox": "measurement.standardisation",
     "Fit": "results.fit",
+    "Poisson": "measurement.counts",
     "deconvolve": "api",
     "simulate": "theory.simulation",
     "wasserstein": "results.transport",

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,16 @@ class Entries:
         return replace(self, weights=self.weights / total, squares=self.squares / total**2)
 
 
+def weight_terms(block: Block) -> list[Array]:
+    """Each row's weight and squared weight, from whose sums `Entries` are made."""
+    masses = block.masses
+    return [masses, block.sides.get("squares", masses)]
+
+
+def no_strays(dimension: int) -> Outliers:
+    return Outliers(np.empty((0, dimension)), np.empty(0), np.empty(0))
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
     """Cells of readings in which the entries are counted. Those of one class hold every reading that it could give."""
@@ -74,6 +84,8 @@ class Measurement(ABC):
     sizes: Array  # (classes, d): the log of the size of the error.
     strays: Outliers  # Rows so far from the rest that they are no part of `entries`.
     strata: Array | None  # Of a survey's clusters.
+
+    explains_zeros: ClassVar[bool] = False  # Whether a pile of readings at exactly 0 is to be expected.
 
     @property
     def dimension(self) -> int:

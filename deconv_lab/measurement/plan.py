@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from deconv_lab._types import Array
+from deconv_lab.measurement.scheme import Scheme
 from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.measurement.stated import Stated
 
@@ -20,6 +21,7 @@ class Plan:
     reference: Any = None
     strata: Array | None = None
     choose: tuple[bool, ...] = ()  # With replicates: for each quantity, whether the data choose its transform.
+    scheme: Scheme | None = None  # None where a reading is just the true value plus an error.
 
     @property
     def occasions(self) -> int:
@@ -39,5 +41,6 @@ class Plan:
             stated=self.stated and self.stated.only(j),
             transforms=(self.transforms[j],),
             choose=self.choose[j : j + 1],
+            scheme=self.scheme and self.scheme.only(j),
             reference=self.labels.index(reference) % self.occasions if reference in self.labels else reference,
         )

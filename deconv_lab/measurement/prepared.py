@@ -37,19 +37,26 @@ class Prepared:
         prepared = cls(
             plan if whole is None else whole.plan, rows, row_counts, zeros / np.maximum(present, 1e-300), None
         )
+        if plan.scheme is not None:
+            plan.scheme.require(plan)
         if plan.stated is not None:
             return prepared
-        for name, share in zip(plan.names, prepared.zeros):
+        return prepared.with_replication(whole) if plan.scheme is None else plan.scheme.learned(prepared, whole)
+
+    def with_replication(self, whole: "Prepared | None") -> "Prepared":
+        """With the law of the error that the replicates teach."""
+        plan, rows = self.plan, self.rows
+        for name, share in zip(plan.names, self.zeros):
             if share > 0.5:
                 raise ValueError(
                     f"{share:.0%} of the readings of {name!r} are exactly 0, so they are not a true value plus noise, "
                     "and no fit would be right. To fit the amount on the occasions that had any, make the zeros NaN."
                 )
         if any(plan.transforms):
-            prepared._transformed(rows).sum(len)  # A reading that a given transform cannot take is named first.
+            self._transformed(rows).sum(len)  # A reading that a given transform cannot take is named first.
         replication = Replication.learn(rows, plan, whole.replication if whole else None)
         plan = replace(plan, transforms=tuple(each.transform for each in replication.quantities))
-        return replace(prepared, plan=plan, replication=replication)
+        return replace(self, plan=plan, replication=replication)
 
     @property
     def rows(self) -> Rows:

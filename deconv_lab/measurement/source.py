@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from deconv_lab.measurement import stated as errors
 from deconv_lab.measurement.laws.bars import Bars
 from deconv_lab.measurement.laws.formulas import NoNoise
 from deconv_lab.measurement.occasions import Replicates, Subjects
+from deconv_lab.measurement.scheme import Scheme
 
 PER_ROW = ("weights", "counts", "clusters", "strata", "groups")
 _MOST_CLUSTERS = 2000  # More are merged at random within their strata, which leaves the variance unbiased.
@@ -28,20 +29,24 @@ class Source:
     table: tables.Table
     names: tuple[str, ...]  # Of the quantities.
     occasions: int  # The columns that each has: 1 without replicates.
-    noise: Any  # As the user gave it, with `Replicates()` for "replicates".
+    noise: Any  # As the user gave it, with `Replicates()` for "replicates"; of a scheme, its added error.
     given: Mapping[str, Any]  # By option, a column of numbers, or codes and their labels.
     picked: Mapping[str, Any]  # The columns of the data that an option or the noise named, which are not fitted.
     subjects: Subjects | None = None  # Where the data came as a long table.
+    scheme: Scheme | None = None
+    marks: Any = None  # What the scheme found in the data's cells, beside their numbers.
 
     @classmethod
     def read(cls, data: Any, noise: Any, options: Mapping[str, Any]) -> "Source":
-        noise, picked, subjects = Replicates() if isinstance(noise, str) else noise, {}, None
+        (scheme, noise), picked, subjects, marks = _unwrapped(noise), {}, None, None
         if frame := tables.split(data):
-            wanted = [options.get(key) for key in PER_ROW]
+            wanted = [options.get(key) for key in PER_ROW] + list(scheme.given.values() if scheme else ())
             for law in noise if isinstance(noise, list | tuple) else [noise]:
                 wanted += law.given.values() if isinstance(law, Bars) else [getattr(law, "subject", None)]
             picked = {name: frame.by_name[name] for each in wanted for name in matching.named(each, frame.by_name)}
             data = tables.Columns({name: column for name, column in frame.by_name.items() if name not in picked})
+        if scheme is not None:
+            data, marks = scheme.parsed(data)
         if not isinstance(noise, Replicates):
             table = tables.read(data, wide=bool(options.get("independent")))
             names, occasions = table.names, 1
@@ -58,7 +63,7 @@ class Source:
         else:
             subjects = Subjects.read(tables.read(data), matching.looked_up(noise.subject, picked, "subject"))
             table, names, occasions = subjects.wide()
-        source = cls(table, names, occasions, noise, {}, picked, subjects)
+        source = cls(table, names, occasions, noise, {}, picked, subjects, scheme, marks)
         if source.small:
             source = replace(source, table=table.owned(), picked={k: copy.copy(v) for k, v in picked.items()})
         return source.changed(options)
@@ -86,8 +91,11 @@ class Source:
 
     def changed(self, options: Mapping[str, Any]) -> "Source":
         """The source with another noise, or with other values of the options that are given row by row."""
-        noise, given = options.get("noise", self.noise), dict(self.given)
-        if isinstance(noise, str | Replicates) != self.replicates:
+        scheme, noise = _unwrapped(options["noise"]) if "noise" in options else (self.scheme, self.noise)
+        given = dict(self.given)
+        if self.marks is not None and type(scheme) is not type(self.scheme):
+            raise ValueError(f"The data hold text that only {type(self.scheme).__name__}(...) can read.")
+        if isinstance(noise, Replicates) != self.replicates:
             raise ValueError(
                 'noise="replicates" reads the columns in another way than a law does: call deconvolve anew.'
             )
@@ -104,7 +112,14 @@ class Source:
             raise ValueError(
                 f"groups has {len(given['groups'][1]):,} different labels, over the limit of {MOST_GROUPS}."
             )
-        return replace(self, noise=noise, given=given)
+        return replace(self, noise=noise, given=given, scheme=scheme)
+
+    def constant(self, value: float) -> Any:
+        """A column that has one value in all rows."""
+        lead = self.table.columns[0]
+        if isinstance(lead, np.ndarray):
+            return np.broadcast_to(value, len(lead))
+        return partitions.mapped(lead, partial(np.full_like, fill_value=value, dtype=float))
 
     def _per_row(self, key: str, value: Any) -> Any:
         """An option's column of numbers, or its codes and their labels."""
@@ -125,6 +140,7 @@ class Source:
     def opened(self) -> "Opened":
         stated, sides = (None, {}) if self.replicates else errors.read(self.noise, self.table, self.picked)
         sides |= {key: self.given[key] for key in ("weights", "counts") if key in self.given}
+        sides |= self.scheme.sides(self) if self.scheme else {}
         strata = None
         if "groups" in self.given:
             sides["groups"] = self.given["groups"][0]
@@ -134,7 +150,8 @@ class Source:
         if any(map(partitions.is_lazy, columns)) and len(columns) * len(columns[0]) <= HELD_CELLS:
             columns = partitions.computed(columns)  # Each pass over lazy rows would repeat any merge or shuffle.
         table = replace(self.table, columns=tuple(columns[:count]))
-        return Opened(table, self.occasions, dict(zip(sides, columns[count:])), stated, strata)
+        scheme = self.scheme and self.scheme.without_rows()
+        return Opened(table, self.occasions, dict(zip(sides, columns[count:])), stated, strata, scheme)
 
     def _design(self) -> tuple[Array, Array]:
         """Each row's cluster (NaN if unknown), numbered across strata, and each cluster's stratum."""
@@ -159,6 +176,12 @@ class Source:
         return codes, homes
 
 
+def _unwrapped(noise: Any) -> tuple[Scheme | None, Any]:
+    """The scheme, if there is one, and the error that is added to the true value."""
+    scheme, noise = (noise, noise.noise) if isinstance(noise, Scheme) else (None, noise)
+    return scheme, Replicates() if isinstance(noise, str) else noise
+
+
 @dataclass(frozen=True, eq=False)
 class Opened:
     """A source that is ready to be read."""
@@ -168,18 +191,21 @@ class Opened:
     sides: Mapping[str, Any]
     stated: errors.Stated | None  # None for replicates.
     strata: Array | None  # Each cluster's stratum, if there is a design.
+    scheme: Scheme | None
 
     @cached_property
     def rows(self) -> Rows:
         """The clean rows."""
-        return self._cleaned(slice(None), self.sides)
+        return self._cleaned(slice(None), self.sides, self.scheme)
 
     def quantity(self, j: int) -> Rows:
         """The clean rows of one quantity, whatever the others lack."""
         own = () if self.stated is None else self.stated.columns[j].bars
-        sides = {name: side for name, side in self.sides.items() if name in own or name in PER_ROW}
-        return self._cleaned(slice(j * self.occasions, (j + 1) * self.occasions), sides)
+        sides = {name: side for name, side in self.sides.items() if name in own or name[:3] not in ("bar", "cov")}
+        columns = slice(j * self.occasions, (j + 1) * self.occasions)
+        return self._cleaned(columns, sides, self.scheme and self.scheme.only(j))
 
-    def _cleaned(self, columns: slice, sides: Mapping[str, Any]) -> Rows:
+    def _cleaned(self, columns: slice, sides: Mapping[str, Any], scheme: Scheme | None) -> Rows:
         cleaner = Cleaner(self.table.names[columns], self.occasions, self.table.index)
-        return Rows.of(self.table.columns[columns], sides).map(cleaner)
+        rows = Rows.of(self.table.columns[columns], sides)
+        return rows.map(cleaner if scheme is None else partial(scheme.cleaned, cleaner))

@@ -120,6 +120,11 @@ class Scale:
             return -np.inf
         return (self.offset - self.centre) / self.scale
 
+    @property
+    def ceiling(self) -> float:
+        """The standard value above which it has none."""
+        return np.inf
+
 
 @dataclass(frozen=True, eq=False)
 class Standardisation:

@@ -17,6 +17,7 @@ from deconv_lab.measurement.laws.bars import Bars, Laplace, Normal, split_normal
 from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.measurement.laws.sampled import FromSample
 from deconv_lab.measurement.occasions import Replicates
+from deconv_lab.measurement.scheme import Scheme
 from deconv_lab.measurement.standardisation import BoxCox
 
 _SKEW = math.sqrt(2 / math.pi)  # A split normal's mean, over the difference of its bars.
@@ -135,8 +136,10 @@ def read(noise: Any, table: tables.Table, picked: Mapping[str, Any]) -> tuple[St
 def _checked(law: Any) -> Noise:
     if isinstance(law, Noise):
         return law
-    if isinstance(law, type) and issubclass(law, Noise | Replicates):
+    if isinstance(law, type) and issubclass(law, Noise | Replicates | Scheme):
         raise TypeError(f"Call the noise law to make one: {law.__name__}(...).")
+    if isinstance(law, Scheme):
+        raise TypeError(f"{type(law).__name__}(...) is for all the columns: pass it alone, not in a list.")
     raise TypeError(
         "noise must be a law such as Normal(sd=...) or Laplace(sd=...), a list of one for each column, or "
         f"'replicates'; got {type(law).__name__}. For exact readings, use NoNoise()."

@@ -6,12 +6,11 @@ from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 
-from deconv_lab.measurement.laws import LAWS
 from deconv_lab.notebook.frames import column_names
-from deconv_lab.notebook.vocabulary import BUILDERS, FLAGS, SETTINGS, keywords
+from deconv_lab.notebook.vocabulary import BUILDERS, FLAGS, NOISES, SETTINGS, keywords
 from deconv_lab.options import CHOICES
 
-_BUILT = {"noise": list(LAWS), "kernel": ["HigherOrder"], "transform": ["BoxCox"]}
+_BUILT = {"noise": list(NOISES), "kernel": ["HigherOrder"], "transform": ["BoxCox"]}
 _STRINGS_AND_COMMENTS = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*""")
 
 

@@ -71,6 +71,19 @@ NOISE_KINDS = {
     "Gamma": NoiseKind("Gamma", "Gamma(shape={}, scale={})", (_SHAPE, _SCALE)),
     "SymmetricGamma": NoiseKind("Symmetric gamma", "SymmetricGamma(shape={}, scale={})", (_SHAPE, _SCALE)),
     "ExpPower": NoiseKind("Exponential power", "ExpPower(shape={}, scale={})", (_SHAPE, _SCALE)),
+    "Binomial": NoiseKind(
+        "Counts out of trials",
+        "Binomial(trials={})",
+        (Field("Trials", "numbers"),),
+        "Tick the column of successes, and pick the one that holds the trials.",
+    ),
+    "Poisson": NoiseKind("Counts of events", "Poisson()", (), "Tick the column of counts."),
+    "exposure": NoiseKind(
+        "Counts of events, with exposure",
+        "Poisson(exposure={})",
+        (Field("Exposure", "numbers"),),
+        "Tick the column of counts, and pick the one that holds the time at risk or the expected count.",
+    ),
     "NoNoise": NoiseKind("None: exact readings", "NoNoise()", (), "Tick columns."),
 }
 ROW_SETTINGS = {"groups": Field("Groups", "labels"), "weights": Field("Weights", "numbers")}

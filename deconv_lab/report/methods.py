@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import deconv_lab
+from deconv_lab.measurement.scheme import Scheme
 from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.report.code import literal
 from deconv_lab.results.fit import Fit
@@ -38,7 +39,7 @@ def reference(fit: Fit) -> str | None:
 
 def call(fit: Fit) -> str:
     """The call that made the fit. What has a value in each row is left for the reader to supply."""
-    law, supplied = _with_names(_law(fit))
+    law, supplied = _with_names(fit.noise_code)
     supplied = ["data", *supplied, *(name for name, value in fit.options.items() if isinstance(value, PerRow))]
     lines = ["data,", f"{law},"]
     lines += [f"{name}={name if isinstance(v, PerRow) else literal(v)}," for name, v in fit.options.items()]
@@ -86,13 +87,11 @@ def versions() -> dict[str, str]:
 
 
 def _replicated(fit: Fit) -> bool:
-    return fit.pieces[0][0].sample.prepared.replication is not None
+    return fit.pieces[0][0].sample.prepared.plan.stated is None
 
 
-def _law(fit: Fit) -> str:
-    """The noise as it was typed."""
-    factor = fit.options.get("noise_factor", 1)
-    return '"replicates"' if _replicated(fit) else fit.noise_description.removesuffix(f", times {factor:g}")
+def _schemes(fit: Fit) -> list[Scheme]:
+    return [scheme for piece, _ in fit.pieces if (scheme := piece.sample.prepared.plan.scheme)]
 
 
 def _listed(items: list[str]) -> str:
@@ -122,6 +121,15 @@ def _scale(transform: BoxCox | None) -> str:
 
 
 def _noise(fit: Fit) -> Iterator[str]:
+    schemes = _schemes(fit)
+    if not schemes or len(schemes) < len(fit.pieces) or schemes[0].additive:
+        yield from _added_error(fit, repr(schemes[0].noise) if schemes else fit.noise_code)
+    yield from dict.fromkeys(scheme.account for scheme in schemes)
+    if fit.method == "likelihood" and any(piece.problem.joint is not None for piece, _ in fit.pieces):
+        yield "The distribution could depend on the size of a row's error, under a prior that shrinks that effect."
+
+
+def _added_error(fit: Fit, law: str) -> Iterator[str]:
     scales = [_scale(column.transform) for column in fit.frame.columns]
     if not any(fit.transforms):
         where = ""
@@ -136,11 +144,9 @@ def _noise(fit: Fit) -> Iterator[str]:
         )
     else:
         original = ", in the data's own units" if fit.options.get("noise_scale") == "original" else ""
-        yield f"The law of the error was taken to be {law_in_words(_law(fit))}{original}."
+        yield f"The law of the error was taken to be {law_in_words(law)}{original}."
     if fit.options.get("noise_factor", 1) != 1:
         yield f"The size of the error was then multiplied by {fit.options['noise_factor']:g}."
-    if fit.method == "likelihood" and any(piece.problem.joint is not None for piece, _ in fit.pieces):
-        yield "The distribution could depend on the size of a row's error, under a prior that shrinks that effect."
     if any(column.errors is not None for column in fit.frame.columns):
         yield "Results were carried back to the original scale as the mean reading that each value gives rise to."
 

@@ -119,7 +119,7 @@ class _Column:
         prepared = self.alone.sample.prepared
         if prepared.replication is not None:
             yield from _of_replicates(prepared.replication.quantities[0])
-        if self._zeros_stand_out():
+        if not self.model.explains_zeros and self._zeros_stand_out():
             yield (
                 f"{percent(prepared.zeros[0])} of the readings are exactly 0. Added noise makes no such pile: if they "
                 "stand for missing readings, make them NaN; if not, do not rely on the fit near 0.",

@@ -184,10 +184,11 @@ def _standard_support(
     result = []
     for name, scale, pair, (values, shares) in zip(names, frame.columns, support, readings):
         if np.isinf(pair).all():
-            result.append((scale.floor, np.inf))
+            result.append((scale.floor, scale.ceiling))
             continue
         low, high = scale.to_standard(np.array(pair)).tolist()
-        low, mean, slack = max(low, scale.floor), shares @ values, 0.5 + 4 / n**0.5
+        low, high = max(low, scale.floor), min(high, scale.ceiling)
+        mean, slack = shares @ values, 0.5 + 4 / n**0.5
         if not min(high, values[-1] + slack) - max(low, values[0] - slack) > 1e-6:
             raise ValueError(f"support={pair} leaves out all the readings of {name!r}. It is in the data's own units.")
         if (

@@ -89,12 +89,19 @@ class Fit(Shares):
     @property
     def noise_description(self) -> str:
         text = "learned from the repeated readings" if self._job.replicates else self._job.noise
+        if (scheme := self.pieces[0][0].sample.prepared.plan.scheme) is not None:
+            text = scheme.in_words(text if self._job.replicates else repr(scheme.noise))
         factor = self._job.options.noise_factor
         return text if factor == 1 else f"{text}, times {factor:g}"
 
     @property
+    def noise_code(self) -> str:
+        """The noise as it would be typed, with a stand-in for each array or function."""
+        return self._job.noise.replace("Replicates()", '"replicates"')
+
+    @property
     def noisy(self) -> bool:
-        """Whether there is any noise to correct for."""
+        """Whether there is an added error to correct for, whose size `noise_factor` could change."""
         return any(piece.sample.prepared.plan.noisy for piece, _ in self.pieces) and self._job.options.noise_factor > 0
 
     @property
@@ -347,7 +354,9 @@ class Fit(Shares):
             far, knots = piece.outliers, piece.estimate.distribution.knots[j]
             below, above = far.masses @ (far.points[:, j] < knots[0]), far.masses @ (far.points[:, j] > knots[-1])
             q = below + (1 - below - above) * np.array([tail, 0.2, 0.25, 0.75, 1 - tail, 0.05, 0.95])
-            *values, low, high = piece.sample.observed([j]).ppf(q)
+            scheme = piece.sample.prepared.plan.scheme  # Raw counts or amounts may be nearly all 0.
+            lumpy = scheme is not None and not scheme.additive
+            *values, low, high = (piece.distribution if lumpy else piece.sample.observed([j])).ppf(q)
             marks.append(np.clip(values, low - 8 * (high - low), high + 8 * (high - low)) if high > low else values)
         return np.array(marks)
 

@@ -61,9 +61,10 @@ class Job:
             reference,
             opened.strata,
             options.choose,
+            opened.scheme,
         )
         samples, labels = _samples(opened, plan, options.independent), source.given.get("groups", (None, ()))[1]
-        whole = cls(source, source.names, source.units, repr(source.noise), given, options, samples)
+        whole = cls(source, source.names, source.units, repr(source.scheme or source.noise), given, options, samples)
 
         def job(code: int) -> "Job":
             own = _samples(opened, plan, options.independent, code, samples)
@@ -125,7 +126,7 @@ class Job:
 
     @property
     def replicates(self) -> bool:
-        return self.samples[0].prepared.replication is not None
+        return self.samples[0].prepared.plan.stated is None
 
     @cached_property
     def pieces(self) -> tuple[ComponentFit, ...]:

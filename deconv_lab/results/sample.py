@@ -36,11 +36,17 @@ class Sample:
     @cached_property
     def measurement(self) -> Measurement:
         """For the likelihood method."""
-        return reading.read(self.prepared)
+        scheme = self.prepared.plan.scheme
+        return reading.read(self.prepared) if scheme is None else scheme.measurement(self.prepared)
 
     @cached_property
     def reduction(self) -> Reduction:
         """For the papers' methods."""
+        if (scheme := self.prepared.plan.scheme) is not None:
+            raise ValueError(
+                "The kernel and pointwise methods need readings that are a true value plus noise, so they cannot take "
+                f"{scheme.subject}."
+            )
         return reduce(self.prepared.complete)
 
     @cached_property

@@ -26,7 +26,7 @@ class Bars(Noise):
         if bare or tuple(given) not in forms:
             calls = [f"{type(self).__name__}({', '.join(f'{name}=...' for name in form)})" for form in forms]
             raise TypeError(f"Name the size of the noise, in one of these ways: {' or '.join(calls)}.")
-        self.given = {name: _kept(name, value) for name, value in given.items()}
+        self.given = {name: kept_size(name, value) for name, value in given.items()}
         self.units = {name: unit_of(value) for name, value in given.items()}
 
     @property
@@ -145,7 +145,7 @@ def split_normal(minus: float, plus: float) -> SplitNormal:
     return SplitNormal(below=max(plus, least), above=max(minus, least))
 
 
-def _kept(name: str, value: Any) -> Any:
+def kept_size(name: str, value: Any) -> Any:
     """A checked number, or a copy of an array that later changes to the user's own cannot reach."""
     if is_lazy(value) and getattr(value, "ndim", 0) == 0:
         value = value.compute()
