@@ -14,7 +14,10 @@ BINS = 8192
 # The fence lies beyond the quartiles by the lesser of these multiples of the 5–95% range and of the IQR, by dimension.
 _FENCES = ((8.0, 300.0), (3.0, 60.0), (1.8, 60.0), (1.8, 60.0))
 _BEYOND = (0.005, 12)  # The fence leaves out no more than this share and this many rows besides, on each side.
-_LENGTHS = (400, 100, 60, 60)  # The longest window that the bins resolve, in multiples of the readings' `_detail`.
+# By dimension, in multiples of the readings' `_detail`: the longest window that the bins resolve, and the length at
+# which they resolve an edge too. A window over the first is compressed, the nearer to the second the longer it was.
+_LENGTHS = ((400, 400), (100, 60), (60, 20), (60, 14))
+_ROOM = 30  # It is left this many sd of the noise, as far as the first length allows.
 _SHARE = 0.0025  # The most weight in one bin of an adaptive histogram, unless its values are tied.
 
 
@@ -79,12 +82,12 @@ class Constant(Exception):
         self.extent = extent
 
 
-def find_window(rows: Rows, column: int, dimension: int, count: float) -> Window:
-    """Of `count` readings. Clean data take one pass for their extent and one for the histogram."""
+def find_window(rows: Rows, column: int, dimension: int, count: float, noise: float) -> Window:
+    """Of `count` readings with this sd of `noise`. Clean data take two passes: for the extent and the histogram."""
     extent = rows.sum(partial(_extent, column))
     if not extent.high - extent.low > max(1e-11 * max(abs(extent.low), abs(extent.high)), 1e-150):
         raise Constant(extent)
-    axis, most = Axis(extent.low, extent.high, BINS), _LENGTHS[dimension - 1]
+    axis, (most, least) = Axis(extent.low, extent.high, BINS), _LENGTHS[dimension - 1]
     window = Window(axis, rows.sum(partial(_count, column, axis, None, False)), True)
     low, high = _fence(window.twentieths, dimension)
     if low <= axis.low and axis.high <= high and axis.high - axis.low <= most * _detail(window.twentieths, count):
@@ -102,7 +105,10 @@ def find_window(rows: Rows, column: int, dimension: int, count: float) -> Window
     values, first, last = values[inside], histogram.lows[inside][0], histogram.highs[inside][-1]
     values[[0, -1]] = first, last
     detail = _detail(quantiles(values, untied[inside], np.arange(21) / 20), count) or last - first
-    compression = _compression(values, untied[inside], most * detail, detail) if last - first > most * detail else None
+    longest, compression = most * detail, None
+    if last - first > longest:
+        length = max(longest**2 / (last - first), least * detail, min(_ROOM * noise, longest))
+        compression = _compression(values, untied[inside], length, length / most)
     axis = Axis(first, last, BINS) if compression is None else Axis(0, compression.places[-1], BINS)
     return Window(axis, rows.sum(partial(_count, column, axis, compression, True)), bool(inside.all()), compression)
 

@@ -19,6 +19,7 @@ from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.room import require_room
 from deconv_lab.measurement.standardisation import Scale, Standardisation, constant
+from deconv_lab.measurement.stated import Stated
 from deconv_lab.methods.binned.binning import binned, thrown_by_noise
 from deconv_lab.methods.binned.heterogeneity import heterogeneity, misfit
 from deconv_lab.methods.binned.sample import BinnedData
@@ -75,10 +76,9 @@ class Reduction:
 
 def reduce(prepared: Prepared) -> Reduction:
     plan, rows, counts, replication = prepared.plan, prepared.measured, prepared.row_counts, prepared.replication
-    stated, windows, offsets = plan.stated, _windows(rows, plan, counts), np.zeros(len(plan.names))
-    bars = stated if stated is not None and (stated.per_row or plan.original) else None
-    if bars:
-        rows, counts, windows = _informative(rows, plan, counts, windows)
+    stated, windows, offsets = plan.stated, _windows(rows, prepared, counts), np.zeros(len(plan.names))
+    if bars := _bars(plan):
+        rows, counts, windows = _informative(rows, prepared, counts, windows)
     if any(window.compression for window in windows):
         rows = rows.map(partial(_compressed, windows, bars.pairs if bars else None))
     unit = np.array([window.scale for window in windows])
@@ -100,11 +100,20 @@ def reduce(prepared: Prepared) -> Reduction:
     return reduction
 
 
-def _windows(rows: Rows, plan: Plan, counts: RowCounts) -> list[Window]:
-    windows = []
+def _bars(plan: Plan) -> Stated | None:
+    """The stated noise, if it differs from row to row on the working scale."""
+    return plan.stated if plan.stated is not None and (plan.stated.per_row or plan.original) else None
+
+
+def _windows(rows: Rows, prepared: Prepared, counts: RowCounts) -> list[Window]:
+    plan, windows = prepared.plan, []
+    if prepared.replication is not None:
+        sds = np.array([quantity.sd for quantity in prepared.replication.quantities])
+    else:  # Error bars are compressed along with their readings, so they need no room.
+        sds = np.zeros(len(plan.names)) if _bars(plan) or not plan.stated else plan.stated.law.sd
     for j, (name, scale) in enumerate(zip(plan.names, plan.transforms)):
         try:
-            windows.append(find_window(rows, j, len(plan.names), counts.readings))
+            windows.append(find_window(rows, j, len(plan.names), counts.readings, float(sds[j])))
         except Constant as tied:
             raise constant(name, scale, np.array([tied.extent.low]), np.array([tied.extent.high])) from None
     return windows
@@ -141,7 +150,7 @@ def _compressed(windows: Sequence[Window], pairs: Sequence[tuple[int, int]] | No
 
 
 def _informative(
-    rows: Rows, plan: Plan, counts: RowCounts, windows: list[Window]
+    rows: Rows, prepared: Prepared, counts: RowCounts, windows: list[Window]
 ) -> tuple[Rows, RowCounts, list[Window]]:
     """Without the rows whose bars dwarf the data. Pooling would give them no weight, but no bins can span them.
 
@@ -154,7 +163,7 @@ def _informative(
         rows = rows.map(partial(_without_wide, windows))
         counts = RowCounts.of(rows)
         counts.require_enough()
-        windows = _windows(rows, plan, counts)
+        windows = _windows(rows, prepared, counts)
     return rows, counts, windows
 
 
