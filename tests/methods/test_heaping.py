@@ -18,7 +18,7 @@ def test_rounding_is_found_in_some_rows_or_at_the_size_of_a_bin(step, share):
     assert step_of(np.where(rng.random(len(x)) < share, np.round(x / step) * step, x)) == pytest.approx(step, rel=0.1)
 
 
-@pytest.mark.parametrize("n", [200, 1000, 300_000])
+@pytest.mark.parametrize("n", [10, 200, 1000, 300_000])
 def test_edges_atoms_and_narrow_peaks_are_no_rounding(n):
     rng = np.random.default_rng(1)
     z, half = rng.normal(size=n), np.arange(n) % 2 == 0

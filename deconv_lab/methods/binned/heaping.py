@@ -23,9 +23,11 @@ def heap_step(axis: Axis, masses: Array, readings: float) -> float:
         rise = masses[suspects + 3] - background
         excess[suspects + 3] = rise * (rise > background + 4 * np.sqrt(np.abs(background) / readings) + 3 / readings)
     starts = np.flatnonzero((excess > 0) & (np.append(0, excess[:-1]) == 0))
-    if not (_FEWEST if some else 2) <= len(starts) <= readings / 1.5:
+    if len(starts) < (_FEWEST if some else 2):
         return 0.0
     weights = np.add.reduceat(excess, starts)  # Linear binning spreads a value over two nodes, and keeps their mean.
+    if 1.5 * (len(starts) - 1) > readings * (1 - weights.max()):  # One pile among untied values is no rounding.
+        return 0.0
     values = np.add.reduceat(excess * axis.nodes, starts) / weights
     step, gaps = typical_gap(values, weights), np.diff(values)
     regular = np.abs(gaps - step * np.maximum(np.round(gaps / step), 1)) < min(axis.step, 0.2 * step)

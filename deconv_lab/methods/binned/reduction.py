@@ -22,6 +22,7 @@ from deconv_lab.measurement.standardisation import Scale, Standardisation, const
 from deconv_lab.measurement.stated import Stated
 from deconv_lab.methods.binned.binning import binned, thrown_by_noise
 from deconv_lab.methods.binned.heterogeneity import heterogeneity, misfit
+from deconv_lab.methods.binned.retesting import refuse_retesting
 from deconv_lab.methods.binned.sample import BinnedData
 
 _TOO_WIDE = 4.0  # Noise of more than this many sd of the data lets nothing of X's shape through.
@@ -95,6 +96,8 @@ def reduce(prepared: Prepared) -> Reduction:
         counts, outliers = replace(counts, left_out=counts.left_out + gone), outliers.without(thrown)
     frame = Standardisation(tuple(_scale(prepared, j, window, offsets[j]) for j, window in enumerate(windows)))
     sample = replace(sample, heterogeneity=tuple(heterogeneity(sample)), misfit=misfit(sample))
+    for j in np.flatnonzero(sample.heterogeneity).tolist() if replication else ():
+        refuse_retesting(prepared, j, _centre(windows[j]))
     reduction = Reduction(plan.names, sample, outliers, frame, counts, learned=replication is not None)
     _require_room(reduction, 1)
     return reduction
