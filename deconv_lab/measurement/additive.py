@@ -26,7 +26,7 @@ _EXACT_ROWS = 5000  # In a larger block, rows within 1% of their error share a p
 
 @dataclass(frozen=True, eq=False)
 class Rounding:
-    """A column's readings lie on origin + step × k, in the user's units. A step of 0 means that they are not rounded."""
+    """A column's readings lie on origin + step × k, in the user's units. A step of 0 means no rounding."""
 
     origin: float = 0.0
     step: float = 0.0
