@@ -1,6 +1,6 @@
 """Many distributions on one grid, whose scatter is the uncertainty of a fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,11 +21,10 @@ class Draws:
     def __len__(self) -> int:
         return len(self.masses)
 
-    def __iter__(self) -> Iterator[Distribution]:
-        for masses in self.masses:
-            draw = Distribution(self.knots, masses)
-            vars(draw)["tents"] = self.tents
-            yield draw
+    def __getitem__(self, k: int) -> Distribution:
+        draw = Distribution(self.knots, self.masses[k])
+        vars(draw)["tents"] = self.tents
+        return draw
 
     @cached_property
     def tents(self) -> tuple[LinearBSplines, ...]:
@@ -70,19 +69,25 @@ class Draws:
             shares = (shares * side.T).sum(axis=-2)
         return shares
 
+    def cdf(self, x: Array) -> Array:
+        """For one column and a vector of points."""
+        return self.cdf_grid([x])
+
+    @cached_property
+    def _levels(self) -> Array:
+        """Each draw's CDF at the knots, lifted by twice its number so that all rise as one sequence."""
+        running = self.masses.cumsum(axis=1) - self.masses * (1 - self.tents[0].rising)
+        return np.maximum.accumulate((running + 2 * np.arange(len(self))[:, None]).ravel())
+
     def ppf(self, q: Array) -> Array:
         """For one column and a vector of levels."""
-        (tents,) = self.tents
-        running = np.maximum.accumulate(self.masses.cumsum(axis=1) - self.masses * (1 - tents.rising), axis=1)
-        return np.array([np.interp(q, levels, tents.knots) for levels in running])
+        return np.interp(q + 2 * np.arange(len(self))[:, None], self._levels, np.tile(self.knots[0], len(self)))
 
     def mean(self) -> Array:
         """For one column."""
         return self.masses @ self.tents[0].means
 
-    def std(self) -> Array:
+    def var(self) -> Array:
         """For one column."""
         (tents,) = self.tents
-        return np.sqrt(
-            np.abs((self.masses * ((tents.means - self.mean()[:, None]) ** 2 + tents.variances)).sum(axis=1))
-        )
+        return np.abs((self.masses * ((tents.means - self.mean()[:, None]) ** 2 + tents.variances)).sum(axis=1))

@@ -126,6 +126,20 @@ class Measurement(ABC):
     def likelihoods(self, label: int, block: Block) -> tuple[RowLikelihood, Array]:
         """For rows of one class: their distinct likelihoods, and which of them each row has."""
 
+    def for_rows(self, prepared: Prepared) -> "Measurement":
+        """The model of new rows, in this one's units."""
+        return self
+
+    def nearest_classes(self, fitted: "Measurement") -> Array:
+        """For each class, the most like it among those of the model that this one came from by `for_rows`."""
+        return np.arange(len(self.blocks))
+
+    def exceedance(self, cells: Cells, cut: float, values: Array) -> Array:
+        """In one column, the (classes, cells of X) chance that one reading lies above `cut`, in the user's units."""
+        lows, highs = cells.lows[0], cells.highs[0]
+        above = np.clip((highs - self.frame.to_standard(0, cut)) / np.maximum(highs - lows, 1e-100), 0, 1)
+        return (above * (cells.classes == np.arange(len(self.blocks))[:, None])) @ self.matrix(cells, [values])
+
     @property
     def notes(self) -> tuple[str, ...]:
         """What the summary should say of how the rows were read."""

@@ -1,13 +1,13 @@
 """One run of an estimator, brought back to the user's units. A joint fit has one; an independent fit, one a column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from deconv_lab._types import Array, Seed
+from deconv_lab._types import Array
 from deconv_lab.data.cleaning import RowCounts
 from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution
@@ -145,36 +145,54 @@ class ComponentFit:
             values += mass * (point <= standard).all(axis=1)
         return np.where(np.isnan(points).any(axis=1), np.nan, values)
 
-    def draws(self, columns: Sequence[int], rng: Seed) -> Draws:
-        """Of some columns, in the user's units. With no `rng` they are seeded and kept, so that all outputs agree."""
+    def draws(self, columns: Sequence[int], seed: int | None) -> Draws:
+        """Of some columns, in the user's units. With no `seed` they are kept, so that all outputs agree."""
         joint = len(columns) > 1 and self.dimension > LikelihoodEstimate.max_dimension
         source, places = (self, list(columns)) if joint else self.likelihood(columns)
-        return (source._kept_draws if rng is None else source._draws(np.random.default_rng(rng))).marginal(places)
+        return (source._kept_draws if seed is None else source._draws(seed)).marginal(places)
+
+    def generators(self, seed: int | None) -> tuple[np.random.Generator, np.random.Generator]:
+        """This fit's own random numbers, and those that it shares with all fits of the same survey."""
+        own = np.random.SeedSequence(seed or 0, spawn_key=(0, *self.sample.stream))
+        return np.random.default_rng(own), np.random.default_rng(seed or 0)
+
+    @cached_property
+    def kept_masses(self) -> tuple[Sequence[Array], Array]:
+        """Of a likelihood fit: the edges of cells in standard units, and the kept draws' masses in them."""
+        return self._masses(None)
+
+    @single_threaded()
+    def _masses(self, seed: int | None) -> tuple[Sequence[Array], Array]:
+        return refits.masses(self.problem, _DRAWS[self.dimension - 1], *self.generators(seed))
 
     @cached_property
     def _kept_draws(self) -> Draws:
-        return self._draws(np.random.default_rng(0))
+        return self._draws(None)
 
-    @single_threaded()
-    def _draws(self, rng: np.random.Generator) -> Draws:
-        count, estimate = _DRAWS[self.dimension - 1], self.estimate
+    def _draws(self, seed: int | None) -> Draws:
+        rng, estimate = self.generators(seed)[0].spawn(1)[0], self.estimate
         if isinstance(estimate, LikelihoodEstimate):
-            grid = estimate.problem.grid
-            bulk = Draws(*on_knots(grid.edges, refits.masses(estimate.problem, count, rng), grid.place))
+            masses = self.kept_masses if seed is None else self._masses(seed)
+            bulk = Draws(*on_knots(*masses, estimate.problem.grid.place))
         else:
             assert isinstance(estimate, BinnedEstimate)
-            bulk = estimate.draws(count, rng)
+            bulk = estimate.draws(_DRAWS[self.dimension - 1], rng)
+        return self.whole_draws(bulk, rng)
+
+    @single_threaded()
+    def whole_draws(self, bulk: Draws, rng: np.random.Generator) -> Draws:
+        """As `whole`, with the doubt about what replicates taught."""
         if (replication := self.sample.prepared.replication) is not None:
             for j, quantity in enumerate(replication.quantities):
                 usual, *changes = quantity.doubt
                 places = self.frame.to_standard(j, usual)
                 slopes = np.array(changes) * np.gradient(places) / np.maximum(np.gradient(usual), 1e-300)
-                shifts = rng.standard_normal((count, len(slopes))) @ (slopes * np.isfinite(places))
+                shifts = rng.standard_normal((len(bulk), len(slopes))) @ (slopes * np.isfinite(places))
                 bulk = bulk.shifted(j, places, shifts)
         return self.outliers.drawn(bulk, rng).mapped([partial(self.to_user, j) for j in range(self.dimension)])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("distribution", "_kept_draws")}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def _standard_support(

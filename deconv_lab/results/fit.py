@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deconv_lab._types import Array, Seed
+from deconv_lab._types import Array
 from deconv_lab.data import matching
 from deconv_lab.data.cleaning import MISSING, MISSING_BAR
 from deconv_lab.distributions.draws import Draws
@@ -24,9 +24,8 @@ from deconv_lab.methods.kernel.projection import Projection
 from deconv_lab.results import rows, summary
 from deconv_lab.results.checks import Checks
 from deconv_lab.results.component import ComponentFit
-from deconv_lab.results.intervals import Band, Interval, checked
 from deconv_lab.results.job import Job
-from deconv_lab.results.shares import Shares
+from deconv_lab.results.questions import Questions
 from deconv_lab.results.wording import multiple_of, round_step
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ if TYPE_CHECKING:
     from deconv_lab.notebook.panel import Panel
 
 
-class Fit(Shares):
+class Fit(Questions):
     """The estimated distribution of X, in the user's units. It never changes: `refit` makes another."""
 
     def __init__(self, job: Job, columns: Sequence[int] | None = None, whole: "Fit | None" = None) -> None:
@@ -85,6 +84,11 @@ class Fit(Shares):
     def options(self) -> MappingProxyType[str, Any]:
         """What the user set. An option with a value for each row shows only that it was set."""
         return MappingProxyType(self._job.given)
+
+    @property
+    def noise(self) -> Any:
+        """The law in use: as it was stated, or that of one reading's error as learned, on the scale of `transforms`."""
+        return self._job.law(self._columns)
 
     @property
     def noise_description(self) -> str:
@@ -139,8 +143,12 @@ class Fit(Shares):
         return product([part(piece, columns) for piece, columns in self.pieces])
 
     @cached_property
+    def _factors(self) -> Sequence[Distribution]:
+        return [piece.distribution.marginal(columns) for piece, columns in self.pieces]
+
+    @cached_property
     def distribution(self) -> Distribution | Product:
-        return self._assembled(lambda piece, columns: piece.distribution.marginal(columns))
+        return product(self._factors)
 
     @cached_property
     def observed(self) -> Distribution | Product:
@@ -304,45 +312,46 @@ class Fit(Shares):
     def has_intervals(self) -> bool:
         return True
 
-    def _draws(self, rng: Seed) -> list[Draws]:
-        """Of each independent factor."""
-        generator = None if rng is None else np.random.default_rng(rng)
-        return [piece.draws(columns, generator) for piece, columns in self.pieces]
+    def _draws(self, seed: int | None) -> list[Draws]:
+        return [piece.draws(columns, seed) for piece, columns in self.pieces]
 
-    def band(self, level: float = 0.95, rng: Seed = None, *, simultaneous: bool = True) -> Band:
-        """A confidence band for the CDF, with `lower(x)` and `upper(x)`. With no `rng`, it is always the same."""
-        fitted = [piece.distribution.marginal(columns) for piece, columns in self.pieces]
-        return Band.of(list(zip(fitted, self._draws(rng))), self.n, level, simultaneous, density=False)
+    # Row by row
 
-    def prob_interval(self, lower: Any = None, upper: Any = None, level: float = 0.95, rng: Seed = None) -> Interval:
-        """`prob` with its confidence interval."""
-        ends = (np.split(end, len(self.pieces), axis=1) for end in self._corners(lower, upper)[:2])
-        shares = np.prod([draws.prob(low, high) for draws, low, high in zip(self._draws(rng), *ends)], axis=0)
-        return Interval.of(self.prob(lower, upper), shares.clip(0, 1), level)
+    def posterior(self, level: float = 0.95, *, above: Any = None) -> "pd.DataFrame":
+        """Each row's corrected value and interval, under the data's own index.
 
-    def ppf_interval(self, q: ArrayLike, level: float = 0.95, rng: Seed = None) -> Interval:
-        """`ppf` with its confidence interval. For one column."""
-        return Interval.of(self.ppf(q), self._draws(rng)[0].ppf(np.ravel(q).astype(float)), level)
+        They come from the likelihood fit, and allow for the doubt in it. Rows that were left out hold NaN.
 
-    def posterior(self, level: float = 0.95) -> "pd.DataFrame":
-        """Each row's corrected value (`mean`, `sd`) and interval (`lower`, `upper`), under the data's own index.
+        Parameters
+        ----------
+        level : number
+        above : number, or one for each column
+            Adds `p_above`, the chance that the row's true value lies above it.
 
-        They come from the likelihood fit. Rows that were left out hold NaN.
+        Returns
+        -------
+        A frame with `mean`, `sd`, `lower` and `upper`. With a point mass it has `lfsr`, the local false sign rate: the
+        chance that the true value is not on its likelier side of the mass.
+
+        References
+        ----------
+        Stephens, "False discovery rates: a new deal".
         """
-        import pandas as pd
+        return rows.frame(self, self._job.source, [piece.sample.prepared for piece in self._job.pieces], level, above)
 
-        checked(level)
-        source, headings = self._job.source, ["mean", "sd", "lower", "upper"]
-        length = 0 if source is None else source.table.length
-        parts = []
-        for piece, columns in self.pieces:
-            fit, places = piece.likelihood(columns)
-            parts.append(
-                rows.table(fit, fit.sample.prepared, length, level, np.zeros((1, fit.dimension)))[:4, :, places]
-            )
-        values = np.dstack(parts)
-        labels = headings if self.dimension == 1 else pd.MultiIndex.from_product([headings, self.names])
-        return pd.DataFrame(np.hstack(list(values)), source and source.table.index, labels)
+    def predict(self, data: Any, noise: Any = None, above: Any = None, level: float = 0.95) -> "pd.DataFrame":
+        """As `posterior`, for new readings. `noise` is by default the fit's; new error bars must be given."""
+        return rows.frame(self, *self._job.new_rows(data, noise), level, above)
+
+    def misclassification(self, threshold: Any = None, level: float | None = None) -> "pd.Series | pd.DataFrame":
+        """How well one reading tells whether the true value lies above the threshold; with `side="below"`, below it.
+
+        Gives the sensitivity, the specificity and both predictive values; with a `level`, a table with their intervals.
+        """
+        if self.dimension > 1:
+            raise ValueError("misclassification needs one column: take marginal(column) first.")
+        (piece, j), cut = self._places[0], self.threshold[0] if threshold is None else self._points(threshold)
+        return rows.misclassification(piece.alone(j), float(cut), self.options.get("side", "above"), level)
 
     # For the reader
 

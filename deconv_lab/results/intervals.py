@@ -13,7 +13,7 @@ from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution, as_points
 from deconv_lab.numerics.grid import corners
 
-_NODES = (400, 40, 14, 8)  # By dimension: the most on an axis at which a band is worked out.
+_NODES = (1000, 40, 14, 8)  # By dimension: the most on an axis at which a band is worked out.
 
 Edges = Callable[[Array], tuple[Array, Array]]  # From (m, d) points to the lower and upper edge of a band.
 
@@ -79,7 +79,8 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
     """The edges are tabulated as offsets from the draws' mean curve, which is exact between the nodes."""
     nodes = [_nodes(knots, _NODES[fitted.dimension - 1]) for knots in draws.knots]
     curves = draws.pdf_grid(nodes) if density else draws.cdf_grid(nodes)
-    centre, mean = curves.mean(axis=0), Distribution(draws.knots, draws.masses.mean(axis=0))
+    centre = curves.mean(axis=0)
+    mean: Distribution | None = Distribution(draws.knots, draws.masses.mean(axis=0))
     ends = _ends(curves, level)
     if simultaneous:
         # Each side of the pointwise band is stretched until `level` of the draws lie wholly within. Neither is
@@ -89,12 +90,15 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
         excess = np.maximum((centre - curves) / below, (curves - centre) / above).reshape(len(curves), -1).max(axis=1)
         multiple = max(float(np.quantile(excess, level, method="weibull")), 1)
         ends = np.array([centre - multiple * below, centre + multiple * above])
+    if fitted.dimension == 1 and not density:  # Every knot is a node, and the edges are made to rise.
+        ends, centre = np.array([np.maximum.accumulate(ends[0]), np.minimum.accumulate(ends[1, ::-1])[::-1]]), 0 * centre
+        mean = None
     offsets = (ends - centre).reshape(2, -1)
 
     def edges(points: Array) -> tuple[Array, Array]:
         places = [np.interp(x, own, np.arange(len(own))) for x, own in zip(np.nan_to_num(points.T), nodes)]
         cells = [(k := np.minimum(place.astype(np.intp), len(own) - 2), place - k) for place, own in zip(places, nodes)]
-        own, middle = ((d.pdf if density else d.cdf)(points).reshape(-1) for d in (fitted, mean))
+        own, middle = (0 if d is None else (d.pdf if density else d.cdf)(points).reshape(-1) for d in (fitted, mean))
         lower, upper = middle + sum(share * offsets[:, index] for index, share in corners(cells, centre.shape))
         return np.clip(lower, 0, own), np.clip(upper, own, np.inf if density else 1)
 

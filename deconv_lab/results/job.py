@@ -1,15 +1,18 @@
 """A request for a fit: its rows, prepared once, and its options. A refit reuses all that it can."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from deconv_lab import options as known
 from deconv_lab.data.cleaning import only_group
 from deconv_lab.data.rows import Rows
+from deconv_lab.measurement.laws.algebra import Linear, side_by_side
 from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.prepared import NO_ROWS, Prepared
 from deconv_lab.measurement.source import PER_ROW, Opened, Source
@@ -128,6 +131,38 @@ class Job:
     def replicates(self) -> bool:
         return self.samples[0].prepared.plan.stated is None
 
+    def law(self, columns: Sequence[int]) -> Any:
+        """The noise of some columns, times the factor."""
+        if not self.replicates and self.source and len(columns) == len(self.names) and self.options.noise_factor == 1:
+            return self.source.noise
+        laws = []
+        for prepared in (sample.prepared for sample in self.samples):
+            if prepared.replication is not None:
+                laws.append(prepared.replication.single)
+            elif prepared.plan.stated is None or prepared.plan.stated.per_row:
+                raise ValueError("Each row has a noise of its own: see the noise that was given to deconvolve.")
+            else:
+                laws.append(prepared.plan.stated.law)
+        matrix = self.options.noise_factor * np.eye(len(self.names))[list(columns)]
+        law = side_by_side(laws)
+        return law if np.array_equal(matrix, np.eye(len(self.names))) else Linear((law,), matrix, np.zeros(len(matrix)))
+
+    def new_rows(self, data: Any, noise: Any) -> tuple[Source, list[Prepared]]:
+        """Other readings of the same quantities, prepared as each sample's own were."""
+        if self.source is None:
+            raise ValueError(NO_ROWS)
+        source = self.source.like(data, known.choose("noise", noise))
+        opened, alone = source.opened(), len(self.samples) == 1
+        if any(self.transforms) and self.replicates and not source.replicates:
+            raise ValueError(
+                "This fit's noise was learned on a transformed scale, so a stated one has no clear meaning: leave "
+                "noise out, or refit with transform=False."
+            )
+        return source, [
+            sample.prepared.like(opened.rows if alone else opened.quantity(j), opened.stated and (opened.stated if alone else opened.stated.only(j)))
+            for j, sample in enumerate(self.samples)
+        ]
+
     @cached_property
     def pieces(self) -> tuple[ComponentFit, ...]:
         alone, previous, pieces = len(self.samples) == 1, self.previous or (None,) * len(self.samples), []
@@ -160,8 +195,8 @@ def _samples(
 
     def sample(j: int, rows: Rows, plan: Plan) -> Sample:
         if group is None:
-            return Sample(Prepared.of(rows, plan))
-        return Sample(Prepared.of(rows.map(partial(only_group, group)), plan, whole[j].prepared))
+            return Sample(Prepared.of(rows, plan), (0, j))
+        return Sample(Prepared.of(rows.map(partial(only_group, group)), plan, whole[j].prepared), (1 + group, j))
 
     if not independent or len(plan.names) == 1:
         return (sample(0, opened.rows, plan),)

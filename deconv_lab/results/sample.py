@@ -26,6 +26,7 @@ _CELLS = {2: 192, 3: 40, 4: 16}  # On each axis of the raw data's joint histogra
 @dataclass(frozen=True, eq=False)
 class Sample:
     prepared: Prepared
+    stream: tuple[int, ...] = ()  # Tells its random numbers from those of other groups and columns.
     fits: "dict[Any, ComponentFit]" = field(default_factory=dict)  # The latest likelihood fits, by their options.
     tables: dict[tuple[int, ...], Distribution] = field(default_factory=dict)
 
@@ -52,7 +53,9 @@ class Sample:
     @cached_property
     def columns(self) -> "tuple[Sample, ...]":
         """Each quantity alone."""
-        return (self,) if len(self.names) == 1 else tuple(Sample(self.prepared.only(j)) for j in range(len(self.names)))
+        if len(self.names) == 1:
+            return (self,)
+        return tuple(Sample(self.prepared.only(j), (*self.stream, j)) for j in range(len(self.names)))
 
     @property
     def histogram(self) -> Histogram:

@@ -1,5 +1,7 @@
 """Draws of the whole distribution: each a refit of one of the models to perturbed counts, under a perturbed prior."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import cho_solve
 from scipy.sparse import csr_array
@@ -7,35 +9,44 @@ from scipy.sparse import csr_array
 from deconv_lab._types import Array
 from deconv_lab.data.design import Design, fluctuations
 from deconv_lab.methods.likelihood.fitting import Problem, matrix
+from deconv_lab.methods.likelihood.spread import widened
 from deconv_lab.numerics.scoring import Candidate, cholesky
 
 _REDRAWS = {1: 24, 2: 10}  # Copies of a noise law that was learned from a sample of errors.
 _STEPS = 3
+_DEPENDENCE = 0.5  # The least prior sd of a dependence on the error's size: the data may have hidden one that is real.
 
 
-def masses(problem: Problem, count: int, rng: np.random.Generator) -> Array:
-    """(count, cells of X) masses."""
-    average, errors = problem.average, _errors(problem, count, rng)
+def masses(
+    problem: Problem, count: int, rng: np.random.Generator, survey: np.random.Generator
+) -> tuple[Sequence[Array], Array]:
+    """The edges of cells of X, and (count, cells) masses. `survey` perturbs the clusters of any design."""
+    average, errors = problem.average, _errors(problem, count, rng, survey)
     # Systematic sampling: each model gets its share of the draws, to within one.
     chosen = np.searchsorted(np.cumsum(average.draw_weights[:-1]), (rng.permutation(count) + 0.5) / count)
     result = np.empty((count, average.table.shape[1]))
     for k in np.unique(chosen):
         result[chosen == k] = _refits(problem, average.candidates[k], average.table[k], errors[chosen == k], rng)
-    return result
+    if problem.model.dimension > 1:
+        return problem.grid.edges, result
+    edges, result = widened(problem, result)
+    return [edges], result
 
 
-def _errors(problem: Problem, count: int, rng: np.random.Generator) -> Array:
+def _errors(problem: Problem, count: int, rng: np.random.Generator, survey: np.random.Generator) -> Array:
     """Changes to the counts: their sampling error, and those that move the fit as another noise law would."""
     model, data, members = problem.model, problem.data, problem.cells.members
     entries, size, design = model.entries, len(data.counts), None
     if model.strata is not None:
         by_cluster = csr_array((entries.weights, (entries.clusters, members)), shape=(len(model.strata), size))
         design = Design(by_cluster, model.strata)
-    errors = fluctuations(data.counts / data.n, np.bincount(members, entries.squares, size), design, count, rng)
+    squares = np.bincount(members, entries.squares, size)
+    errors = fluctuations(data.counts / data.n, squares, design, count, rng if design is None else survey)
     if model.redrawn(0) is not None:
         others = filter(None, map(model.redrawn, range(_REDRAWS[model.dimension])))
         within = data.model.chances(data.values)[data.classes] * problem.average.masses
-        shifts = np.array([(matrix(other, problem.grid, problem.cells) * within).sum(axis=1) for other in others])
+        matrices = (matrix(other, problem.grid.edges, problem.grid.place, problem.cells) for other in others)
+        shifts = np.array([(each * within).sum(axis=1) for each in matrices])
         errors -= rng.standard_normal((count, len(shifts))) @ (shifts - shifts.mean(axis=0)) / np.sqrt(len(shifts) - 1)
     return data.n * errors
 
@@ -44,10 +55,13 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
     data, mode, prior, scores = problem.data, candidate.mode, candidate.mode.prior, candidate.mode.scores
     fitted, size = np.pad(mode.masses, (0, len(centre) - len(mode.masses))), len(mode.coefficients)
     expected = data.expected(fitted)
+    release = np.zeros(size)
     if problem.joint is not None:
-        scores, prior = np.hstack([scores, data.own_scores(fitted)]), prior.beside(data.model.prior(problem.scale))
+        held, free = (data.model.prior(scale) for scale in (problem.scale, max(problem.scale, _DEPENDENCE)))
+        scores, prior = np.hstack([scores, data.own_scores(fitted)]), prior.beside(free)
+        release = np.r_[release, (held.precision - free.precision) @ data.values]
     root = cholesky((scores.T * ((data.n * expected + data.counts) / 2)) @ scores + prior.precision)
-    pulls = prior.root @ rng.standard_normal((len(root), len(errors)))
+    pulls = release[:, None] + prior.root @ rng.standard_normal((len(root), len(errors)))
     steps = cho_solve((root, True), scores.T @ errors.T + pulls, check_finite=False).T[:, :size]
     changes = mode.derivative.changes(steps)
     changes = np.pad(changes - (changes @ mode.masses)[:, None], [(0, 0), (0, len(centre) - len(mode.masses))])

@@ -28,19 +28,22 @@ class Problem:
     grid: Grid
     cells: Cells
     data: Dependent
+    support: Sequence[tuple[float, float]]
     kinds: Sequence[Splines] = ()
     joint: Mode | None = None  # The best spline together with the dependence, where that is free.
     scale: float = 1.0  # Of the dependence's prior.
 
     @classmethod
-    def of(cls, model: Measurement, grid: Grid, cells: Cells) -> "Problem":
-        classes = Classes.of(model, grid.points, grid.place is not None)
+    def of(cls, model: Measurement, grid: Grid, support: Sequence[tuple[float, float]]) -> "Problem":
+        classes, cells = Classes.of(model, grid.points, grid.place is not None), model.cells(grid.spline.knots)
         counts = model.entries.n * np.bincount(cells.members, model.entries.weights, len(cells.classes))
-        given, seen = matrix(model, grid, cells), model.seen(grid.edges)
-        if seen is not None and grid.place is not None:
-            seen = np.r_[seen, model.seen([np.full(2, grid.place)])]
+        given, seen = matrix(model, grid.edges, grid.place, cells), _seen(model, grid.edges, grid.place)
         data = Dependent(counts, given, seen, model=classes, classes=cells.classes, given=given, values=classes.none)
-        return cls(model, grid, cells, data.at(classes.none))
+        return cls(model, grid, cells, data.at(classes.none), support)
+
+    def seen(self, edges: Sequence[Array]) -> Array | None:
+        """The chance that a row is in the data, for X in other cells than the fit's."""
+        return _seen(self.model, edges, self.grid.place)
 
     @property
     def score(self) -> float:
@@ -71,11 +74,17 @@ class Problem:
         return models.average(self.grid, self.data.fixed, self.kinds)
 
 
-def matrix(model: Measurement, grid: Grid, cells: Cells) -> Array:
-    chances = model.matrix(cells, grid.edges)
-    if grid.place is not None:
-        chances = np.hstack([chances, model.matrix(cells, [np.full(2, grid.place)])])
+def matrix(model: Measurement, edges: Sequence[Array], place: float | None, cells: Cells) -> Array:
+    """For X between the `edges`, and then at the `place` of any point mass."""
+    chances = model.matrix(cells, edges)
+    if place is not None:
+        chances = np.hstack([chances, model.matrix(cells, [np.full(2, place)])])
     return np.maximum(chances, _UNEXPLAINED, out=chances)
+
+
+def _seen(model: Measurement, edges: Sequence[Array], place: float | None) -> Array | None:
+    seen = model.seen(edges)
+    return seen if seen is None or place is None else np.r_[seen, model.seen([np.full(2, place)])]
 
 
 def fit(model: Measurement, support: Sequence[tuple[float, float]], place: float | None, *, trust: bool) -> Problem:
@@ -86,7 +95,7 @@ def fit(model: Measurement, support: Sequence[tuple[float, float]], place: float
         if sum(map(len, knots)) < 1.2 * count:  # The noise or the rounding hides anything finer.
             break
         count = sum(map(len, knots))
-        problem = Problem.of(model, Grid(knots, model.pilots, place), model.cells(knots)).solved()
+        problem = Problem.of(model, Grid(knots, model.pilots, place), support).solved()
         if problem.joint is not None and (other := model.from_readings()) is not None:
             problem = _or_from_readings(problem, other)
         if problem.kinds[0].smoothing >= _STRAINED:
@@ -121,8 +130,9 @@ def _or_from_readings(problem: Problem, model: Measurement) -> Problem:
     own = totals[np.arange(len(middles)), cells.classes] / np.maximum(weights, 1e-300)
     own = np.maximum(np.where(weights > 0, own, chances[cells.classes, middles]), _UNEXPLAINED)
     flat = replace(data.model, sizes=data.model.sizes[:, :0], terms=data.model.terms[:0])
-    given = matrix(model, grid, cells) * (own / flat.chances(flat.none)[cells.classes, 0])[:, None]
-    other = Problem(model, grid, cells, replace(data, model=flat, given=given).at(flat.none)).with_splines()
+    given = matrix(model, grid.edges, grid.place, cells) * (own / flat.chances(flat.none)[cells.classes, 0])[:, None]
+    data = replace(data, model=flat, given=given).at(flat.none)
+    other = Problem(model, grid, cells, data, problem.support).with_splines()
     cost = mode.log_evidence - counts @ np.log(by_reading.expected(mode.masses))
     joint = problem.joint.log_evidence + problem.kinds[0].prior_odds
     return other if other.score + cost > joint else problem
@@ -136,7 +146,7 @@ def _or_overstated(problem: Problem) -> Problem:
 
     def cut(factor: float) -> Problem:
         scaled = model.scaled(factor, found=True)
-        smaller = replace(data, given=matrix(scaled, grid, cells)).at(data.values)
+        smaller = replace(data, given=matrix(scaled, grid.edges, grid.place, cells)).at(data.values)
         return replace(problem, model=scaled, data=smaller)
 
     # The first factor is tried on the best model alone. Unless that gains, no smaller one will.

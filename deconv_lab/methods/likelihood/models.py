@@ -9,7 +9,7 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.latent import atom, edges, peaks, smooth
 from deconv_lab.latent.background import Background
-from deconv_lab.numerics.knots import Pilot
+from deconv_lab.numerics.knots import Pilot, midpoints
 from deconv_lab.numerics.scoring import Candidate, Counts, Family, Fitter, Mode, Prior, fisher_scoring
 from deconv_lab.numerics.spline import Spline
 
@@ -32,6 +32,11 @@ class Grid:
         self.place = place if place is not None and knots[0][0] <= place <= knots[0][-1] else None
         self.edges = self.spline.edges
         self.points = self.spline.points if self.place is None else np.c_[self.spline.points, self.place]
+
+    def nearest(self, edges: Array) -> Array:
+        """In one column: this grid's cell at or nearest each of those between other `edges`, then any point mass."""
+        cells = np.searchsorted(self.edges[0][1:-1], midpoints(edges))
+        return cells if self.place is None else np.r_[cells, len(self.edges[0]) - 1]
 
     @cached_property
     def penalties(self) -> list[smooth.Penalty]:

@@ -1,14 +1,15 @@
 """The distribution of X given what was read in one row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
-from deconv_lab.measurement.model import RowLikelihood
+from deconv_lab.measurement.model import Measurement, RowLikelihood
 from deconv_lab.methods.likelihood.fitting import Problem
-from deconv_lab.methods.likelihood.models import Grid
 from deconv_lab.numerics.knots import midpoints
 
 _RUN = {1: 512, 2: 48}  # Rows at a time, so that the temporaries stay in cache.
@@ -17,35 +18,44 @@ _BEYOND = 1e-100  # The prior density outside the fit's range, which counts only
 Margins = list[tuple[Array, Array]]  # For each column, the (m, q + 1) edges of cells and their (m, q) masses.
 
 
-def posteriors(problem: Problem, priors: Array, block: Block) -> Iterator[tuple[Array, Array, Iterator[Margins]]]:
+class _Cells(NamedTuple):
+    edges: Sequence[Array]
+    place: float | None  # Of a point mass.
+
+
+def posteriors(
+    problem: Problem, edges: Sequence[Array], priors: Array, block: Block, model: Measurement
+) -> Iterator[tuple[Array, Array, Iterator[Margins]]]:
     """For each error class: its rows, which of its distinct posteriors each has, and those posteriors in runs.
 
-    `priors` are equally plausible (k, cells of X) masses. A posterior is the mean of those that they give.
+    `priors` are equally plausible (k, cells) masses between the `edges`. A posterior is the mean of those that they
+    give. `model` is that of the rows, which may be new ones.
     """
-    model, data, d = problem.model, problem.data, problem.model.dimension
-    labels, chances = model.classify(block), data.model.chances(data.values)
+    data, grid, d = problem.data, problem.grid, problem.model.dimension
+    labels, chances, cells = model.classify(block), data.model.chances(data.values), _Cells(edges, grid.place)
+    chances = chances[model.nearest_classes(problem.model)][:, grid.nearest(edges[0]) if d == 1 else slice(None)]
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
         if label < 0:
             flat = RowLikelihood([np.empty((1, 0))] * d, lambda rows, edges: np.ones((1,) * (d + 1)))
-            yield rows, np.zeros(len(rows), dtype=np.intp), _runs(problem.grid, priors, flat)
+            yield rows, np.zeros(len(rows), dtype=np.intp), _runs(cells, priors, flat)
         else:
             likelihood, which = model.likelihoods(label, block.without(labels != label))
-            yield rows, which, _runs(problem.grid, priors * chances[label], likelihood)
+            yield rows, which, _runs(cells, priors * chances[label], likelihood)
 
 
-def _runs(grid: Grid, priors: Array, likelihood: RowLikelihood) -> Iterator[Margins]:
+def _runs(grid: _Cells, priors: Array, likelihood: RowLikelihood) -> Iterator[Margins]:
     size = _RUN[len(grid.edges)]
     for start in range(0, len(likelihood.nodes[0]), size):
         yield _margins(grid, priors, likelihood, slice(start, start + size))
 
 
-def _margins(grid: Grid, priors: Array, likelihood: RowLikelihood, run: slice) -> Margins:
-    cuts, cells = [], len(grid.spline.log_volumes)  # Between the cuts, both prior and likelihood are all but constant.
-    for edges, nodes in zip(grid.edges, likelihood.nodes):
+def _margins(grid: _Cells, priors: Array, likelihood: RowLikelihood, run: slice) -> Margins:
+    cuts, volumes = [], reduce(np.multiply.outer, map(np.diff, grid.edges))
+    for edges, nodes in zip(grid.edges, likelihood.nodes):  # Between cuts, prior and likelihood are all but constant.
         fixed = np.r_[edges, [] if grid.place is None else [grid.place] * 2]
         cuts.append(np.sort(np.hstack([np.broadcast_to(fixed, (len(nodes[run]), len(fixed))), nodes[run]]), axis=1))
-    densities = (priors[:, :cells] / np.exp(grid.spline.log_volumes)).reshape(-1, *grid.spline.shape)
+    densities = priors[:, : volumes.size].reshape(-1, *volumes.shape) / volumes
     densities = np.pad(densities, [(0, 0), *[(1, 1)] * len(cuts)]) + _BEYOND
     places = [np.searchsorted(edges, midpoints(cut)) for edges, cut in zip(grid.edges, cuts)]
     values, widths = np.maximum(likelihood.at(run, cuts), 0) + _BEYOND**2, [np.diff(cut) for cut in cuts]

@@ -1,0 +1,77 @@
+"""The exact posterior of X's location and scale, for data that say little about them.
+
+The draws rest on a normal approximation, which fails with few rows or a faint signal: the scale's posterior is then
+skewed, and the location's has Student's tails. Both are worked out here on a grid, under the fitted shape and the prior
+p(location, τ) ∝ (τ² + σ²)^(−1/2), where τ is X's sd and σ the noise's. No draw is then left surer than they allow.
+"""
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.methods.likelihood.fitting import Problem, matrix
+from deconv_lab.numerics.knots import midpoints
+
+_SETTLED = 0.03  # Where the draws' log sd varies less than this, the exact posterior is the normal one.
+_BEYOND = np.cumsum(1.45 ** np.arange(1, 19))  # Further edges on each side, in widths of the last cell.
+_SCALES, _PLACES = 48, np.linspace(-5, 5, 25)
+
+
+def widened(problem: Problem, masses: Array) -> tuple[Array, Array]:
+    """Edges that may reach further, and the (draws, cells) masses on them. A point mass stays as it is, and last."""
+    (edges,), (floor, ceiling) = problem.grid.edges, problem.support[0]
+    spread, atoms = np.split(masses, [len(edges) - 1], axis=1)
+    means, sds = _moments(edges, spread)
+    if np.log(sds).std() < _SETTLED:
+        return edges, masses
+    lower, upper = (end + _BEYOND * (end - inner) for end, inner in (edges[:2], edges[:-3:-1]))
+    wide = np.unique(np.clip(np.r_[lower, edges, upper], floor, ceiling))
+    places, scales, posterior = _posterior(problem, wide, means, sds)
+    new_means, new_sds = (_further(*pair, posterior) for pair in ((means, places), (sds, scales)))
+    sources = means[:, None] + (wide - new_means[:, None]) * (sds / new_sds)[:, None]
+    moved = np.diff([np.interp(x, edges, running) for x, running in zip(sources, _running(spread))]) + 1e-100
+    moved *= (spread.sum(axis=1) / moved.sum(axis=1))[:, None]
+    first, last = np.flatnonzero(moved.max(axis=0) > 1e-50)[[0, -1]]
+    return wide[first : last + 2], np.c_[moved[:, first : last + 1], atoms]
+
+
+def _moments(edges: Array, masses: Array) -> tuple[Array, Array]:
+    shares, x = masses / masses.sum(axis=-1, keepdims=True), midpoints(edges)
+    means = shares @ x
+    return means, np.sqrt((shares * ((x - means[..., None]) ** 2 + np.diff(edges) ** 2 / 12)).sum(axis=-1))
+
+
+def _running(masses: Array) -> Array:
+    return np.concatenate([np.zeros((*masses.shape[:-1], 1)), masses.cumsum(axis=-1)], axis=-1)
+
+
+def _posterior(problem: Problem, wide: Array, means: Array, sds: Array) -> tuple[Array, Array, Array]:
+    """Locations and scales on a grid round those of the draws, and the posterior probability of each pair."""
+    data, grid, (edges,) = problem.data, problem.grid, problem.grid.edges
+    shape, atom = np.split(problem.average.masses, [len(edges) - 1])
+    mean, sd = _moments(edges, shape)
+    noise = max(grid.pilots[0].noise, 0.05 * sd)
+    # The prior is flat in u = arcsinh(τ / σ), and the likelihood is near normal in log cosh u.
+    reach = 6 * max(np.log(np.hypot(sds, noise)).std(), (2 * data.n - 2) ** -0.5)
+    ends = np.arccosh(np.maximum(np.hypot(sd / noise, 1) * np.exp([-reach, reach]), 1))
+    scales = noise * np.sinh(midpoints(np.linspace(*ends, _SCALES + 1)))[:, None]
+    steps = np.maximum(np.hypot(scales, 1.5 * noise) / np.sqrt(data.n), means.std())
+    places = mean + steps * (_PLACES + (0.618 * np.arange(_SCALES)[:, None] % 1 - 0.5) * np.diff(_PLACES)[0])
+    masses = np.diff(np.interp(mean + (wide - places[..., None]) * (sd / scales)[..., None], edges, _running(shape)))
+    masses *= shape.sum() / (masses.sum(axis=-1, keepdims=True) + 1e-100)
+    masses = np.c_[masses.reshape(places.size, -1), np.tile(atom, (places.size, 1))] + 1e-100
+    held, chances = data.counts > 0, data.model.chances(data.values)[:, grid.nearest(wide)]
+    likelihood = matrix(problem.model, [wide], grid.place, problem.cells)[held] * chances[data.classes[held]]
+    logs = np.log(masses @ likelihood.T) @ data.counts[held]
+    if (seen := problem.seen([wide])) is not None:
+        logs -= data.n * np.log(masses @ seen)
+    posterior = (np.exp(logs - logs.max()).reshape(places.shape) * steps).ravel()
+    return places.ravel(), scales.repeat(len(_PLACES)), posterior / posterior.sum()
+
+
+def _further(values: Array, exact: Array, posterior: Array) -> Array:
+    """Each value, or the exact posterior's quantile at its rank, whichever lies further out on its side."""
+    ranks = (values.argsort().argsort() + 0.5) / len(values)
+    nodes, members = np.unique(exact, return_inverse=True)
+    shares = np.bincount(members, posterior)
+    quantiles = np.interp(ranks, np.cumsum(shares) - shares / 2, nodes)
+    return np.where(ranks < 0.5, np.minimum(values, quantiles), np.maximum(values, quantiles))
