@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from deconv_lab import datasets
+from deconv_lab.data.replicate_weights import ReplicateWeights
 from deconv_lab.measurement.laws import (
     Correlated,
     ExpPower,
@@ -45,6 +46,7 @@ __all__ = [
     "Noise",
     "Normal",
     "Poisson",
+    "ReplicateWeights",
     "Replicates",
     "StudentT",
     "SymmetricGamma",

@@ -29,8 +29,10 @@ def deconvolve(
     reference: str | int | None = None,
     clusters: Any = None,
     strata: Any = None,
+    replicate_weights: Any = None,
     groups: Any = None,
     threshold: Any = None,
+    side: str | None = None,
     units: Any = None,
 ) -> Fit:
     """Estimate the distribution of X from noisy readings Y = X + ε.
@@ -81,10 +83,14 @@ def deconvolve(
         With replicates, the occasion that the others are shifted to match. By default the first.
     clusters, strata : one label for each row, or a column's name
         A survey's design, for the intervals.
+    replicate_weights : ReplicateWeights(table, kind, fay)
+        The same, for a survey that ships replicate weights.
     groups : one label for each row, a column's name, or a list of columns
         Also fit each group alone: see `Fit.groups` and `Fit.compare`.
-    threshold : number, or one for each column
+    threshold : number, one for each column, or a dict by the groups' labels
         The value whose share the summary, the panel and the report give.
+    side : "below" or "above"
+        Which side of the threshold that share is on.
     units : text, or one for each column
         Units of measurement, for labels. By default the data's own.
 

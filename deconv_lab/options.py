@@ -30,12 +30,13 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "projection": ("l2", "l1"),
     "transform": tuple(TRANSFORMS),
     "noise_scale": ("transformed", "original"),
+    "side": ("below", "above"),
 }
 STEERING = tuple(field.name for field in fields(Settings))
 READING = ("noise", *PER_ROW, "transform", "noise_scale", "reference", "independent")  # These need the rows again.
-NAMES = (*STEERING, *READING, "method", "support", "noise_factor", "threshold", "units")
+NAMES = (*STEERING, *READING, "method", "support", "noise_factor", "threshold", "side", "units")
 _KERNEL_ONLY = ("target", "bandwidth", "kernel", "penalty", "projection")  # Each makes that method the default.
-_WORDS_ONLY = ("method", "target", "projection", "noise_scale")
+_WORDS_ONLY = ("method", "target", "projection", "noise_scale", "side")
 _PER_COLUMN = ("bandwidth", "kernel", "grid", "support", "transform", "threshold", "units")
 
 
@@ -83,6 +84,8 @@ def plain(name: str, value: Any, names: Sequence[str], units: Sequence[Any]) -> 
     """An option's value without labels or units: in the order of the columns, and in their units."""
     if name not in _PER_COLUMN:
         return value
+    if name == "threshold" and _by_group(value, names):
+        return {label: plain(name, each, names, units) for label, each in value.items()}
     if name == "bandwidth" and tables.split(value, name):
         matrix, labels = matching.square(value, name)
         places = matching.order(labels, names, name)
@@ -99,6 +102,10 @@ def plain(name: str, value: Any, names: Sequence[str], units: Sequence[Any]) -> 
 
     each = [unit.plain(*pair, name) for pair in zip(_per_column(name, value, names, lambda v: v, single), units)]
     return each[0] if len(each) == 1 else each
+
+
+def _by_group(threshold: Any, names: Sequence[str]) -> bool:
+    return isinstance(threshold, Mapping) and bool(threshold) and not any(key in names for key in threshold)
 
 
 def require_noise_scale(given: Mapping[str, Any], transforms: Sequence[BoxCox | None], noisy: Sequence[bool]) -> None:
@@ -123,6 +130,7 @@ class Options:
     original: bool
     noise_factor: float
     threshold: tuple[float | None, ...]
+    thresholds: Mapping[Any, tuple[float | None, ...]]  # By label, where each group has its own.
     units: tuple[str, ...]
 
     @classmethod
@@ -158,6 +166,7 @@ class Options:
         if "noise_scale" in given and (replicates or not any(transforms)):
             raise ValueError("noise_scale is only for a stated noise together with a transform.")
         labels = each("units", lambda label: label, lambda label: np.isscalar(label) or not np.iterable(label))
+        by_group = given["threshold"] if "groups" in given and _by_group(given.get("threshold"), names) else {}
         return cls(
             method=method,
             independent=independent,
@@ -167,9 +176,18 @@ class Options:
             choose=each("transform", lambda t: t is None and replicates and "bandwidth" not in given, _not_a_list),
             original=given.get("noise_scale") == "original",
             noise_factor=positive("noise_factor", given.get("noise_factor", 1.0), zero=True),
-            threshold=each("threshold", _threshold),
+            threshold=(None,) * len(names) if by_group else each("threshold", _threshold),
+            thresholds={
+                label: _per_column("threshold", value, names, _threshold, np.isscalar)
+                for label, value in by_group.items()
+            },
             units=tuple(map(unit.label, labels, units)),
         )
+
+    def require_groups(self, labels: Sequence[Any]) -> None:
+        """Refuse thresholds by group that leave one out."""
+        if self.thresholds and (absent := [label for label in labels if label not in self.thresholds]):
+            raise ValueError(f"threshold has no value for group {absent[0]!r}; it names {list(self.thresholds)}.")
 
 
 def _require_honoured(given: Mapping[str, Any], method: str, dimension: int, replicates: bool) -> None:

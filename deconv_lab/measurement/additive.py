@@ -9,7 +9,7 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.data.histogram import Histogram
 from deconv_lab.data.rows import Block, Rows, hashed
-from deconv_lab.measurement import first_guess, room
+from deconv_lab.measurement import error_classes, first_guess, room
 from deconv_lab.measurement.error_table import ErrorTable, tabulate
 from deconv_lab.measurement.laws.algebra import Linear, marginal
 from deconv_lab.measurement.laws.base import Noise
@@ -42,11 +42,16 @@ class Additive(Measurement):
     histograms: tuple[Histogram, ...]  # Of the readings, on the working scale.
     rounding: tuple[Rounding, ...]
     assign: Callable[[Block], Array] | None  # Gives rows their classes, if there are several.
-    learned: bool  # From replicates.
+    single: Noise | None  # With replicates, the law of one reading's error.
+    slips: int = 0  # Repeated readings that no error could account for.
     bars: Array | None = None  # The log of each entry's error bar, in one column.
     factor: float = 1.0  # By which the laws are multiplied.
     cut: float = 1.0  # The part of that factor which the fit found the error bars to need.
     trend: tuple[Array, Array] | None = None  # Readings and their log bars, if the bars were worked out from them.
+
+    @property
+    def learned(self) -> bool:
+        return self.single is not None
 
     @cached_property
     def _unscaled(self) -> list[ErrorTable]:
@@ -82,10 +87,41 @@ class Additive(Measurement):
             f"The readings scatter less than their error bars allow, so the bars were multiplied by {self.cut:.2f}. "
             "If they are overstated by more, the fit is still too narrow."
         )
-        return () if self.cut == 1 else (text,)
+        slips = (
+            f"{self.slips:,} reading(s) lay too far from the others of their row for any error to account for, and "
+            "were set aside. If they are codes for missing, make them NaN."
+        )
+        return (text,) * (self.cut != 1) + (slips,) * bool(self.slips)
 
     def rows(self, prepared: Prepared) -> Rows:
         return prepared.measured
+
+    def for_rows(self, prepared: Prepared) -> "Additive":
+        classes = error_classes.of(prepared, prepared.measured, self.rounding[0].step, lambda: self.frame.scale / 200)
+        return replace(
+            self,
+            laws=self.frame.laws(classes.laws),
+            typical=self.frame.laws(classes.typical),
+            blocks=classes.blocks,
+            assign=classes.assign,
+            bars=np.empty(0) if prepared.plan.bars else None,
+            trend=self.trend if prepared.plan.bars else None,
+            single=None,
+        )
+
+    def nearest_classes(self, fitted: Measurement) -> Array:
+        assert isinstance(fitted, Additive)
+        own, known = (np.log([law.sd + 1e-6 for law in each.typical]) for each in (self, fitted))
+        distances = np.abs(own[:, None] - known).sum(axis=2) + np.where(fitted.shares > 0, 0, np.inf)
+        return np.arange(len(own)) if self is fitted else distances.argmin(axis=1)
+
+    def exceedance(self, cells: Cells, cut: float, values: Array) -> Array:
+        (rounding,), (scale,) = self.rounding, self.frame.columns
+        if rounding.step and not self.learned:  # A rounded reading exceeds the cut from halfway to the next value.
+            cut = rounding.origin + rounding.step * (np.floor((cut - rounding.origin) / rounding.step + 1e-9) + 0.5)
+        edges = np.array([max(float(scale.standard_reading(np.array(cut))), -FAR / 2), FAR])
+        tables = self.tables if self.single is None else [self._scaled(tabulate(self.single, [10.0]))] * len(self.laws)
+        return np.vstack([table.matrix([edges], [values]) for table in tables])
 
     def classify(self, block: Block) -> Array:
         labels = 0 if self.assign is None else self.assign(block)

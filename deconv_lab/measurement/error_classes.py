@@ -12,6 +12,7 @@ from deconv_lab.measurement import error_law
 from deconv_lab.measurement.laws.algebra import mixed
 from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.measurement.laws.formulas import Tabulated
+from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.replicates import Quantity, Replication
 from deconv_lab.measurement.stated import Stated
 from deconv_lab.numerics.partition import split
@@ -31,6 +32,17 @@ class ErrorClasses:
     blocks: Array  # A class's size may depend on X; its block may not.
     sizes: Array  # (classes, d)
     assign: Callable[[Block], Array] | None  # None for one class.
+
+
+def of(prepared: Prepared, rows: Rows, step: float, least: Callable[[], Array]) -> ErrorClasses:
+    """For measured rows whose means lie on a lattice of this `step`. `least` gives bars too small to matter."""
+    plan = prepared.plan
+    if prepared.replication is not None:
+        return of_means(rows, prepared.replication, by_spread=len(plan.names) == 1 and not step)
+    assert plan.stated is not None
+    if plan.bars:
+        return of_bars(rows, plan.stated, least())
+    return of_pairs(rows, plan.stated.law) if prepared.row_counts.partial else shared(plan.stated.law)
 
 
 def shared(law: Noise) -> ErrorClasses:

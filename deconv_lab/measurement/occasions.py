@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,20 @@ def read(data: Any) -> tuple[Table, tuple[str, ...], int]:
         columns += [np.broadcast_to(np.nan, first.length)] * spare
         common += [unit] * occasions
     return Table(tuple(names), tuple(columns), tuple(common), first.index), tuple(parts), occasions
+
+
+def padded(data: Any, labels: Sequence[str]) -> tables.Columns:
+    """New readings of one quantity, with a column for each of a fit's occasions: by name, or else from the first."""
+    frame = tables.split(data)
+    if frame is None or not any(label in frame.by_name for label in labels):
+        table = tables.read(data, wide=True)
+        if len(table.columns) > len(labels):
+            raise ValueError(f"The new readings have {len(table.columns)} columns, and the fit only {list(labels)}.")
+        given = list(frame.by_name.values()) if frame else table.columns if len(table.columns) > 1 else [data]
+        frame = tables.Columns(dict(zip(labels, given)))
+    lead = next(frame.by_name[label] for label in labels if label in frame.by_name)
+    none = lead * np.nan if tables.is_pandas(lead) else np.full(len(lead), np.nan)
+    return tables.Columns({label: frame.by_name.get(label, none) for label in labels})
 
 
 def _stem(table: Table) -> str:

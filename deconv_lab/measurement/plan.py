@@ -31,6 +31,11 @@ class Plan:
     def noisy(self) -> bool:
         return self.stated is None or self.stated.per_row or bool(self.stated.law.cov.any())
 
+    @property
+    def bars(self) -> bool:
+        """Whether the stated noise differs from row to row on the working scale."""
+        return self.stated is not None and (self.stated.per_row or self.original)
+
     def only(self, j: int) -> "Plan":
         """The plan for one quantity."""
         columns, reference = slice(j * self.occasions, (j + 1) * self.occasions), self.reference

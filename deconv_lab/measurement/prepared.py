@@ -13,6 +13,7 @@ from deconv_lab.data.histogram import Histogram
 from deconv_lab.data.rows import Block, Rows, Sums
 from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.replicates import Replication, row_means
+from deconv_lab.measurement.scheme import Scheme
 from deconv_lab.measurement.standardisation import BoxCox, transformed
 from deconv_lab.measurement.stated import Stated
 
@@ -79,7 +80,7 @@ class Prepared:
     def measured(self) -> Rows:
         """The working rows. With error bars, each has its side "noise", and NaN where a bar is of no use."""
         plan, rows = self.plan, self.working
-        if plan.stated is None or not (plan.stated.per_row or plan.original):
+        if plan.stated is None or not plan.bars:
             return rows
         transforms = plan.transforms if plan.original else (None,) * len(plan.names)
         return rows.map(partial(_measured, plan.stated, transforms))
@@ -96,6 +97,16 @@ class Prepared:
         rows = self.rows.map(partial(_only, j, plan.occasions, bars))
         replication = replication and Replication(replication.quantities[j : j + 1], np.eye(1))
         return Prepared(plan, rows, RowCounts.of(rows), self.zeros[j : j + 1], replication)
+
+    def like(self, rows: Rows, stated: Stated | None, scheme: Scheme | None) -> "Prepared":
+        """New rows on the same scale, with their stated noise or else the one that was learned here."""
+        if type(scheme) is not type(self.plan.scheme):
+            raise ValueError("The new readings must be of the same kind as the fit's: see its `noise`.")
+        plan = replace(self.plan, stated=stated, scheme=scheme)
+        if stated is None and self.plan.stated is not None:
+            raise ValueError("This fit learned no noise from replicates: give the new readings' law.")
+        plan = plan if stated is None else replace(plan, labels=plan.names)
+        return Prepared(plan, rows, RowCounts.of(rows), self.zeros, None if stated else self.replication)
 
     def _transformed(self, rows: Rows) -> Rows:
         plan = self.plan

@@ -14,8 +14,7 @@ from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.measurement import error_classes, first_guess
 from deconv_lab.measurement.additive import Additive, Rounding
 from deconv_lab.measurement.error_classes import ErrorClasses
-from deconv_lab.measurement.laws.algebra import Linear, Sum, side_by_side
-from deconv_lab.measurement.laws.base import Noise
+from deconv_lab.measurement.laws.algebra import Sum, side_by_side
 from deconv_lab.measurement.laws.formulas import NoNoise, Uniform
 from deconv_lab.measurement.model import Entries
 from deconv_lab.measurement.prepared import BINS, Prepared
@@ -40,15 +39,11 @@ def read(prepared: Prepared) -> Additive:
     for name, transform, histogram in zip(plan.names, plan.transforms, bins):
         if len(histogram) < 2 and not (len(histogram) and plan.stated is not None and plan.stated.per_row):
             raise constant(name, transform, histogram.lows, histogram.highs)
-    offsets, bars = np.zeros(d), plan.stated is not None and (plan.stated.per_row or plan.original)
+    offsets, bars = np.zeros(d), plan.bars
     rounding = [_rounding(prepared, j, histogram) for j, histogram in enumerate(bins)]
-    if replication is not None:
-        classes = error_classes.of_means(rows, replication, by_spread=d == 1 and not rounding[0].step)
-    elif plan.stated is not None and bars:
-        classes = error_classes.of_bars(rows, plan.stated, np.array([_least(histogram) for histogram in bins]))
-    elif plan.stated is not None:
-        law, offsets = plan.stated.law, plan.stated.law.mean
-        classes = error_classes.of_pairs(rows, law) if prepared.row_counts.partial else error_classes.shared(law)
+    classes = error_classes.of(prepared, rows, rounding[0].step, lambda: np.array([_least(each) for each in bins]))
+    if plan.stated is not None and not bars:
+        offsets = plan.stated.law.mean
     shape = (1 if plan.strata is None else len(plan.strata), len(classes.laws), *(len(each) + 1 for each in bins))
     if (
         np.prod(shape[:2]) == d == 1
@@ -74,10 +69,7 @@ def read(prepared: Prepared) -> Additive:
     frame = Standardisation(tuple(scales))
     values = (values - np.array([[scale.centre] for scale in scales])) / frame.scale[:, None]
 
-    def standard(laws: Sequence[Noise]) -> tuple[Noise, ...]:
-        return tuple(Linear((law,), np.diag(1 / frame.scale), -offsets / frame.scale) for law in laws)
-
-    laws = standard(classes.laws)
+    laws = frame.laws(classes.laws)
     model = Additive(
         frame=frame,
         entries=Entries(labels, values, weights, squares, clusters),
@@ -86,9 +78,10 @@ def read(prepared: Prepared) -> Additive:
         strays=Outliers(np.empty((0, d)), np.empty(0), np.empty(0)),
         strata=plan.strata,
         assign=classes.assign,
-        learned=replication is not None,
+        single=None if replication is None else frame.laws([replication.single])[0],
+        slips=0 if replication is None else round(tally.sums[3].sum()),
         laws=laws,
-        typical=laws if classes.typical is classes.laws else standard(classes.typical),
+        typical=laws if classes.typical is classes.laws else frame.laws(classes.typical),
         histograms=bins,
         rounding=tuple(rounding),
         bars=None
@@ -150,7 +143,7 @@ def _spread(model: Additive, boxes: Array) -> Additive:
 
 
 def _tally(classes: ErrorClasses, bins: Sequence[Histogram], shape: Sequence[int], bars: bool, block: Block) -> Tally:
-    """By cluster, class and bins: the weight, the squared weight, the rows, and with `bars` their weighted log."""
+    """By cluster, class and bins: the weight, the squared weight, the rows, and any bars' weighted log or slips."""
     keys: Any = block.sides["clusters"].astype(np.intp) * shape[1] if "clusters" in block.sides else 0
     keys = keys + (0 if classes.assign is None else classes.assign(block))
     for histogram, values in zip(bins, block.values):
@@ -159,4 +152,6 @@ def _tally(classes: ErrorClasses, bins: Sequence[Histogram], shape: Sequence[int
     terms = [masses, block.sides.get("squares", masses), block.sides.get("counts", np.ones(len(block)))]
     if bars:
         terms.append(masses * np.log(block.sides["noise"][0] + (1e-3 * _least(bins[0])) ** 2) / 2)
+    elif "slips" in block.sides:
+        terms.append(block.sides["slips"])
     return Tally.of(keys, terms)

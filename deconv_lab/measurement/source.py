@@ -1,7 +1,7 @@
 """The data and all that is given row by row, checked and matched up."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,7 +11,9 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.data import matching, partitions, tables
 from deconv_lab.data.cleaning import Cleaner
+from deconv_lab.data.replicate_weights import ReplicateWeights
 from deconv_lab.data.rows import HELD_CELLS, Rows
+from deconv_lab.data.units import converted
 from deconv_lab.limits import MOST_GROUPS
 from deconv_lab.measurement import occasions as repeats
 from deconv_lab.measurement import stated as errors
@@ -20,7 +22,7 @@ from deconv_lab.measurement.laws.formulas import NoNoise
 from deconv_lab.measurement.occasions import Replicates, Subjects
 from deconv_lab.measurement.scheme import Scheme
 
-PER_ROW = ("weights", "counts", "clusters", "strata", "groups")
+PER_ROW = ("weights", "counts", "clusters", "strata", "replicate_weights", "groups")
 _MOST_CLUSTERS = 2000  # More are merged at random within their strata, which leaves the variance unbiased.
 
 
@@ -37,22 +39,26 @@ class Source:
     marks: Any = None  # What the scheme found in the data's cells, beside their numbers.
 
     @classmethod
-    def read(cls, data: Any, noise: Any, options: Mapping[str, Any]) -> "Source":
+    def read(cls, data: Any, noise: Any, options: Mapping[str, Any], only: Sequence[str] = ()) -> "Source":
+        """If the data have any column that `only` names, their others are ignored."""
         (scheme, noise), picked, subjects, marks = _unwrapped(noise), {}, None, None
         if frame := tables.split(data):
             wanted = [options.get(key) for key in PER_ROW] + list(scheme.given.values() if scheme else ())
+            wanted.append(getattr(options.get("replicate_weights"), "table", None))
             for law in noise if isinstance(noise, list | tuple) else [noise]:
                 wanted += law.given.values() if isinstance(law, Bars) else [getattr(law, "subject", None)]
             picked = {name: frame.by_name[name] for each in wanted for name in matching.named(each, frame.by_name)}
-            data = tables.Columns({name: column for name, column in frame.by_name.items() if name not in picked})
+            kept = [name for name in only if name in frame.by_name] or frame.by_name
+            data = tables.Columns({name: frame.by_name[name] for name in kept if name not in picked})
         if scheme is not None:
             data, marks = scheme.parsed(data)
         if not isinstance(noise, Replicates):
-            table = tables.read(data, wide=bool(options.get("independent")))
+            table = tables.read(data, wide=bool(options.get("independent") or only))
             names, occasions = table.names, 1
             for name, column in zip(names, table.columns):
                 if (
                     len(names) > 1
+                    and not only
                     and isinstance(column, np.ndarray)
                     and np.isnan(column[:1]).any()
                     and np.isnan(column).all()
@@ -67,6 +73,27 @@ class Source:
         if source.small:
             source = replace(source, table=table.owned(), picked={k: copy.copy(v) for k, v in picked.items()})
         return source.changed(options)
+
+    def like(self, data: Any, noise: Any) -> "Source":
+        """New readings of the same quantities, in the same order and units. `noise` is by default this source's."""
+        noise = (self.scheme or self.noise) if noise is None else noise
+        added = _unwrapped(noise)[1]
+        repeated = isinstance(added, Replicates)
+        if repeated and added.subject is None and len(self.names) == 1:
+            data = repeats.padded(data, self.table.names)
+        other = Source.read(data, noise, {}, self.table.names if repeated and not self.subjects else self.names)
+        if len(other.names) != len(self.names) or (repeated and other.occasions > self.occasions):
+            raise ValueError(f"The new readings need the fit's columns, {list(self.table.names)}.")
+        places, count = matching.order(other.names, self.names, "data") or range(len(self.names)), other.occasions
+        table, spare = other.table, [other.constant(np.nan)] * (self.occasions - count) * repeated
+        each = [
+            [converted(table.columns[k], table.units[k], unit, "data") for k in range(j * count, (j + 1) * count)]
+            for j, unit in zip(places, self.units)
+        ]
+        if repeated:
+            table = replace(self.table, columns=tuple(c for own in each for c in own + spare), index=table.index)
+            return replace(other, table=table, occasions=self.occasions)
+        return replace(other, table=tables.Table(self.names, tuple(own[0] for own in each), self.units, table.index))
 
     @property
     def replicates(self) -> bool:
@@ -124,6 +151,13 @@ class Source:
     def _per_row(self, key: str, value: Any) -> Any:
         """An option's column of numbers, or its codes and their labels."""
         table, labels = self.table if self.subjects is None else self.subjects.long, None
+        if key == "replicate_weights":
+            if not isinstance(value, ReplicateWeights):
+                raise TypeError('replicate_weights must be such as ReplicateWeights(table, kind="jackknife").')
+            columns = matching.beside(matching.looked_up(value.table, self.picked, key), table, key).columns
+            partitions.require_fixed_order(columns[0], key)
+            found = [self.subjects.shared(c, key) for c in columns] if self.subjects else partitions.computed(columns)
+            return np.array(found, dtype=float), replace(value, table=None)
         if key in ("weights", "counts"):
             column, *others = matching.beside(value, table, key).columns
             if others:
@@ -144,7 +178,7 @@ class Source:
         strata = None
         if "groups" in self.given:
             sides["groups"] = self.given["groups"][0]
-        if "clusters" in self.given or "strata" in self.given:
+        if self.given.keys() & {"clusters", "strata", "replicate_weights"}:
             sides["clusters"], strata = self._design()
         columns, count = partitions.together([*self.table.columns, *sides.values()]), len(self.table.columns)
         if any(map(partitions.is_lazy, columns)) and len(columns) * len(columns[0]) <= HELD_CELLS:
@@ -154,8 +188,13 @@ class Source:
         return Opened(table, self.occasions, dict(zip(sides, columns[count:])), stated, strata, scheme)
 
     def _design(self) -> tuple[Array, Array]:
-        """Each row's cluster (NaN if unknown), numbered across strata, and each cluster's stratum."""
+        """Each row's cluster (NaN if unknown), numbered across strata, and the `strata` of a `Design`."""
         length = self.table.length
+        if "replicate_weights" in self.given:
+            if self.given.keys() & {"clusters", "strata"}:
+                raise ValueError("replicate_weights stand for the clusters and strata: pass one or the other.")
+            table, kind = self.given["replicate_weights"]
+            return kind.loadings(table, partitions.computed([self.given.get("weights", np.ones(length))])[0])
         if "counts" in self.given and "clusters" not in self.given:
             raise ValueError("strata with counts needs clusters too: a counted row is not one sampled unit.")
         strata = self.given["strata"][0] if "strata" in self.given else np.zeros(length)

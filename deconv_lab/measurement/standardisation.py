@@ -1,5 +1,6 @@
 """The way between the user's units and the standard ones in which estimators work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
-from deconv_lab.measurement.laws.base import positive
+from deconv_lab.measurement.laws.algebra import Linear
+from deconv_lab.measurement.laws.base import Noise, positive
 
 _TABLE = 4096  # More points than this are averaged over the errors by way of a table.
 
@@ -136,6 +138,11 @@ class Standardisation:
     def scale(self) -> Array:
         """The size of one standard unit on each column's working scale, where bandwidths are given."""
         return np.array([column.scale for column in self.columns])
+
+    def laws(self, laws: Sequence[Noise]) -> tuple[Noise, ...]:
+        """Laws of errors on the working scale, in standard units."""
+        offsets = np.array([column.offset for column in self.columns])
+        return tuple(Linear((law,), np.diag(1 / self.scale), -offsets / self.scale) for law in laws)
 
     def with_noise_scaled(self, factor: float) -> "Standardisation":
         scaled = (

@@ -24,6 +24,7 @@ from deconv_lab.methods.kernel.projection import Projection
 from deconv_lab.results import rows, summary
 from deconv_lab.results.checks import Checks
 from deconv_lab.results.component import ComponentFit
+from deconv_lab.results.headline import headline
 from deconv_lab.results.job import Job
 from deconv_lab.results.questions import Questions
 from deconv_lab.results.wording import multiple_of, round_step
@@ -337,7 +338,7 @@ class Fit(Questions):
         ----------
         Stephens, "False discovery rates: a new deal".
         """
-        return rows.frame(self, self._job.source, [piece.sample.prepared for piece in self._job.pieces], level, above)
+        return rows.frame(self, self._job.source, (), level, above)
 
     def predict(self, data: Any, noise: Any = None, above: Any = None, level: float = 0.95) -> "pd.DataFrame":
         """As `posterior`, for new readings. `noise` is by default the fit's; new error bars must be given."""
@@ -357,12 +358,12 @@ class Fit(Questions):
 
     @cached_property
     def _landmarks(self) -> Array:
-        """Quantiles of each column's bulk: near its ends, and at the fifth and the quartiles."""
+        """Quantiles of each column's bulk: near its ends, and at the outer fifths and the quartiles."""
         tail, marks = min(max(0.003, 2 / self.n), 0.1), []
         for piece, j in self._places:
             far, knots = piece.outliers, piece.estimate.distribution.knots[j]
             below, above = far.masses @ (far.points[:, j] < knots[0]), far.masses @ (far.points[:, j] > knots[-1])
-            q = below + (1 - below - above) * np.array([tail, 0.2, 0.25, 0.75, 1 - tail, 0.05, 0.95])
+            q = below + (1 - below - above) * np.array([tail, 0.2, 0.8, 0.25, 0.75, 1 - tail, 0.05, 0.95])
             scheme = piece.sample.prepared.plan.scheme  # Raw counts or amounts may be nearly all 0.
             lumpy = scheme is not None and not scheme.additive
             *values, low, high = (piece.distribution if lumpy else piece.sample.observed([j])).ppf(q)
@@ -384,15 +385,32 @@ class Fit(Questions):
 
     @cached_property
     def threshold(self) -> Array:
-        """The value in each column whose share is reported: the user's, or a round one that about a fifth lie below."""
+        """The value in each column whose share is reported: the user's, or a round one that about a fifth lie beyond."""
+        options = self._job.options
+        given: list[Any] = [options.thresholds.get(self.group, options.threshold)[j] for j in self._columns]
+        if None not in given:
+            return _read_only(given)
+        return _read_only([usual if own is None else own for own, usual in zip(given, self._usual_threshold)])
+
+    @property
+    def _usual_threshold(self) -> Sequence[float] | Array:
         if self._whole is not None:
             return self._whole.threshold
         values = []
-        for j, (low, fifth, first, third, high) in zip(self._columns, self._landmarks):
+        for low, *fifths, first, third, high in self._landmarks:
             step = round_step(max(third - first, (high - low) / 40) / 6)
-            given = self._job.options.threshold[j]
-            values.append(multiple_of(step, round(fifth / step)) if given is None else given)
-        return _read_only(values)
+            values.append(multiple_of(step, round(fifths[self.side == "above"] / step)))
+        return values
+
+    @property
+    def threshold_varies(self) -> str | None:
+        """Which has its own threshold, if any: each "group" or "row". `threshold` is then only a mark on charts."""
+        return "group" if self._job.options.thresholds and self._job.group is None else None
+
+    @property
+    def side(self) -> str:
+        """Of the threshold, whose share is reported: "below" or "above"."""
+        return str(self.options.get("side", "below"))
 
     @cached_property
     def checks(self) -> Checks:
@@ -419,7 +437,9 @@ class Fit(Questions):
         return self._job.label
 
     def compare(self) -> "pd.DataFrame":
-        """The groups' summary tables, one under another."""
+        """The groups' summary tables, with differences from the first; or a row for each independent column."""
+        if self.parts and not self.groups and not self.unfitted_groups:
+            return summary.overview(self.summary().table)
         if not self.groups and self.unfitted_groups:
             label, reason = next(iter(self.unfitted_groups.items()))
             raise ValueError(f"No group could be fitted. In group {label!r}: {reason}")
@@ -428,8 +448,8 @@ class Fit(Questions):
         return summary.compare(self)
 
     def headline(self, threshold: ArrayLike | None = None, *, intervals: bool = True) -> str:
-        """The share below the threshold, corrected and raw, in one sentence."""
-        return summary.headline(self, self._points(threshold), intervals)
+        """The share on one side of the threshold, corrected and raw, in one sentence."""
+        return headline(self, self._points(threshold), intervals)
 
     def summary(self, *, private: bool = False) -> summary.Summary:
         """Shares, percentiles and moments beside the raw data's, with the checks. `private` shows no single reading."""

@@ -90,16 +90,17 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
         excess = np.maximum((centre - curves) / below, (curves - centre) / above).reshape(len(curves), -1).max(axis=1)
         multiple = max(float(np.quantile(excess, level, method="weibull")), 1)
         ends = np.array([centre - multiple * below, centre + multiple * above])
-    if fitted.dimension == 1 and not density:  # Every knot is a node, and the edges are made to rise.
-        ends, centre = np.array([np.maximum.accumulate(ends[0]), np.minimum.accumulate(ends[1, ::-1])[::-1]]), 0 * centre
-        mean = None
+    if fitted.dimension == 1 and not density:  # Every knot is then a node, and the edges are made to rise.
+        ends = np.array([np.maximum.accumulate(ends[0]), np.minimum.accumulate(ends[1, ::-1])[::-1]])
+        centre, mean = np.zeros_like(centre), None
     offsets = (ends - centre).reshape(2, -1)
 
     def edges(points: Array) -> tuple[Array, Array]:
         places = [np.interp(x, own, np.arange(len(own))) for x, own in zip(np.nan_to_num(points.T), nodes)]
         cells = [(k := np.minimum(place.astype(np.intp), len(own) - 2), place - k) for place, own in zip(places, nodes)]
-        own, middle = (0 if d is None else (d.pdf if density else d.cdf)(points).reshape(-1) for d in (fitted, mean))
-        lower, upper = middle + sum(share * offsets[:, index] for index, share in corners(cells, centre.shape))
+        curve = Distribution.pdf if density else Distribution.cdf
+        own, middle = curve(fitted, points).reshape(-1), 0 if mean is None else curve(mean, points).reshape(-1)
+        lower, upper = middle + np.sum([share * offsets[:, at] for at, share in corners(cells, centre.shape)], axis=0)
         return np.clip(lower, 0, own), np.clip(upper, own, np.inf if density else 1)
 
     return edges

@@ -13,6 +13,7 @@ from deconv_lab import options as known
 from deconv_lab.data.cleaning import only_group
 from deconv_lab.data.rows import Rows
 from deconv_lab.measurement.laws.algebra import Linear, side_by_side
+from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.prepared import NO_ROWS, Prepared
 from deconv_lab.measurement.source import PER_ROW, Opened, Source
@@ -67,6 +68,7 @@ class Job:
             opened.scheme,
         )
         samples, labels = _samples(opened, plan, options.independent), source.given.get("groups", (None, ()))[1]
+        options.require_groups(labels)
         whole = cls(source, source.names, source.units, repr(source.scheme or source.noise), given, options, samples)
 
         def job(code: int) -> "Job":
@@ -104,6 +106,8 @@ class Job:
             return self._read(self.source.changed(changes), given, self.group)
         given = _kept(given, self.names, self.units)
         options = Options.read(given, self.names, self.units, replicates=self.replicates)
+        if self.group is None:
+            options.require_groups([*self.groups, *self.refused])
         groups = {label: job.changed(changes) for label, job in self.groups.items()}
         previous = () if fresh & {"support", "noise_factor"} else vars(self).get("pieces", self.previous)
         return replace(self, given=given, options=options, groups=groups, previous=previous)
@@ -133,9 +137,10 @@ class Job:
 
     def law(self, columns: Sequence[int]) -> Any:
         """The noise of some columns, times the factor."""
-        if not self.replicates and self.source and len(columns) == len(self.names) and self.options.noise_factor == 1:
-            return self.source.noise
-        laws = []
+        whole = len(columns) == len(self.names) and self.options.noise_factor == 1
+        if self.source and whole and (self.source.scheme or not self.replicates):
+            return self.source.scheme or self.source.noise
+        laws: list[Noise] = []
         for prepared in (sample.prepared for sample in self.samples):
             if prepared.replication is not None:
                 laws.append(prepared.replication.single)
@@ -151,6 +156,8 @@ class Job:
         """Other readings of the same quantities, prepared as each sample's own were."""
         if self.source is None:
             raise ValueError(NO_ROWS)
+        if noise is None and "<array>" in self.noise:
+            raise ValueError(f"The fit's noise, {self.noise}, is for its own rows: pass noise= for the new ones.")
         source = self.source.like(data, known.choose("noise", noise))
         opened, alone = source.opened(), len(self.samples) == 1
         if any(self.transforms) and self.replicates and not source.replicates:
@@ -158,8 +165,11 @@ class Job:
                 "This fit's noise was learned on a transformed scale, so a stated one has no clear meaning: leave "
                 "noise out, or refit with transform=False."
             )
+        if alone:
+            return source, [self.samples[0].prepared.like(opened.rows, opened.stated, opened.scheme)]
+        stated, scheme = opened.stated, opened.scheme
         return source, [
-            sample.prepared.like(opened.rows if alone else opened.quantity(j), opened.stated and (opened.stated if alone else opened.stated.only(j)))
+            sample.prepared.like(opened.quantity(j), stated and stated.only(j), scheme and scheme.only(j))
             for j, sample in enumerate(self.samples)
         ]
 

@@ -98,7 +98,9 @@ class Questions(Shares):
         """
         return Interval.of(*self._values(statistic, seed_of(rng)), checked(level))
 
-    def contrast(self, a: Any, b: Any, statistic: Statistic = "mean", level: float = 0.95, rng: Seed = None) -> Interval:
+    def contrast(
+        self, a: Any, b: Any, statistic: Statistic = "mean", level: float = 0.95, rng: Seed = None
+    ) -> Interval:
         """Group a's statistic less group b's, with its confidence interval. `statistic` is as for `interval`."""
         seed = seed_of(rng)
         first, second = (self._group(label)._values(statistic, seed) for label in (a, b))

@@ -1,35 +1,80 @@
-"""Each row's corrected value: summaries of its posterior, in the user's units."""
+"""Row by row, in the user's units: each row's corrected value, and how often one reading is on the wrong side."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
-from deconv_lab.measurement.prepared import Prepared
+from deconv_lab.measurement.model import Measurement
+from deconv_lab.measurement.prepared import NO_ROWS, Prepared
+from deconv_lab.measurement.source import Source
 from deconv_lab.methods.likelihood.posterior import posteriors
+from deconv_lab.numerics.knots import midpoints, subdivide
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit
+from deconv_lab.results.intervals import Interval, checked
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from deconv_lab.results.fit import Fit
 
 HEADINGS = ("mean", "sd", "lower", "upper", "p_above", "lfsr")
+_PRIORS = 128  # The draws over which a row's posterior is averaged.
+_RATES = ("sensitivity", "specificity", "positive_predictive_value", "negative_predictive_value")
 
 
-@single_threaded()
-def table(fit: ComponentFit, prepared: Prepared, length: int, level: float, above: Array) -> Array:
-    """The (headings, rows, d) summaries under a likelihood fit: NaN in rows that were left out.
+def frame(fit: "Fit", source: Source | None, new: Sequence[Prepared], level: float, above: Any) -> "pd.DataFrame":
+    """The posteriors of the source's rows. `new` has them for each of the job's pieces, unless they are the fit's."""
+    import pandas as pd
 
-    `above` has a (rows or 1, d) threshold.
-    """
-    result = np.full((len(HEADINGS), length, fit.dimension), np.nan)
-    for places, values in fit.problem.model.rows(prepared).sum(partial(_summaries, fit, level, above)):
-        result[:, places] = values
-    return result
+    if source is None:
+        raise ValueError(NO_ROWS)
+    cuts, parts, massed = np.asarray(fit._points(0 if above is None else above), dtype=float), [], False
+    if cuts.shape not in ((), (fit.dimension,)) or np.isnan(cuts).any():
+        raise ValueError(f"above must be one number, or one for each column; got {above!r}.")
+    each = np.split(np.broadcast_to(cuts, fit.dimension), len(fit.pieces))
+    for (piece, columns), cut, j in zip(fit.pieces, each, fit._columns):
+        own, places = piece.likelihood(columns)
+        model, prepared = own.problem.model, own.sample.prepared
+        if new:
+            prepared = new[j if len(new) > 1 else 0]
+            prepared = prepared if own.dimension == piece.dimension else prepared.only(columns[0])
+            model = model.for_rows(prepared)
+        massed |= own.dimension == 1 and bool(own.estimate.distribution.point_mass)
+        values = np.full((len(HEADINGS), source.table.length, own.dimension), np.nan)
+        summaries = partial(_summaries, own, model, _priors(own), checked(level), own.to_standard(cut[None], places)[0])
+        with single_threaded():
+            for rows, found in model.rows(prepared).sum(summaries):
+                values[:, rows] = found
+        parts.append(values[:, :, places])
+    shown = (
+        [0, 1, 2, 3] + [4] * (above is not None) + [5] * (massed or fit.options.get("point_mass", False) is not False)
+    )
+    headings = [HEADINGS[k] for k in shown]
+    labels = headings if fit.dimension == 1 else pd.MultiIndex.from_product([headings, fit.names])
+    return pd.DataFrame(np.hstack(list(np.dstack(parts)[shown])), source.table.index, labels)
 
 
-def _summaries(fit: ComponentFit, level: float, above: Array, block: Block) -> list[tuple[Array, Array]]:
-    parts, places, cuts = [], block.places, fit.to_standard(above, range(fit.dimension))
-    for rows, which, runs in posteriors(fit.problem, fit.problem.average.masses[None], block):
-        values = [np.stack([_summary(fit, j, *own, level, cuts[0, j]) for j, own in enumerate(run)], 2) for run in runs]
+def _priors(fit: ComponentFit) -> tuple[Sequence[Array], Array]:
+    edges, masses = fit.kept_masses
+    return edges, masses[:_PRIORS]
+
+
+def _summaries(
+    fit: ComponentFit,
+    model: Measurement,
+    priors: tuple[Sequence[Array], Array],
+    level: float,
+    cuts: Array,
+    block: Block,
+) -> list[tuple[Array, Array]]:
+    parts, places = [], block.places
+    for rows, which, runs in posteriors(fit.problem, *priors, block, model):
+        values = [np.stack([_summary(fit, j, *own, level, cuts[j]) for j, own in enumerate(run)], 2) for run in runs]
         parts.append((places[rows], np.concatenate(values, axis=1)[:, which]))
     return parts
 
@@ -59,3 +104,38 @@ def _summary(fit: ComponentFit, j: int, edges: Array, masses: Array, level: floa
     wrong = np.full(len(rows), np.nan) if null is None else np.minimum(cdf(null), 1 - cdf(null, strictly=True))
     shares = np.clip([1 - cdf(cut), wrong], 0, 1)
     return np.array([mean, sd, quantile((1 - level) / 2), quantile((1 + level) / 2), *shares])
+
+
+def misclassification(fit: ComponentFit, cut: float, side: str, level: float | None) -> "pd.Series | pd.DataFrame":
+    """For a likelihood fit of one column. A positive is a value on that `side` of the cut."""
+    import pandas as pd
+
+    problem, standard = fit.problem, float(fit.frame.to_standard(0, cut))
+    data, grid, model = problem.data, problem.grid, problem.model
+
+    def rates(edges: Array, masses: Array) -> Array:
+        fine = np.union1d(subdivide(edges, 4), np.clip(standard, edges[0], edges[-1]))
+        cells, x = np.searchsorted(edges[1:-1], midpoints(fine)), midpoints(fine)
+        masses = np.c_[masses[:, cells] * np.diff(fine) / np.diff(edges)[cells], masses[:, len(edges) - 1 :]]
+        chances = model.exceedance(problem.cells, cut, fine)
+        if grid.place is not None:
+            x, chances = (
+                np.r_[x, grid.place],
+                np.c_[chances, model.exceedance(problem.cells, cut, np.full(2, grid.place))],
+            )
+        high = (chances * data.model.chances(data.values)[:, grid.nearest(fine)]).sum(axis=0).clip(0, 1)
+        read, true = (high, x > standard) if side == "above" else (1 - high, x <= standard)
+        hits, misses, alarms, passes = (masses @ (a * b) for b in (true, ~true) for a in (read, 1 - read))
+        with np.errstate(invalid="ignore"):
+            return np.array([hits, passes, hits, passes]) / [
+                hits + misses,
+                passes + alarms,
+                hits + alarms,
+                passes + misses,
+            ]
+
+    estimate = rates(grid.edges[0], problem.average.masses[None])[:, 0]
+    if level is None:
+        return pd.Series(estimate, _RATES)
+    (edges,), masses = fit.kept_masses
+    return pd.DataFrame(Interval.of(estimate, rates(edges, masses).T, level)._asdict(), _RATES)

@@ -2,26 +2,27 @@
 
 import html
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from deconv_lab._types import Array
 from deconv_lab.measurement.replicates import Quantity
 from deconv_lab.measurement.standardisation import Scale
 from deconv_lab.results import disclosure
 from deconv_lab.results.component import ComponentFit
-from deconv_lab.results.wording import figure, law_in_words, percent, scale_in_words, share_with_interval
+from deconv_lab.results.headline import LEVEL, headline, limit, reported
+from deconv_lab.results.intervals import Interval
+from deconv_lab.results.wording import figure, law_in_words, percent, scale_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from deconv_lab.results.fit import Fit
 
-LEVEL = 0.95
 PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
 _NAMED_OUTLIERS = 5
-_HEADLINE_COLUMNS = 3
+_STACKED = 3  # More independent columns than this are shown a row each.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ def summarise(fit: "Fit", private: bool) -> Summary:
     table, text = _tables({name: fit.marginal(j) for j, name in enumerate(fit.labels)}, "column", private)
     if fit.dimension == 1:
         table, text = table.droplevel(0), text.droplevel(0)
+    elif fit.parts and fit.dimension > _STACKED:
+        text = overview(text.drop(index=[f"{p}th percentile" for p in (10, 25, 75, 90)], level=1)).fillna("")
     notes, findings = _data_notes(fit, private), fit.checks.findings
     if private and not all(_may_show_moments(fit.marginal(j)) for j in range(fit.dimension)):
         notes.append(
@@ -72,24 +75,26 @@ def summarise(fit: "Fit", private: bool) -> Summary:
 def compare(fit: "Fit") -> "pd.DataFrame":
     import pandas as pd
 
-    tables = {
-        name: _tables({label: group.marginal(j) for label, group in fit.groups.items()}, "group", False)[0]
-        for j, name in enumerate(fit.labels)
-    }
+    tables = {}
+    for j, name in enumerate(fit.labels):
+        groups = {label: group.marginal(j) for label, group in fit.groups.items()}
+        tables[name], each = _tables(groups, "group", False)[0], [_statistics(group) for group in groups.values()]
+        gaps = [Interval.of(own.estimates - each[0].estimates, own.draws - each[0].draws, LEVEL) for own in each]
+        tables[name][["difference", "difference_low", "difference_high"]] = np.hstack(gaps).T
     return tables[fit.labels[0]] if fit.dimension == 1 else pd.concat(tables, names=["column"])
 
 
-def headline(fit: "Fit", threshold: ArrayLike | None = None, intervals: bool = True) -> str:
-    point = fit.threshold if threshold is None else np.broadcast_to(np.asarray(threshold, dtype=float), fit.dimension)
-    if fit.parts:
-        shown = list(zip(fit.parts, point))[:_HEADLINE_COLUMNS]
-        return " ".join(f"{part.names[0]}: {headline(part, value, intervals)}" for part, value in shown)
-    share = percent(float(fit.distribution.cdf(point[None]).item()))
-    if intervals and fit.has_intervals:
-        share = share_with_interval(*fit.prob_interval(None, point.squeeze(), LEVEL))
-    values = [f"{figure(value)} {unit}".strip() for value, unit in zip(point, fit.units)]
-    where = values[0] if fit.dimension == 1 else " and ".join(f"{v} in {name}" for v, name in zip(values, fit.names))
-    return f"{share} lie below {where}; the raw data say {percent(float(fit.observed.cdf(point[None]).item()))}."
+def overview(table: "pd.DataFrame") -> "pd.DataFrame":
+    """A table of several columns' statistics, turned so that each column has one row."""
+    import pandas as pd
+
+    columns, statistics = (table.index.get_level_values(k) for k in (0, 1))
+    shares = statistics.str.extract(r"^(share \w+) (.*)")
+    turned = table.set_axis(pd.MultiIndex.from_arrays([columns, np.where(shares[0].isna(), statistics, shares[0])]))
+    order = pd.MultiIndex.from_product([turned.index.unique(1), table.columns])
+    turned = turned.unstack().swaplevel(axis=1).reindex(index=columns.unique(), columns=order)
+    turned.insert(0, ("threshold", ""), shares[1].dropna().to_numpy())
+    return turned.rename_axis(columns=[None, None])
 
 
 def _tables(fits: "dict[Any, Fit]", level: str, private: bool) -> tuple["pd.DataFrame", "pd.DataFrame"]:
@@ -99,33 +104,43 @@ def _tables(fits: "dict[Any, Fit]", level: str, private: bool) -> tuple["pd.Data
     index, numbers, text = [], [], []
     for key, fit in fits.items():
         spread = float(np.ptp(disclosure.limits(fit) if private else fit.limits[0])) / 8
-        for name, row in _statistics(fit, private).items():
+        for name, row in _rows_of(fit, private).items():
             shown = [f"{x:.1%}" if name.startswith("share") else figure(x, spread) for x in row]
             index.append((key, name))
             numbers.append(row)
             text.append((shown[0], "" if np.isnan(row[1]) else f"{shown[1]} to {shown[2]}", shown[3]))
     rows = pd.MultiIndex.from_tuples(index, names=[level, None])
     words = pd.DataFrame(text, rows, ["corrected", f"{LEVEL:.0%} interval", "raw data"])
-    return pd.DataFrame(numbers, rows, ["corrected", "low", "high", "raw"]), words.loc[:, (words != "").any()]
+    return pd.DataFrame(numbers, rows, ["corrected", "low", "high", "raw"]), words
 
 
-def _statistics(fit: "Fit", private: bool) -> dict[str, tuple[float, ...]]:
-    q, cut, observed = np.array(PERCENTILES) / 100, float(fit.threshold[0]), fit.observed
-    if fit.has_intervals:
-        share, quantiles = fit.prob_interval(None, cut, LEVEL), fit.ppf_interval(q, LEVEL)
-    else:
-        share, quantiles = (fit.cdf(cut), np.nan, np.nan), (fit.ppf(q), q * np.nan, q * np.nan)  # type: ignore[assignment]
-    rows: dict[str, tuple[float, ...]] = {f"share below {figure(cut)}": (*share, observed.cdf(cut))}
-    values = np.array([*quantiles, disclosure.percentiles(fit, q) if private else observed.ppf(q)])
+class _Statistics(NamedTuple):
+    """The reported share, the percentiles, the mean and the sd, along the last axis."""
+
+    estimates: Array
+    raw: Array
+    draws: Array
+
+
+def _statistics(fit: "Fit") -> _Statistics:
+    q, share, (draws,) = np.array(PERCENTILES) / 100, reported(fit), fit._draws(None)
+    return _Statistics(
+        np.r_[share.estimate, fit.ppf(q), fit.mean(), fit.std()],
+        np.r_[share.raw, fit.observed.ppf(q), fit.observed.mean(), np.sqrt(fit.observed.cov()[0])],
+        np.c_[share.draws, draws.ppf(q), draws.mean(), np.sqrt(draws.var())],
+    )
+
+
+def _rows_of(fit: "Fit", private: bool) -> dict[str, Array]:
+    estimates, raw, draws = _statistics(fit)
+    values = np.array([*Interval.of(estimates, draws, LEVEL), raw])
+    names = [f"share {fit.side} {limit(fit)}", *("median" if p == 50 else f"{p}th percentile" for p in PERCENTILES)]
     if private:  # Out in a tail, a percentile can be a single reading.
-        low, high = disclosure.limits(fit)
-        values[(values < low) | (values > high)] = np.nan
-        values[1:3, np.isnan(values[1:3]).any(axis=0)] = np.nan
-    rows |= {"median" if p == 50 else f"{p}th percentile": tuple(row) for p, row in zip(PERCENTILES, values.T)}
-    if not private or _may_show_moments(fit):
-        rows["mean"] = (fit.mean(), np.nan, np.nan, observed.mean().item())
-        rows["sd"] = (fit.std(), np.nan, np.nan, float(np.sqrt(observed.cov().item())))
-    return rows
+        (low, high), shown = disclosure.limits(fit), values[:, 1:-2]
+        shown[3] = disclosure.percentiles(fit, np.array(PERCENTILES) / 100)
+        shown[(shown < low) | (shown > high)] = np.nan
+        shown[1:3, np.isnan(shown[1:3]).any(axis=0)] = np.nan
+    return dict(zip(names + ["mean", "sd"] * (not private or _may_show_moments(fit)), values.T))
 
 
 def _may_show_moments(fit: "Fit") -> bool:

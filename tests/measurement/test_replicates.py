@@ -17,7 +17,7 @@ def test_the_law_is_learned_with_its_phase(law):
     rng = np.random.default_rng(0)
     fit = dl.deconvolve(rng.gamma(3, 0.6, (40_000, 1)) + law.rvs(80_000, rng).reshape(-1, 2), "replicates")
     t = np.array([0.5, 1, 2])
-    learned = fit.pieces[0][0].reduction.lesson.single.characteristic(t * fit.frame.scale)
+    learned = fit.noise.characteristic(t)
     np.testing.assert_allclose(learned, law.characteristic(t) * np.exp(-1j * t * law.mean), atol=0.025)
 
 
@@ -55,7 +55,7 @@ def test_a_wild_reading_teaches_nothing(uneven):
     wild = uneven.copy()
     wild.iloc[:5] = [[0.1, -9999, 0.2]] * 5
     fit = dl.deconvolve(wild, "replicates")
-    assert fit.far == 5
+    assert fit.checks.concerns[0].startswith("5 reading(s) lay too far")
     assert gap(fit) < 0.015
 
 
@@ -85,14 +85,31 @@ def test_x_is_what_readings_average_to_in_the_users_units(transform):
     usual = inverse(level + 0.5 * stats.norm.ppf(np.arange(0.005, 1, 0.01))).mean(axis=1)
     fit, q = dl.deconvolve(inverse(level + errors), "replicates", transform=transform), [0.1, 0.5, 0.9]
     np.testing.assert_allclose(fit.ppf(q), np.quantile(usual, q), rtol=0.025)
-    np.testing.assert_allclose(fit.raw_cdf(fit.ppf(q)), q, atol=0.003)
+    np.testing.assert_allclose(fit.raw_cdf(fit.cross_check.ppf(q)), q, atol=0.003)
 
 
-def test_errors_that_grow_are_reported():
+def test_the_power_is_chosen_and_reported():
     rng = np.random.default_rng(5)
     y = np.exp(rng.normal(0, 0.5, (4000, 1)) + rng.normal(0, 0.3, (4000, 2)))
-    assert "Errors grow with the value" in str(dl.deconvolve(y, "replicates").summary())
-    assert "Errors grow" not in str(dl.deconvolve(np.log(y), "replicates").summary())
+    fit = dl.deconvolve(y, "replicates")
+    assert fit.transforms[0].power < 0.08
+    assert "chosen from the data" in fit.summary().facts["Scale"]
+    assert fit.refit(method="kernel").transforms == fit.transforms
+    assert fit.refit(transform=False).transforms == dl.deconvolve(np.log(y), "replicates").transforms == (None,)
+
+
+def test_readings_at_one_visit_raise_a_concern():
+    rng = np.random.default_rng(7)
+    y = rng.normal(0, 1, (1500, 1)) + rng.normal(0, 0.5, (1500, 2)).repeat(2, axis=1) + rng.normal(0, 0.5, (1500, 4))
+    assert "errors are correlated" in " ".join(dl.deconvolve(y, "replicates").checks.concerns)
+    assert not dl.deconvolve(y[:, ::2], "replicates").checks.concerns
+
+
+def test_occasions_that_no_row_links_are_named():
+    rng = np.random.default_rng(8)
+    y = pd.DataFrame(rng.normal(0, 1, (800, 1)) + rng.normal(0, 0.5, (800, 4)), columns=list("abcd"))
+    y.iloc[:400, :2] = y.iloc[400:, 2:] = np.nan
+    assert "No row links c, d to a" in " ".join(dl.deconvolve(y, "replicates").checks.concerns)
 
 
 def test_refusals(uneven):

@@ -62,11 +62,11 @@ def test_each_row_may_have_its_own_error(rng):
     assert distance(fit(pair(rng, 8000) + rng.normal(0, sd), dl.Normal(sd=sd)), pair_cdf) < 0.02
 
 
-def test_errors_that_grow_with_the_value_are_fitted_in_strata(rng):
+def test_errors_that_grow_with_the_value_are_allowed_for(rng):
     x = rng.gamma(3, size=8000)
     sd = 0.25 * x * rng.lognormal(0, 0.2, 8000)
     result = fit(x + rng.normal(0, sd), dl.Normal(sd=sd))
-    assert len(result.estimate.strata) > 1
+    assert "Errors grow with the true value" in result.estimate.notes[0]
     assert distance(result, stats.gamma(3).cdf) < 0.02
     assert 0.015 < width(result, 3.0) < 0.05
 
@@ -113,11 +113,9 @@ def test_a_few_strays_leave_the_bulk_alone(rng):
     assert distance(fit(np.r_[readings, 3, -4, 6], noise), fit(readings, noise).cdf) < 0.005
 
 
-def test_overstated_noise_makes_no_needle(rng):
+def test_overstated_noise_is_a_concern(rng):
     readings = np.r_[rng.normal(0, 0.7, 3000), rng.normal(0, 3, 1000)]
-    result = fit(readings, dl.Normal(sd=1))
-    assert result.pdf(np.linspace(-1, 1, 201)).max() < 3
-    assert "closer together" in result.estimate.notes[0]
+    assert "more than chance allows" in fit(readings, dl.Normal(sd=1)).checks.concerns[0]
 
 
 def test_many_narrow_modes_get_more_knots(rng):
@@ -136,7 +134,7 @@ def test_noise_far_above_the_signal(rng):
 
 def test_it_says_when_there_is_no_spread(rng):
     result = fit(3 + rng.standard_normal(5000), dl.Normal(sd=1))
-    assert "no spread beyond the noise" in result.estimate.notes[0]
+    assert "not its width or shape" in result.checks.concerns[0] or "so little signal" in result.checks.concerns[0]
     assert result.prob(2.5, 3.5) > 0.95
 
 
@@ -210,8 +208,5 @@ def test_two_columns_with_correlated_noise(rng):
     points = x[:300]
     assert result.cdf(points) == pytest.approx((x <= points[:, None]).all(axis=2).mean(axis=1), abs=0.025)
     assert result.cov() == pytest.approx(np.cov(x.T), abs=0.06)
-    estimate, frame = result.estimate, result.frame
-    z, truth = (np.column_stack([frame.to_standard(j, a[:, j]) for j in range(2)]) for a in (readings, x))
-    _, intervals = estimate.posterior(z, np.zeros(4000, dtype=int), 0.8)
-    assert ((intervals[..., 0] < truth) & (truth < intervals[..., 1])).mean(axis=0) == pytest.approx(0.8, abs=0.03)
-    assert estimate.draws(20, rng).masses.sum(axis=(1, 2)) == pytest.approx(1)
+    rows = result.posterior(0.8)
+    assert ((rows["lower"] < x) & (x < rows["upper"])).mean().tolist() == pytest.approx([0.8, 0.8], abs=0.03)

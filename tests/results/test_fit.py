@@ -50,11 +50,11 @@ def test_a_joint_fit_is_coherent(independent):
 def test_an_independent_fit_takes_any_number_of_columns():
     data = table(500, 40)
     fit = dl.deconvolve(data, NOISE, independent=True)
-    assert fit.marginal(33).cdf(33) == dl.deconvolve(data["c33"], NOISE, projection="l1").cdf(33)
+    assert fit.marginal(33).cdf(33) == dl.deconvolve(data["c33"], NOISE).cdf(33)
     assert fit.cdf(np.arange(40) + 2.5) == pytest.approx(stats.norm.cdf(2.5) ** 40, abs=0.12)
     holed = dl.deconvolve(data.mask(np.eye(500, 40) > 0), NOISE, independent=True)
     assert (holed.n, holed.dropped) == (499, 1)
-    assert holed.marginal(3).cdf(3) == dl.deconvolve(data["c3"].drop(3), NOISE, projection="l1").cdf(3)
+    assert holed.marginal(3).cdf(3) == dl.deconvolve(data["c3"].drop(3), NOISE).cdf(3)
     with pytest.raises(ValueError, match="fewer columns"):
         fit.to_frame()
 
@@ -146,10 +146,9 @@ def test_posteriors_come_under_the_datas_index():
     posterior = dl.deconvolve(y, NOISE, method="likelihood").posterior()
     assert posterior.index.equals(y.index)
     assert posterior.iloc[0].isna().all()
-    assert posterior.iloc[1].tolist() == pytest.approx([1e6, 0.5, 1e6 - 0.98, 1e6 + 0.98], abs=0.03)
+    assert posterior.iloc[1].tolist() == pytest.approx([1e6, 0.5, 1e6 - 1.06, 1e6 + 1.06], abs=0.03)
     assert posterior["mean"].iloc[2:].std() == pytest.approx(0.9, abs=0.04)
-    with pytest.raises(ValueError, match="likelihood"):
-        dl.deconvolve(y, NOISE).posterior()
+    pd.testing.assert_frame_equal(dl.deconvolve(y, NOISE, method="kernel").posterior(), posterior)
 
 
 def test_wasserstein_in_one_column_is_exact():

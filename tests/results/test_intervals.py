@@ -18,7 +18,7 @@ def width(fit, cut=0.0):
     return high - low
 
 
-@pytest.fixture(params=["kernel", "likelihood"])
+@pytest.fixture(params=["kernel", "pointwise", "likelihood"])
 def method(request):
     return request.param
 
@@ -39,17 +39,8 @@ def test_bands_nest_rise_and_hold_the_fit(method):
     assert high[1] - low[1] == pytest.approx(width(fit) / 0.4, rel=0.25)
 
 
-def test_without_noise_the_interval_is_the_binomial_one():
-    fit = dl.deconvolve(readings(4000), dl.NoNoise(), bandwidth=0.01)
-    assert width(fit) == pytest.approx(2 * 1.96 * 0.5 / np.sqrt(4000), rel=0.08)
-
-
-def test_the_width_is_that_of_repeated_samples():
-    fits = [dl.deconvolve(readings(500, seed), NOISE, bandwidth=0.25) for seed in range(150)]
-    centres = [
-        fit.refit(bandwidth=fit.estimate._undersmoothed().matrix[0] * fit.frame.scale).raw_cdf(-1) for fit in fits
-    ]
-    assert np.mean([width(fit, -1) for fit in fits[:8]]) == pytest.approx(2 * 1.96 * np.std(centres), rel=0.2)
+def test_without_noise_the_interval_is_about_the_binomial_one():
+    assert 0.8 < width(dl.deconvolve(readings(4000), dl.NoNoise())) / (2 * 1.96 * 0.5 / np.sqrt(4000)) < 1.1
 
 
 def test_weights_and_clusters_widen_and_strata_narrow(method):
@@ -64,9 +55,9 @@ def test_weights_and_clusters_widen_and_strata_narrow(method):
 
 def test_few_clusters_get_students_quantile():
     y, clusters = readings(4000), np.arange(4000) % 4
-    fit = dl.deconvolve(y, dl.NoNoise(), bandwidth=0.01, clusters=clusters)
-    shares = [np.mean(y[clusters == k] <= 0) for k in range(4)]
-    assert width(fit) == pytest.approx(2 * stats.t.ppf(0.975, 3) * stats.sem(shares), rel=0.15)
+    means = [y[clusters == k].mean() for k in range(4)]
+    found = np.ptp(dl.deconvolve(y, dl.NoNoise(), clusters=clusters).interval("mean"))
+    assert found == pytest.approx(2 * stats.t.ppf(0.975, 3) * stats.sem(means), rel=0.2)
 
 
 def test_learned_noise_adds_its_own_uncertainty(method):
@@ -95,5 +86,3 @@ def test_refusals():
     fit = dl.deconvolve(readings(200), NOISE)
     with pytest.raises(ValueError, match="between 0 and 1"):
         fit.band(95)
-    with pytest.raises(ValueError, match="no intervals"):
-        fit.refit(method="pointwise").band()

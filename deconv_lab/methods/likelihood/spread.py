@@ -49,11 +49,11 @@ def _posterior(problem: Problem, wide: Array, means: Array, sds: Array) -> tuple
     data, grid, (edges,) = problem.data, problem.grid, problem.grid.edges
     shape, atom = np.split(problem.average.masses, [len(edges) - 1])
     mean, sd = _moments(edges, shape)
-    noise = max(grid.pilots[0].noise, 0.05 * sd)
+    noise = max(grid.pilots[0].noise, 0.05 * float(sd))
     # The prior is flat in u = arcsinh(τ / σ), and the likelihood is near normal in log cosh u.
     reach = 6 * max(np.log(np.hypot(sds, noise)).std(), (2 * data.n - 2) ** -0.5)
-    ends = np.arccosh(np.maximum(np.hypot(sd / noise, 1) * np.exp([-reach, reach]), 1))
-    scales = noise * np.sinh(midpoints(np.linspace(*ends, _SCALES + 1)))[:, None]
+    low, high = np.arccosh(np.maximum(np.hypot(sd / noise, 1) * np.exp([-reach, reach]), 1))
+    scales = noise * np.sinh(midpoints(np.linspace(low, high, _SCALES + 1)))[:, None]
     steps = np.maximum(np.hypot(scales, 1.5 * noise) / np.sqrt(data.n), means.std())
     places = mean + steps * (_PLACES + (0.618 * np.arange(_SCALES)[:, None] % 1 - 0.5) * np.diff(_PLACES)[0])
     masses = np.diff(np.interp(mean + (wide - places[..., None]) * (sd / scales)[..., None], edges, _running(shape)))
