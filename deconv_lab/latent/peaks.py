@@ -15,7 +15,7 @@ _ALIKE, _WIDTH = 0.3, 0.5  # The prior sds of a peak's log width round the other
 _NARROWING = 0.7  # The prior expects each of k peaks to cover k^−this of the whole.
 _SHEAR, _HEIGHT = 1.0, 0.8  # Those of its slope, and of its log weight.
 _ODDS, _COST = 2.7, 0.7  # The log prior odds of this family, and what each peak takes from them.
-_NESTED, _NESTED_ODDS = 0.7, 2.0  # Peaks round one centre: the prior sd of each log width, and their log prior odds.
+_NESTED, _NESTED_ODDS = 0.7, 0.5  # Peaks round one centre: the prior sd of each log width, and their log prior odds.
 _HOPELESS = 3.0  # No more peaks are tried once the score has fallen this far below its best.
 
 
@@ -71,7 +71,7 @@ def _nested_prior(log_widths: list[float]) -> Prior:
     """For a scale mixture: peaks of very different widths that share their centre."""
     count = len(log_widths)
     covariance = np.diag(np.r_[(_TAILS / 2) ** 2, np.repeat([_HEIGHT, 0.02, _NESTED], count) ** 2])
-    covariance[1 + count : 1 + 2 * count, 1 + count : 1 + 2 * count] += 0.2**2
+    covariance[1 + count : 1 + 2 * count, 1 + count : 1 + 2 * count] += 0.5**2
     return Prior(np.r_[1, np.zeros(2 * count), log_widths], np.linalg.inv(covariance))
 
 

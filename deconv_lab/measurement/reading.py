@@ -79,7 +79,7 @@ def read(prepared: Prepared) -> Additive:
         strata=plan.strata,
         assign=classes.assign,
         single=None if replication is None else frame.laws([replication.single])[0],
-        slips=0 if replication is None else round(tally.sums[3].sum()),
+        slips=0 if replication is None else rows.sum(_slips),
         laws=laws,
         typical=laws if classes.typical is classes.laws else frame.laws(classes.typical),
         histograms=bins,
@@ -104,6 +104,10 @@ def read(prepared: Prepared) -> Additive:
     if replication is not None and any(each.step for each in rounding):
         model = _spread(model, np.array([each.box for each in replication.quantities]) / frame.scale)
     return model
+
+
+def _slips(block: Block) -> int:
+    return int(block.sides["slips"].sum())
 
 
 def _least(histogram: Histogram) -> float:
@@ -143,7 +147,7 @@ def _spread(model: Additive, boxes: Array) -> Additive:
 
 
 def _tally(classes: ErrorClasses, bins: Sequence[Histogram], shape: Sequence[int], bars: bool, block: Block) -> Tally:
-    """By cluster, class and bins: the weight, the squared weight, the rows, and any bars' weighted log or slips."""
+    """By cluster, class and bins: the weight, the squared weight, the rows, and with `bars` their weighted log."""
     keys: Any = block.sides["clusters"].astype(np.intp) * shape[1] if "clusters" in block.sides else 0
     keys = keys + (0 if classes.assign is None else classes.assign(block))
     for histogram, values in zip(bins, block.values):
@@ -152,6 +156,4 @@ def _tally(classes: ErrorClasses, bins: Sequence[Histogram], shape: Sequence[int
     terms = [masses, block.sides.get("squares", masses), block.sides.get("counts", np.ones(len(block)))]
     if bars:
         terms.append(masses * np.log(block.sides["noise"][0] + (1e-3 * _least(bins[0])) ** 2) / 2)
-    elif "slips" in block.sides:
-        terms.append(block.sides["slips"])
     return Tally.of(keys, terms)

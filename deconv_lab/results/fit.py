@@ -385,7 +385,7 @@ class Fit(Questions):
 
     @cached_property
     def threshold(self) -> Array:
-        """The value in each column whose share is reported: the user's, or a round one that about a fifth lie beyond."""
+        """The value in each column whose share is reported: as given, or a round one that about a fifth lie beyond."""
         options = self._job.options
         given: list[Any] = [options.thresholds.get(self.group, options.threshold)[j] for j in self._columns]
         if None not in given:

@@ -101,6 +101,7 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
         curve = Distribution.pdf if density else Distribution.cdf
         own, middle = curve(fitted, points).reshape(-1), 0 if mean is None else curve(mean, points).reshape(-1)
         lower, upper = middle + np.sum([share * offsets[:, at] for at, share in corners(cells, centre.shape)], axis=0)
+        lower, upper = np.where(np.isinf(points).all(axis=1), own, [lower, upper])
         return np.clip(lower, 0, own), np.clip(upper, own, np.inf if density else 1)
 
     return edges
