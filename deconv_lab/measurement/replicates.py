@@ -107,8 +107,12 @@ class Replication:
         """Of the means of a row with these `counts` of each kind of occasion, in multiples of `unit`."""
         values, vectors = np.linalg.eigh(self.correlation)
         sds, boxes = np.array([(each.sd, each.box) for each in self.quantities]).T / unit
-        mixing = sds[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-        return Repeated(mixing, np.array([each.shares for each in self.quantities]), boxes, counts)
+        shares, own = np.array([each.shares for each in self.quantities]), np.clip(values, 0, values[-2:][0].clip(0))
+        mixing = (vectors * np.sqrt(own)) @ vectors.T
+        if (common := values[-1] - own[-1]) > 0:  # What the largest eigenvalue has over the next is one shock to all.
+            shock = vectors[:, -1] * np.copysign(np.sqrt(common), vectors[:, -1] @ 0.99 ** np.arange(len(own)))
+            mixing, shares = np.c_[mixing, shock], np.vstack([shares, vectors[:, -1] ** 2 @ shares])
+        return Repeated(sds[:, None] * mixing, shares, boxes, counts)
 
     @property
     def single(self) -> Repeated:

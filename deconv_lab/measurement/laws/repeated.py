@@ -30,7 +30,8 @@ class Repeated(Noise):
     """The error of a row's mean, where `counts[k]` occasions have readings of the quantities in the bits of k + 1.
 
     On one occasion, the errors are `mixing` times independent parts of unit variance. Each part has its row of `shares`
-    of that variance in each term. `steps` are those of the readings' rounding, whose error counts as normal.
+    of that variance in each term. A part that makes up less of an error has rarer jumps, not smaller ones, so that
+    mixing thins no tail. `steps` are those of the readings' rounding, whose error counts as normal.
     """
 
     mixing: Array
@@ -42,37 +43,41 @@ class Repeated(Noise):
     def dimension(self) -> int:
         return len(self.mixing)
 
-    def _lines(self) -> tuple[list[tuple[float, Array]], Array]:
-        """For each kind of occasion, its count and the parts' directions; and the variance of the rounding error."""
+    def _lines(self) -> tuple[list[tuple[Array, Array]], Array]:
+        """For each kind of occasion, the parts' rates and directions; and the variance of the rounding error."""
         d = self.dimension
         masks = (np.arange(1, 2**d)[:, None] >> np.arange(d)) & 1
         readings = np.maximum(self.counts @ masks, 1)
         # Readings whose noise is small beside the step are all rounded the same way. That part does not average out.
         m, ratio = np.arange(1, 40)[:, None], np.linalg.norm(self.mixing, axis=1) / np.maximum(self.steps, 1e-100)
         shared = (np.exp(-((2 * math.pi * m * ratio) ** 2)) / (2 * (math.pi * m) ** 2)).sum(axis=0)
-        lines = [(count, self.mixing.T * mask / readings) for count, mask in zip(self.counts, masks) if count]
+        squares = self.mixing**2 + 1e-100
+        squares /= squares.sum(axis=1, keepdims=True)
+        rates = (squares**2).sum(axis=0) / squares.sum(axis=0)  # These keep the errors' fourth cumulants.
+        parts = self.mixing.T / np.sqrt(rates)[:, None]
+        lines = [(count * rates, parts * mask / readings) for count, mask in zip(self.counts, masks) if count]
         return lines, self.steps**2 * (shared + (1 / 12 - shared) / readings)
 
     def characteristic(self, *t: Array) -> Array:
         t, (kinds, rounding) = tuple(np.asarray(u, dtype=float) for u in t), self._lines()
         exponent = sum(-0.5 * variance * u**2 for variance, u in zip(rounding, t))
-        for count, lines in kinds:
-            for line, shares in zip(lines, self.shares):
-                exponent = exponent + _exponent_along(project(line, t), count * shares)
+        for rates, lines in kinds:
+            for rate, line, shares in zip(rates, lines, self.shares):
+                exponent = exponent + _exponent_along(project(line, t), rate * shares)
         return np.asarray(np.exp(exponent))
 
     @property
     def cov(self) -> Array:
         kinds, rounding = self._lines()
-        return np.asarray(sum(count * lines.T @ lines for count, lines in kinds) + np.diag(rounding))
+        return np.asarray(sum(rates * lines.T @ lines for rates, lines in kinds) + np.diag(rounding))
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         kinds, rounding = self._lines()
         total = rng.normal(0, np.sqrt(rounding), (size, self.dimension))
-        for count, lines in kinds:
-            shapes = count * self.shares[:, 1:] / _TERMS**2
+        for rates, lines in kinds:
+            shapes = rates[:, None] * self.shares[:, 1:] / _TERMS**2
             parts = (rng.gamma(shapes, size=(size, *shapes.shape)) - shapes) @ _TERMS
-            total += (parts + rng.normal(0, np.sqrt(count * self.shares[:, 0]), parts.shape)) @ lines
+            total += (parts + rng.normal(0, np.sqrt(rates * self.shares[:, 0]), parts.shape)) @ lines
         return total
 
     def __repr__(self) -> str:
