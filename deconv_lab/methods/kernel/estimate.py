@@ -123,7 +123,7 @@ class KernelEstimate(BinnedEstimate):
 
     def draws(self, count: int, rng: np.random.Generator) -> Draws:
         centring, fine = self._undersmoothed(), self.sample
-        sample, smoother, inflation = _coarsened(fine, centring)
+        sample, smoother, inflation = coarsened(fine, centring)
         most = _DRAW_KNOTS[sample.dimension - 1]
         knots = tuple(
             np.interp(np.linspace(0, len(x) - 1, min(len(x), most)), np.arange(len(x)), x)
@@ -160,7 +160,7 @@ class KernelEstimate(BinnedEstimate):
         return Smoother(self.smoother.kernels, self.smoother.matrix * factors[spread <= growth * spread[0]].min())
 
 
-def _coarsened(sample: BinnedData, smoother: Smoother) -> tuple[BinnedData, Smoother, float]:
+def coarsened(sample: BinnedData, smoother: Smoother) -> tuple[BinnedData, Smoother, float]:
     """The sample on the few bins that resampling needs, and a smoother that they can serve.
 
     If that has to be smoother than the one given, the last result is the factor by which its sd falls short.
