@@ -17,6 +17,10 @@ _KOLMOGOROV = 1.63  # √n times the largest error of an ECDF stays under this 9
 _SLACK = 0.01  # A gap that smoothing alone may leave.
 _PILE = 0.005  # A share of exact zeros that is worth a word.
 _POINTS = 1024
+_COARSE = (
+    "A joint fit of so many columns has a coarse grid, which blurs a sharp edge or peak: give a support or a "
+    "transform, or fit this column alone. If that does not help, the noise may be too large or of another shape."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +44,14 @@ class Checks:
     concerns: tuple[str, ...]
 
     @classmethod
-    def of(cls, columns: Sequence[tuple[ComponentFit, int]]) -> "Checks":
+    def of(cls, columns: Sequence[tuple[ComponentFit, int]], further: Sequence[str] = ()) -> "Checks":
+        """`further` are concerns that were found elsewhere."""
         checked = [_Column(piece, j) for piece, j in columns]
         findings = [
             (f"{column.name}: {text[0].lower()}{text[1:]}" if len(checked) > 1 else text, against)
             for column in checked
             for text, against in column.findings()
-        ]
+        ] + [(text, True) for text in further]
         return cls(
             np.array([column.noise_share for column in checked]),
             tuple(column.readings for column in checked),
@@ -62,6 +67,7 @@ class _Column:
     """One column of any method's fit, put through that column's measurement model and set against its rows."""
 
     def __init__(self, piece: ComponentFit, j: int) -> None:
+        self.coarse = piece.dimension > 2 and piece.estimate.bandwidth is not None
         self.name, self.alone = piece.sample.names[j], piece.alone(j)
         problem, far = self.alone.problem, self.alone.outliers
         self.model, cells, data = problem.model, problem.cells, problem.data
@@ -105,7 +111,7 @@ class _Column:
             yield share + faint * " With so little signal left, the shape of the fit is uncertain.", faint
         match = f"With the noise put back, the fit is within {100 * self.gap:.1f} points of the readings"
         if self.gap > self.tolerance:
-            cause = "The noise may be too large or of another shape, or the fit too smooth."
+            cause = _COARSE if self.coarse else "The noise may be too large or of another shape, or the fit too smooth."
             yield f"{match}, more than chance allows. {cause}", True
         else:
             yield match + ("." if swamped else ", so they do not speak against the noise."), False

@@ -24,6 +24,7 @@ from deconv_lab.methods.kernel.projection import Projection
 from deconv_lab.results import rows, summary
 from deconv_lab.results.checks import Checks
 from deconv_lab.results.component import ComponentFit
+from deconv_lab.results.cross_check import disagreements
 from deconv_lab.results.headline import headline
 from deconv_lab.results.job import Job
 from deconv_lab.results.questions import Questions
@@ -415,7 +416,9 @@ class Fit(Questions):
     @cached_property
     def checks(self) -> Checks:
         """Whether the model is believable."""
-        return Checks.of(self._places)
+        pairs = zip(self.pieces, self.cross_check.pieces if self.cross_check else ())
+        further = [text for (own, columns), (kernel, _) in pairs for text in disagreements(own, kernel, columns)]
+        return Checks.of(self._places, further)
 
     @cached_property
     def groups(self) -> "dict[Any, Fit]":

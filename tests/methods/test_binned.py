@@ -57,12 +57,13 @@ def test_a_zero_of_the_characteristic_function_beyond_the_band_is_no_obstacle(fi
     assert largest_error(fit(x + rng.uniform(-0.15, 0.15, 2000), dl.Uniform(width=0.3)), x) < 0.025
 
 
-def test_skewed_columns_keep_their_edge():
+def test_skewed_columns_keep_their_edge_and_its_blur_is_named():
     rng = np.random.default_rng(4)
     y = rng.normal(rng.lognormal(0, 1.5, (20_000, 4)), 0.05)
     column = dl.deconvolve(y, dl.Normal(sd=0.05), method="kernel").marginal(0)
     x = np.array([0, 0.1, 0.3, 1, 3, 10, 50])
     assert np.abs(column.cdf(x) - stats.lognorm.cdf(x, 1.5)).max() < 0.04
+    assert "coarse grid" in column.checks.concerns[0]
 
 
 @pytest.mark.parametrize("basis", ["value", "reading"])

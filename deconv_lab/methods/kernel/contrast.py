@@ -6,46 +6,51 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.data.histogram import quantiles
 from deconv_lab.methods.binned.spectrum import Spectrum
 from deconv_lab.methods.kernel.estimate import KernelEstimate, coarsened
 from deconv_lab.numerics.fourier import transform
-from deconv_lab.numerics.grid import Axis, difference
+from deconv_lab.numerics.grid import Axis, contract, difference
 
-_POINTS = (128, 24)  # On each axis, by dimension: where the two are compared,
+_POINTS = (100, 24)  # On each axis, by dimension: where the two are compared,
 _CELLS = (2048, 192)  # and the cells that hold the other estimate.
 _DRAWS = 48
+_DOUBT = 10.0  # The factor by which the heterogeneity of the error classes may be misjudged.
 
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """Tables over a grid of `points`, in standard units."""
+    """Tables over a grid of the readings' quantiles. The last entry on each axis takes in all of that column."""
 
-    points: tuple[Array, ...]
     difference: Array  # The kernel estimate's raw CDF less the other's. Smoothing biases both alike, and cancels.
     error: Array  # The kernel estimate's standard error.
-    pooling: Array  # How far it moves if X is taken to be alike in all error classes: a measure of that model's error.
+    pooling: float  # How far it depends on the degree to which the error classes are pooled.
 
     @classmethod
     def of(cls, estimate: KernelEstimate, cdf_grid: Callable[[Sequence[Array]], Array]) -> "Contrast":
         """`cdf_grid` tabulates the other estimate, of which only the part within the readings' window counts."""
         fine, d = estimate.sample, estimate.sample.dimension
         sample, smoother, _ = coarsened(fine, estimate.smoother)
-        knots = [np.interp(np.linspace(0, len(x) - 1, _POINTS[d - 1]), np.arange(len(x)), x) for x in estimate.raw.knots]
-        cells = [Axis(x[0], x[-1], _CELLS[d - 1]) for x in knots]
+        cells = [Axis(a.low - 2 / r, a.high + 2 / r, _CELLS[d - 1]) for a, r in zip(fine.axes, smoother.reach)]
         table = cdf_grid([axis.low + axis.step * (np.arange(axis.size + 1) - 0.5) for axis in cells])
         other = difference(table)[(slice(1, None),) * d]
-        quadrature = smoother.quadrature(fine, [x[0] for x in knots], [x[-1] for x in knots], rough=True)
-        t = quadrature.frequencies
+        quadrature = smoother.quadrature(fine, [a.low for a in cells], [a.high for a in cells], rough=True)
+        t, levels = quadrature.frequencies, (np.arange(_POINTS[d - 1]) + 0.5) / _POINTS[d - 1]
         taper, spectrum = smoother.taper(t), Spectrum(fine, t)
+        points = [np.append(quantiles(a.nodes, fine.histogram(j), levels), np.inf) for j, a in enumerate(fine.axes)]
+        matrices = [quadrature.matrix(j, x) for j, x in enumerate(points)]
 
         def cdf(values: Array) -> Array:
-            return quadrature.running_sums(taper * values, knots)
+            return contract(taper * values, matrices).real
 
         changes = cdf(Spectrum(sample, t).responses(sample.fluctuations(_DRAWS, np.random.default_rng(0))))
-        pooled = Spectrum(replace(fine, heterogeneity=()), t).divided(spectrum.sums)
+        spread = fine.heterogeneity
+        more, less = (
+            Spectrum(replace(fine, heterogeneity=tuple(factor * each for each in spread)), t).divided(spectrum.sums)
+            for factor in (1 / _DOUBT, _DOUBT)
+        )
         return cls(
-            tuple(np.append((x[1:] + x[:-1]) / 2, x[-1]) for x in knots),
             cdf(spectrum.values - transform(other / max(other.sum(), 1e-300), cells, t)),
             changes.std(axis=0),
-            np.abs(cdf(spectrum.values - pooled)),
+            float(np.abs(cdf(more - less)).max()),
         )
