@@ -22,26 +22,47 @@ NamedBox = dict[str, list[float]]  # The lower and the upper end in each of two 
 
 _BOXES: "weakref.WeakKeyDictionary[Fit, NamedBox]" = weakref.WeakKeyDictionary()
 
-_BY_METHOD: dict[str, dict[str, Builder]] = {
-    "kernel": {
-        "criterion": selection.criterion_view,
-        "surface": selection.surface_view,
-        "projection": diagnostics.projection_view,
-    },
-    "pointwise": {"criterion": pointwise.criterion_view, "surface": pointwise.surface_view},
-    "likelihood": {"criterion": selection.evidence_view},
+
+def _of_kernel(build: Builder) -> Builder:
+    """A view of the kernel estimate, whether that is the fit or its cross-check."""
+
+    def labelled(scene: Scene, focus: Focus) -> View:
+        assert scene.kernel is not None
+        role = "" if scene.kernel is scene else " (the cross-check)"
+        return replace(build(scene.kernel, focus), subject=f"Kernel estimate{role}")
+
+    return labelled
+
+
+KERNEL_VIEWS = {
+    "criterion": _of_kernel(selection.criterion_view),
+    "surface": _of_kernel(selection.surface_view),
+    "projection": _of_kernel(diagnostics.projection_view),
 }
+_POINTWISE_VIEWS = {"criterion": pointwise.criterion_view, "surface": pointwise.surface_view}
 
 
-def builders(fit: "Fit") -> dict[str, Builder]:
-    """The views that apply to a fit, by name, in reading order."""
+def builders(fit: "Fit", cross_check: bool = True) -> dict[str, Builder]:
+    """The views that apply to a fit, by name, in reading order. Without `cross_check`, that is not waited for."""
+    kernel = fit.method == "kernel" or (cross_check and fit.cross_check is not None)
     return {
         "cdf": distribution.cdf_view,
         "density": distribution.density_view,
         **({"groups": distribution.groups_view} if fit.groups else {}),
-        **_BY_METHOD[fit.method],
+        **(KERNEL_VIEWS if kernel else _POINTWISE_VIEWS if fit.method == "pointwise" else {}),
         "check": diagnostics.check_view,
+        **({"evidence": selection.evidence_view} if selection.has_evidence(fit) else {}),
     }
+
+
+def left_out(fit: "Fit") -> str:
+    """Why a likelihood fit lacks the kernel estimate's views, if it does."""
+    if fit.cross_check_refusal is None:
+        return ""
+    return (
+        "There is no kernel estimate to cross-check this fit, so its criterion, bandwidth surface and projection are "
+        f"left out. {fit.cross_check_refusal}"
+    )
 
 
 def opening(fit: "Fit") -> str:
@@ -52,9 +73,10 @@ def opening(fit: "Fit") -> str:
 
 def resolve(fit: "Fit", name: str) -> str:
     """The name of a view that applies to the fit."""
-    available = builders(fit)
-    if name != "distribution" and name not in available:
-        choice = ", ".join(map(repr, ["distribution", *available]))
+    if name in KERNEL_VIEWS and left_out(fit):
+        raise ValueError(left_out(fit))
+    if name != "distribution" and name not in builders(fit, name in KERNEL_VIEWS):
+        choice = ", ".join(map(repr, ["distribution", *builders(fit)]))
         raise ValueError(f'view must be one of {choice} for this fit (method="{fit.method}"); got {name!r}.')
     return opening(fit) if name == "distribution" else name
 
@@ -82,8 +104,6 @@ def focus_on(
         chosen = tuple(fit.place(c) for c in ([columns] if isinstance(columns, str | int | np.integer) else columns))
     if len(chosen) not in (1, 2) or len(set(chosen)) < len(chosen):
         raise ValueError(f"columns must be one column or two different ones; got {columns!r}.")
-    if overlay and fit.method == "likelihood":
-        raise ValueError('overlay lays the likelihood fit over another method\'s; this fit has method="likelihood".')
     corners = None if box is None else np.asarray(box, dtype=float)
     if corners is not None and not (len(chosen) == 2 and corners.shape == (2, 2) and (corners[0] < corners[1]).all()):
         raise ValueError(f"box needs a lower and an upper corner, in two columns on show; got {box!r}.")
@@ -133,15 +153,15 @@ def view(fit: "Fit", name: str = "distribution", **choices: Any) -> View:
 
     Parameters
     ----------
-    name : "distribution", "cdf", "density", "groups", "criterion", "surface", "projection" or "check"
+    name : "distribution", "cdf", "density", "groups", "criterion", "surface", "projection", "check" or "evidence"
     columns : one or two names or positions; by default the first two
     threshold : the value whose share is marked, one for each column on show
     point : where a pointwise fit's criterion is shown, one value for each column on show
     box : the lower and the upper corner of a region to outline on a map
-    overlay : whether to lay the likelihood fit over this one
-    intervals : whether to draw bands
+    overlay : whether to draw a likelihood fit's cross-check (by default, yes), or the likelihood fit over another (no)
+    intervals : whether to draw bands and the other slow parts
     """
-    return builders(fit)[resolve(fit, name)](Scene(fit), focus_on(fit, **choices))
+    return builders(fit, name in KERNEL_VIEWS)[resolve(fit, name)](Scene(fit), focus_on(fit, **choices))
 
 
 def views(fit: "Fit", **choices: Any) -> list[View]:

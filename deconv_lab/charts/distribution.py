@@ -10,12 +10,14 @@ from deconv_lab.charts.marks import NOTHING, Area, Chart, Dot, Line, Map, Mark, 
 from deconv_lab.charts.palette import SERIES
 from deconv_lab.charts.scene import Focus, Scene
 from deconv_lab.distributions.gridded import Distribution
+from deconv_lab.numerics.grid import difference
 from deconv_lab.results.summary import LEVEL
 from deconv_lab.results.wording import figure, percent, share_with_interval
 
 CELLS = 112  # On each side of a map.
 _SHARE = Axis("Share below", -0.015, 1.015, style="percent")
 _BAND = f"{LEVEL:.0%} band"
+_CROSS_CHECK = "Kernel estimate (the cross-check)"
 _HINT = "Drag the grip or click a chart to move the threshold."
 _MAP_HINT = "Drag out a box on the map to read its share, or move the thresholds by their grips."
 
@@ -33,7 +35,7 @@ def cdf_view(scene: Scene, focus: Focus) -> View:
     table, levels = fit.distribution.cdf_grid(grid), np.array([0.1, 0.5, 0.9])
     marks = (
         Map(table, Axis("Share below both", 0, 1, style="percent"), "amount"),
-        Line(*contours(grid[0], grid[1], fit.observed.cdf_grid(grid), levels), "orange", width=1.5),
+        Line(*contours(grid[0], grid[1], _binned_readings(scene, focus.columns, grid), levels), "orange", width=1.5),
         Line(*contours(grid[0], grid[1], table, levels), "blue"),
     )
     charts = (_map_chart(scene, focus, marks), *sides)
@@ -62,25 +64,27 @@ def density_view(scene: Scene, focus: Focus) -> View:
 
 
 def groups_view(scene: Scene, focus: Focus) -> View:
-    groups = scene.keep("groups", lambda: {str(label): Scene(fit) for label, fit in scene.fit.groups.items()})
-    charts = []
+    groups, charts = scene.groups(), []
     for j in focus.columns:
         axis, x, at = scene.axis(j, ("threshold", j)), scene.curve(j), float(focus.threshold[j])
         bands: list[Mark] = []
-        cdfs, densities = [], []
+        cdfs, densities, masses = [], [], []
         for index, (label, group) in enumerate(groups.items()):
             colour, dash = SERIES[index % len(SERIES)], ("solid", "dashed", "dotted")[index // len(SERIES) % 3]
             if group.fit.has_intervals and len(groups) <= len(SERIES):
                 bands.append(_band(group, j, colour, focus.complete))
             cdfs.append(Line(x, group.part(j).cdf(x), colour, label, dash))  # type: ignore[arg-type]
             densities.append(Line(x, group.for_density.part(j).pdf(x), colour, dash=dash))  # type: ignore[arg-type]
+            masses.append((group.point_mass(j), colour))
         height = density_axis(max(line.y.max() for line in densities))
+        stems = [mark for mass, colour in masses for mark in _stem(mass, height, colour, brief=True)]
         # A legend lists the topmost mark first.
         charts.append(
             Chart(axis, _SHARE, (_box_side(focus, j, _SHARE), *bands, upright(at, _SHARE), *cdfs[::-1]), handle=at)
         )
-        charts.append(Chart(axis, height, (_box_side(focus, j, height), upright(at, height), *densities[::-1])))
-    caption = "Each group is corrected on its own: the share below each value is on the left, the density on the right."
+        marks = (_box_side(focus, j, height), upright(at, height), *densities[::-1], *stems)
+        charts.append(Chart(axis, height, marks))
+    caption = "Each group is corrected on its own: one chart has the share below each value, and the next the density."
     findings = tuple(f"{label}: {headline(group, focus)}{_bandwidth(group, focus)}" for label, group in groups.items())
     return View("groups", "Groups", caption, tuple(charts), findings, _HINT)
 
@@ -161,8 +165,7 @@ def _cdf_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     marks.append(upright(at, _SHARE))
     if alone and fit.method == "kernel":
         marks.append(Line(x, fit.raw.cdf_grid([x]), "purple", "Before projection", "dashed", 1.25))
-    if focus.overlay:
-        marks.append(_overlay(scene, focus, j, "cdf"))
+    marks += _overlay(scene, focus, j, density=False)
     marks.append(Line(edges, fit.observed.cdf(edges), "orange", "Raw data"))
     marks.append(Line(x, fit.cdf(x), "blue", "Corrected", width=2.5))
     observed, corrected = float(fit.observed.cdf(at)), float(fit.cdf(at))
@@ -174,19 +177,43 @@ def _cdf_chart(scene: Scene, focus: Focus, j: int) -> Chart:
 def _density_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     fit, x, at = scene.for_density.part(j), scene.curve(j), float(focus.threshold[j])
     fill, outline = histogram(scene, j)
-    curves = [_overlay(scene, focus, j, "pdf")] if focus.overlay else []
-    curves.append(Line(x, fit.pdf(x), "blue", "Corrected", width=2.5))
-    height = density_axis(max(line.y.max(initial=0) for line in (outline, *curves)))
+    curve = Line(x, fit.pdf(x), "blue", "Corrected", width=2.5)
+    height = density_axis(max(outline.y.max(initial=0), curve.y.max()))
     within = np.minimum(x, at) if focus.box is None else np.clip(x, *focus.box[:, focus.columns.index(j)])
     shaded = Area(within, np.zeros_like(x), fit.pdf(within), "blue", opacity=0.25)
-    marks: tuple[Mark, ...] = (fill, outline, shaded, upright(at, height), *curves)
+    stem = _stem(scene.point_mass(j), height, "blue")
+    marks = (fill, outline, shaded, upright(at, height), *_overlay(scene, focus, j, density=True), curve, *stem)
     return Chart(scene.axis(j, ("threshold", j)), height, marks, handle=at)
 
 
-def _overlay(scene: Scene, focus: Focus, j: int, function: str) -> Line:
-    fit, x = scene.likelihood(wait=focus.complete), scene.curve(j)
-    x, y = (NOTHING, NOTHING) if fit is None else (x, getattr(fit.marginal(j), function)(x))
-    return Line(x, y, "green", "Likelihood fit")
+def _stem(mass: tuple[float, float] | None, up: Axis, colour: str, brief: bool = False) -> tuple[Mark, ...]:
+    """A point mass, which has no density. The full height of the chart would be a share of 100%."""
+    if mass is None:
+        return ()
+    place, share = mass
+    text = percent(share) + ("" if brief else f" exactly {figure(place)}")
+    return (
+        Line(np.full(2, place), np.array([0, share * up.high]), colour, width=3),
+        Dot(place, share * up.high, colour, "" if brief else "Point mass", text, above=False),
+    )
+
+
+def _overlay(scene: Scene, focus: Focus, j: int, density: bool) -> tuple[Line, ...]:
+    """The other method's curve: a likelihood fit's cross-check, or the likelihood fit over any other."""
+    if not scene.overlaid(focus):
+        return ()
+    if scene.fit.method != "likelihood":
+        label, fit = "Likelihood fit", scene.likelihood(wait=focus.complete)
+    elif not focus.complete:
+        label, fit = _CROSS_CHECK, None
+    elif scene.kernel is not None:
+        label, fit = _CROSS_CHECK, (scene.kernel.for_density if density else scene.kernel).fit
+    else:
+        return ()
+    if fit is None:
+        return (Line(NOTHING, NOTHING, "green", label, width=1.5),)
+    part, x = fit.marginal(j), scene.curve(j)
+    return (Line(x, part.pdf(x) if density else part.cdf(x), "green", label, width=1.5),)
 
 
 def _map_chart(scene: Scene, focus: Focus, marks: Sequence[Mark]) -> Chart:
@@ -200,12 +227,21 @@ def _map_chart(scene: Scene, focus: Focus, marks: Sequence[Mark]) -> Chart:
     return Chart(x, y, (*marks, Line(corners[0], corners[1], "ink", dash="dashed", width=1)), brush=True, box=focus.box)
 
 
+def _binned_readings(scene: Scene, columns: Sequence[int], grid: Sequence[Array]) -> Array:
+    """The readings' joint CDF on a grid, with each taken to lie anywhere in its bin."""
+    edges = [scene.edges(j, 60) for j in columns]
+    table = scene.part(*columns).observed.cdf_grid(edges)
+    for points, axis in zip(grid, edges):
+        table = np.array([np.interp(points, axis, line) for line in table.T])
+    return table
+
+
 def _blurred_readings(scene: Scene, columns: Sequence[int]) -> Array:
     """The readings' shares in the cells of a map, smoothed by Scott's rule so that contours can be drawn."""
     from scipy.ndimage import gaussian_filter
 
     observed, axes = scene.part(*columns).observed, [scene.axis(j) for j in columns]
-    shares = np.diff(np.diff(observed.cdf_grid([axis.points(CELLS + 1) for axis in axes]), axis=0), axis=1)
+    shares = difference(_binned_readings(scene, columns, [axis.points(CELLS + 1) for axis in axes]))[1:, 1:]
     quartiles = [axis.fraction(observed.marginal([k]).ppf([0.25, 0.75])) for k, axis in enumerate(axes)]
     widths = np.diff(quartiles).ravel() / 1.35 * CELLS * scene.fit.n ** (-1 / 6)
     return gaussian_filter(shares, np.maximum(0.7 * widths, 1.5), mode="nearest")

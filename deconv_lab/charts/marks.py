@@ -10,6 +10,7 @@ from deconv_lab.charts.axis import Axis
 from deconv_lab.charts.palette import RAMPS
 
 NOTHING = np.empty(0)  # The data of a mark that is still to come, which holds its place in the legend.
+_LINE = 14  # The height of a line of text, in pixels.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,23 @@ class Chart:
     def holds(self, dot: Dot) -> bool:
         return bool(0 <= self.x.fraction(dot.x) <= 1 and 0 <= self.y.fraction(dot.y) <= 1)
 
-    def corner(self, dot: Dot) -> tuple[bool, bool]:
+    def text_offset(self, dot: Dot) -> tuple[bool, int]:
+        """Whether a dot's text stands to its left, and how many pixels above it its middle is.
+
+        Where an edge has put the texts of two close dots on one side, that of the outer dot stands a line further out.
+        """
+        left, up = corner = self._corner(dot)
+        texts = [mark for mark in self.marks if isinstance(mark, Dot) and (mark.text or mark is dot)]
+        rivals = [mark for mark in texts if self._corner(mark) == corner]
+        inner = sorted(rivals, key=lambda mark: (mark.y, mark.above), reverse=not up)
+        place = np.array([self.x.fraction(dot.x), self.y.fraction(dot.y)])
+        lines = sum(
+            bool((np.abs(place - [self.x.fraction(mark.x), self.y.fraction(mark.y)]) < 0.1).all())
+            for mark in inner[: inner.index(dot)]
+        )
+        return left, (11 + _LINE * lines) * (1 if up else -1)
+
+    def _corner(self, dot: Dot) -> tuple[bool, bool]:
         """Whether a dot's text stands to its left, and whether above it: as it asks, unless an edge is in the way."""
         x, y = float(self.x.fraction(dot.x)), float(self.y.fraction(dot.y))
         return x > (0.13 if dot.above else 0.87), y < (0.9 if dot.above else 0.12)
@@ -113,6 +130,7 @@ class View:
     charts: tuple[Chart, ...]
     findings: tuple[str, ...] = ()  # What it shows for this fit.
     hint: str = ""  # What can be done with it in a live panel.
+    subject: str = ""  # Whose view it is, where that could be mistaken.
 
     @property
     def legend(self) -> list[Line | Area | Dot]:

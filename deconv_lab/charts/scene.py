@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 POINTS = 321  # On each curve.
+_LEAST_MASS = 5e-4  # A smaller point mass would be labelled 0.0%.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Focus:
     threshold: Array  # (d,)
     point: Array  # (d,): where the pointwise rule is opened up.
     box: Array | None = None  # (2, 2): the lower and the upper corner, in the columns on show.
-    overlay: bool = False  # Lay the likelihood fit over this one.
+    overlay: bool | None = None  # Lay the other method's fit over this one. By default, only a cross-check is.
     complete: bool = True  # False leaves out the slow parts, such as bands, to keep up with a drag.
     penalty: float | None = None  # Where the bandwidth is given, the penalty under which the criterion is shown.
 
@@ -87,6 +88,16 @@ class Scene:
             return self
         return self.variant(target="density", projection=None)
 
+    @property
+    def kernel(self) -> "Scene | None":
+        """The scene of the kernel estimate: this one, or that of its cross-check."""
+        if self.fit.method == "kernel":
+            return self
+        return self.keep("kernel", lambda: self.fit.cross_check and type(self)(self.fit.cross_check, self))
+
+    def overlaid(self, focus: Focus) -> bool:
+        return self.fit.method == "likelihood" if focus.overlay is None else focus.overlay
+
     def likelihood(self, wait: bool) -> "Fit | None":
         """The likelihood fit of each column alone, to lay over this fit. Without `wait`, None until it is made."""
         stamp = self.fit.options.get("noise_factor")
@@ -105,7 +116,24 @@ class Scene:
 
     def curve(self, column: int) -> Array:
         """The points at which a column's curves are drawn."""
-        return self.axis(column).points(POINTS)
+        return np.union1d(self.axis(column).points(POINTS), self.jump(column))
+
+    def point_mass(self, column: int) -> tuple[float, float] | None:
+        """The place and the share of a column's point mass, if it has one."""
+        share = self.part(column).point_mass
+        return (float(self.fit.options.get("point_mass", 0)), share) if share >= _LEAST_MASS else None
+
+    def groups(self) -> "dict[str, Self]":
+        """Each group's scene, by its label as text."""
+        return self.keep("groups", lambda: {str(label): type(self)(fit) for label, fit in self.fit.groups.items()})
+
+    def jump(self, column: int) -> Array:
+        """The place of a point mass on the axis, after a round value just below it, so that a curve shows a step."""
+        axis, masses = self.axis(column), (each.point_mass(column) for each in (self, *self.groups().values()))
+        place = next((mass[0] for mass in masses if mass and axis.low <= mass[0] <= axis.high), None)
+        if place is None:
+            return np.empty(0)
+        return np.array([float(f"{place - round_step(1e-9 * max(axis.high - axis.low, abs(place))):.15g}"), place])
 
     def band(self, column: int) -> tuple[Array, Array]:
         """The simultaneous band of a column's CDF, at the points of `curve`."""

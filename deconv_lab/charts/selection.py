@@ -28,7 +28,7 @@ def criterion_view(scene: Scene, focus: Focus) -> View:
         "A wide bandwidth blurs the estimate and a narrow one lets noise through: "
         "the automatic choice is where the two costs add up to the least."
     )
-    hint = "Drag a grip to set the bandwidth or the penalty."
+    hint = "Drag a grip for a kernel fit with another bandwidth or penalty."
     return View("criterion", "Criterion", caption, tuple(charts), _findings(scene, focus), hint)
 
 
@@ -39,9 +39,12 @@ def surface_view(scene: Scene, focus: Focus) -> View:
     else:
         charts, place = tuple(_penalty_surface(scene, focus, j) for j in focus.columns), "bandwidth and penalty"
     caption = f"Each cell is one {place}: the paler, the lower its criterion, and blank ones are too noisy to consider."
-    return View(
-        "surface", "Bandwidth surface", caption, charts, _findings(scene, focus), "Click a cell to refit there."
-    )
+    hint = "Click a cell for a kernel fit there."
+    return View("surface", "Bandwidth surface", caption, charts, _findings(scene, focus), hint)
+
+
+def has_evidence(fit: "Fit") -> bool:
+    return fit.method == "likelihood" and all(isinstance(piece.estimate, LikelihoodEstimate) for piece, _ in fit.pieces)
 
 
 def evidence_view(scene: Scene, focus: Focus) -> View:
@@ -61,7 +64,7 @@ def evidence_view(scene: Scene, focus: Focus) -> View:
         title = str(scene.fit.names[j]) if len(focus.columns) > 1 and scene.independent else ""
         charts.append(Chart(across, Axis("Log marginal likelihood (best = 0)", -depth, depth / 12), marks, title))
     caption = "The higher the curve, the better that much smoothing explains the data; the fit averages the best ones."
-    return View("criterion", "Criterion", caption, tuple(charts))
+    return View("evidence", "Evidence", caption, tuple(charts), subject="Likelihood fit")
 
 
 def multiple(fit: "Fit", focus: Focus) -> float:

@@ -34,7 +34,8 @@ class Board:
             flag(self._charts, f"of-{number}", number == count)
         flag(self._charts, "maps", maps)
         self._charts.children = [canvas.widget for canvas in self.canvases]
-        self._legend.value = "".join(f"<span>{_key(mark)}{escape(mark.label)}</span>" for mark in view.legend)
+        keys = "".join(f"<span>{_key(mark)}{escape(mark.label)}</span>" for mark in view.legend)
+        self._legend.value = (f"<b>{escape(view.subject)}</b>" if view.subject else "") + keys
         findings = "".join(f"<li>{escape(finding)}</li>" for finding in view.findings)
         caption = f'<p class="dl-caption">{escape(view.caption)} <em>{escape(view.hint)}</em></p>'
         self._words.value = caption + (f'<ul class="dl-findings">{findings}</ul>' if findings else "")

@@ -138,8 +138,8 @@ class Canvas:
             self._mark(bqplot.Scatter, {"colors": colours, "stroke": edge, "default_size": int(80 * dot.size)}, **place)
         ]
         if dot.text:
-            left, up = self.chart.corner(dot)
-            side = {"align": "end" if left else "start", "x_offset": -8 if left else 8, "y_offset": -10 if up else 12}
+            left, rise = self.chart.text_offset(dot)
+            side = {"align": "end" if left else "start", "x_offset": -8 if left else 8, "y_offset": 1 - rise}
             looks = {"colors": colours, "default_size": 13, "apply_clip": False}
             text = dot.text if self.chart.holds(dot) else " "
             marks.append(self._mark(bqplot.Label, looks, None, text=np.array([text]), **place, **side))

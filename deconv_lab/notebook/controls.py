@@ -24,6 +24,7 @@ _TABS = {
     "surface": "Bandwidth surface",
     "projection": "Projection",
     "check": "Check",
+    "evidence": "Evidence",
 }
 _MENUS = {"method": "Method", "kernel": "Kernel", "projection": "Projection", "target": "Tuned for"}
 _WORDS = {"l2": "L²", "l1": "L¹", "cdf": "CDF"}
@@ -45,9 +46,7 @@ class ViewControls:
         self.tabs = kit.control(widgets.ToggleButtons, "tabs", self._tab)
         shapes = [("Share below", "cdf"), ("Density", "density")]
         self.shape = kit.control(widgets.ToggleButtons, "switch", show, options=shapes)
-        self.overlay = kit.control(
-            widgets.Checkbox, "overlay", lambda on: show(overlay=on), description="Likelihood fit", indent=False
-        )
+        self.overlay = kit.control(widgets.Checkbox, "overlay", lambda on: show(overlay=on), indent=False)
         names = [(str(name), j) for j, name in enumerate(fit.names)]
         menus = {"Show": names, "against": [("nothing", -1), *names]} if fit.dimension > 1 else {}
         self.columns = [
@@ -73,14 +72,14 @@ class ViewControls:
     def match(self, snapshot: Snapshot) -> None:
         fit, focus, name, assign = snapshot.scene.fit, snapshot.state.focus, snapshot.view.name, self._kit.set
         answer, self._columns = name in ("cdf", "density"), focus.columns
-        offered = {"distribution", *catalogue.builders(fit)}
-        tabs = tuple((text, tab) for tab, text in _TABS.items() if tab in offered)
-        if tabs != self.tabs.options:
+        tabs = tuple((text, tab) for tab, text in _TABS.items() if tab in ("distribution", *snapshot.offered))
+        if tabs != self.tabs.options and not (snapshot.awaits_kernel and self.tabs.options):
             assign(self.tabs, options=tabs)
         assign(self.tabs, value="distribution" if answer else name)
         if answer:
             assign(self.shape, value=name)
-        assign(self.overlay, value=focus.overlay)
+        other = "Kernel cross-check" if fit.method == "likelihood" else "Likelihood fit"
+        assign(self.overlay, value=snapshot.scene.overlaid(focus), description=other)
         for menu, column in zip(self.columns, (*focus.columns, -1)):
             assign(menu, value=column)
         for k, field in enumerate(self.thresholds):
@@ -91,7 +90,7 @@ class ViewControls:
                 text = "Threshold" if k == 0 else "and"
                 assign(field, value=float(focus.threshold[j]), step=round_step((high - low) / 100), description=text)
         reveal(self.shape, answer)
-        reveal(self.overlay, answer and fit.method != "likelihood")
+        reveal(self.overlay, answer and (snapshot.awaits_kernel or not fit.cross_check_refusal))
         reveal(self.row, answer or name == "groups" or bool(self.columns))
 
 
@@ -122,36 +121,49 @@ class FitControls:
             widgets.Checkbox, "blend", lambda on: update(blend=on), description="Blend bandwidths", indent=False
         )
         self.sliders = kit.box("sliders", *(dial.widget for dial in (*self.bandwidths, self.noise, self.penalty)))
-        self.row = kit.box("row", *self.menus.values(), self.blend)
+        self._aside = kit.text("aside hidden")
+        self._aside.value = "Bandwidth and penalty are the kernel estimate's: moving one makes that the fit."
+        self.row = kit.box("row", *self.menus.values(), self.blend, self._aside)
+        for dial in (*self.bandwidths, self.penalty):
+            reveal(dial.widget, False)
 
     def _chooser(self, name: str, update: Callable[..., None]) -> Callable[[str], None]:
         return lambda value: update(**{name: self._given if value == _OWN else value})
 
     def match(self, snapshot: Snapshot) -> None:
-        scene, fit, assign = snapshot.scene, snapshot.scene.fit, self._kit.set
-        self._columns, options, kernel = snapshot.state.focus.columns, fit.options, fit.method == "kernel"
+        fit, self._columns = snapshot.scene.fit, snapshot.state.focus.columns
         settings = snapshot.state.defaults | dict(snapshot.state.options)
-        apart = snapshot.view.name == "groups" and "bandwidth" not in options  # Each group then has its own.
+        what_if = "What if the noise were smaller or larger than assumed?"
+        self.noise.place(settings["noise_factor"], Axis("Noise size ×", 0, 2), what_if)
+        reveal(self.noise.widget, snapshot.scene.noisy or "noise_factor" in fit.options)
+        self._kit.set(self.blend, value=settings["blend"])
+        reveal(self.blend, fit.method == "pointwise")
+        self._match_menus(snapshot, settings)
+        if not snapshot.awaits_kernel:
+            self._match_smoothing(snapshot)
+
+    def _match_smoothing(self, snapshot: Snapshot) -> None:
+        fit, kernel = snapshot.scene.fit, snapshot.scene.kernel
+        apart = snapshot.view.name == "groups" and "bandwidth" not in fit.options  # Each group then has its own.
         for k, dial in enumerate(self.bandwidths):
-            reveal(dial.widget, kernel and k < len(self._columns) and not apart)
-            if kernel and k < len(self._columns):
+            reveal(dial.widget, kernel is not None and k < len(self._columns) and not apart)
+            if kernel is not None and k < len(self._columns):
                 j = self._columns[k]
                 text = "Bandwidth" if fit.dimension == 1 else f"Bandwidth {'xy'[k]}"
-                low, high = scene.part(j).bandwidth_range[0] * (1.005, 1)  # Rounding must not go under the least.
-                dial.place(fit.bandwidth[j], Axis(text, low, high, log=True), f"How much {fit.names[j]} is smoothed")
-        paper, factor = options.get("penalty") == "paper", options.get("noise_factor")
-        penalties = Axis("Paper's penalty" if paper else "Penalty ×", PENALTIES[0], PENALTIES[-1], log=True)
+                low, high = kernel.part(j).bandwidth_range[0] * (1.005, 1)  # Rounding must not go under the least.
+                tooltip = f"How much the kernel estimate smooths {fit.names[j]}"
+                dial.place(kernel.fit.bandwidth[j], Axis(text, low, high, log=True), tooltip)
+        text = "Paper's penalty" if fit.options.get("penalty") == "paper" else "Penalty ×"
+        penalties = Axis(text, PENALTIES[0], PENALTIES[-1], log=True)
         smoother = "A larger penalty makes the automatic choice smoother"
         self.penalty.place(multiple(fit, snapshot.state.focus), penalties, smoother)
-        reveal(self.penalty.widget, kernel or fit.method == "pointwise")
-        what_if = "What if the noise were smaller or larger than assumed?"
-        self.noise.place(1 if factor is None else factor, Axis("Noise size ×", 0, 2), what_if)
-        reveal(self.noise.widget, scene.noisy or factor is not None)
-        assign(self.blend, value=settings["blend"])
-        reveal(self.blend, fit.method == "pointwise")
+        reveal(self.penalty.widget, kernel is not None or fit.method == "pointwise")
+        reveal(self._aside, kernel not in (None, snapshot.scene))
 
-        chosen: dict[str, Any] = {"method": fit.method}
-        if kernel:
+    def _match_menus(self, snapshot: Snapshot, settings: dict[str, Any]) -> None:
+        method, assign = snapshot.scene.fit.method, self._kit.set
+        chosen: dict[str, Any] = {"method": method}
+        if method == "kernel" or (method == "likelihood" and snapshot.view.name in catalogue.KERNEL_VIEWS):
             chosen |= {"kernel": settings["kernel"], "target": settings["target"]}
             if chosen["target"] == "cdf":
                 chosen["projection"] = settings["projection"]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from deconv_lab.charts import catalogue
+from deconv_lab.charts.catalogue import KERNEL_VIEWS
 from deconv_lab.charts.distribution import headline
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.scene import Scene
@@ -25,7 +26,13 @@ class Snapshot:
     view: View
     headline: str
     notes: tuple[str, ...]
-    complete: bool  # False while the intervals and the notes are still to come.
+    complete: bool  # False while the intervals, the cross-check and the notes are still to come.
+    offered: tuple[str, ...]  # The views. Those of the cross-check may be among what is to come.
+
+    @property
+    def awaits_kernel(self) -> bool:
+        """Whether it is not yet known if there is a cross-check."""
+        return self.scene.fit.method == "likelihood" and not self.complete and "criterion" not in self.offered
 
     @cached_property
     def fit(self) -> "Fit":
@@ -45,19 +52,20 @@ class Fitter:
     def snapshot(self, state: PanelState, complete: bool) -> Snapshot:
         """Unless `complete`, slow parts such as bands are left out, if they are still to be worked out."""
         scene = self._scene(state)
-        builders = catalogue.builders(scene.fit)
+        builders = catalogue.builders(scene.fit, complete or bool(scene.finished) or state.view in KERNEL_VIEWS)
         name = state.view if state.view in builders else catalogue.opening(scene.fit)
-        overlay = state.focus.overlay and scene.fit.method != "likelihood"
-        key = (name, state.focus.columns, overlay)
-        focus = replace(state.focus, overlay=overlay, complete=complete or key in scene.finished)
+        key = (name, state.focus.columns, scene.overlaid(state.focus))
+        focus = replace(state.focus, complete=complete or key in scene.finished)
         view, sentence = builders[name](scene, focus), headline(scene, focus)
         notes: tuple[str, ...] = ()
         if focus.complete:
             grouped = name == "groups"
             notes = scene.keep(("notes", focus.columns, grouped), lambda: _notes(scene.part(*focus.columns), grouped))
+            if why := catalogue.left_out(scene.fit):
+                notes += (why,)
             scene.finished.add(key)
         view = replace(view, findings=tuple(finding for finding in view.findings if finding != sentence))
-        return Snapshot(state, scene, view, sentence, notes, focus.complete)
+        return Snapshot(state, scene, view, sentence, notes, focus.complete, tuple(builders))
 
     def _scene(self, state: PanelState) -> Scene:
         arguments, last = state.arguments, self._last
@@ -66,6 +74,7 @@ class Fitter:
                 return scene
         # From the last fit, since it has the most work to pass on. Every option is stated, so the path does not matter.
         options = {name: None if value is None else state.options[name] for name, value in arguments.items()}
+        options |= {"transform": state.transform, "noise_scale": state.fit.options.get("noise_scale")}
         scene = Scene(last[1].fit.refit(**options), last[1])
         self._last = (arguments, scene)
         return scene

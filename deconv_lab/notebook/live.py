@@ -69,6 +69,9 @@ class Live(ABC):
     def _still(self) -> tuple[View, str, str]:
         """The view to keep as a picture, the HTML to go under it, and the same in plain text."""
 
+    def _finish(self) -> None:  # noqa: B027
+        """Add what the first picture did not wait for."""
+
     def _stop(self) -> None:
         self._runner.stop()
         self._status.work("")
@@ -76,6 +79,11 @@ class Live(ABC):
     @property
     def widget(self) -> widgets.Box:
         """The live part alone, to place in a layout of your own."""
+        root = self._started()
+        self._finish()
+        return root
+
+    def _started(self) -> widgets.Box:
         if self._root is None:
             self._prepare()
             self._kit = Kit()
@@ -103,7 +111,8 @@ class Live(ABC):
             print(self._still()[2])
             return
         self._take_cell(shell)
-        display({_WIDGET: self.widget.get_view_spec(), "text/plain": "(The live panel needs a kernel.)"}, raw=True)
+        display({_WIDGET: self._started().get_view_spec(), "text/plain": "(The live panel needs a kernel.)"}, raw=True)
+        self._finish()
         self._handle = display(self._still_bundle(), raw=True, display_id=self._name)
 
     def _retake(self) -> None:

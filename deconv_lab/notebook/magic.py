@@ -95,7 +95,7 @@ class DeconvMagic(Magics):
         box = arguments.pop("box", None)
         try:
             self._present(with_box(deconvolve(**arguments), box), asked)
-        except (ValueError, TypeError) as error:  # Groups and intervals are worked out, and refused, only when shown.
+        except (ValueError, TypeError) as error:  # Intervals are worked out, and refused, only when shown.
             raise UsageError(str(error)) from None
 
     def _present(self, fit: Fit, asked: Line) -> None:
@@ -105,7 +105,7 @@ class DeconvMagic(Magics):
             from deconv_lab.notebook.cell import CellPanel
 
             panel = CellPanel(fit, self._source) if typed else fit.panel()
-            panel.show()  # Here a refusal is a short message; in `display` it would be a traceback.
+            fit.headline()  # Here a refusal is a short message; in `display` it would be a traceback.
         self.shell.user_ns[asked.name] = fit
         if typed:
             self.results[self._cell or self._source] = Result(asked.name, fit, panel)

@@ -120,7 +120,16 @@ class Panel(Live):
         return [self._headline, self.viewpoint.tabs, self.viewpoint.row, self.board.widget, settings, self._notes]
 
     def _prepare(self) -> None:
-        self._answer_now(self._asked)
+        self._shown = self._shown or self._fitter.snapshot(self._asked, complete=False)
+
+    def _finish(self) -> None:
+        try:
+            if self._complete is None:
+                self._answer_now(self._asked)
+        except BaseException:
+            self._shown = None
+            self.close()
+            raise
 
     def _open(self) -> None:
         self._draw(self._snapshot)
@@ -155,7 +164,7 @@ class Panel(Live):
         try:
             snapshot = self._fitter.snapshot(state, complete=True)
         except BaseException:
-            if self._root is not None:
+            if self._root is not None and self._complete is not None:
                 self._status.say(self._go_back())
             raise
         self._asked, self._shown, self._complete = state, snapshot, snapshot

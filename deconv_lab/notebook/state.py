@@ -8,12 +8,14 @@ import numpy as np
 
 from deconv_lab.charts import catalogue
 from deconv_lab.charts.scene import Focus
+from deconv_lab.measurement.standardisation import TRANSFORMS
 from deconv_lab.options import STEERING, carried
 
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
 TUNABLE = ("method", "target", "bandwidth", "kernel", "penalty", "projection", "blend", "noise_factor")
+_FOLLOWING = (*TUNABLE, "point_mass")  # The last has no control, but goes with its method.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +32,12 @@ class PanelState:
         return cls(fit, _options_of(fit), catalogue.opening(fit), catalogue.focus_on(fit))
 
     def refitted(self, **changes: Any) -> "PanelState":
-        """With some options changed. A method's tuning does not pass to another method; the noise's size does."""
+        """With some options changed. A method's tuning does not pass to another method; the noise's size does.
+
+        Any of the kernel method's own options turns a likelihood fit into a kernel fit.
+        """
         options, focus, first = self.options, self.focus, _options_of(self.fit)
-        method = changes.get("method", options["method"]) or self.fit.refit(method=None).method
+        method = carried(options, changes).get("method") or self.fit.refit(method=None).method
         if method != options["method"]:
             options = (first if method == first["method"] else {}) | {"noise_factor": options.get("noise_factor")}
         moved = carried(options, changes | {"method": method})
@@ -58,20 +63,31 @@ class PanelState:
         apart = self.fit.options.get("independent") and self.options.get("target") != "density"
         values: dict[str, Any] = {"target": "cdf", "penalty": 1, "noise_factor": 1}
         values |= {"projection": "l1" if apart else "l2", "blend": self.options.get("penalty") != "paper"}
-        return values | ({"kernel": "flat-top"} if self.options["method"] == "kernel" else {})
+        return values | ({} if self.options["method"] == "pointwise" else {"kernel": "flat-top"})
+
+    @property
+    def transform(self) -> Any:
+        """The option that keeps the scale that the panel opened with, since a bandwidth stops the data choosing one."""
+        given = self.fit.options
+        if not self.fit.has_replicates or ("bandwidth" in self.options) == ("bandwidth" in given):
+            return given.get("transform")
+        names = {transform: name for name, transform in TRANSFORMS.items()}
+        each = [names.get(transform, transform) if transform else False for transform in self.fit.full.transforms]
+        return each[0] if len(set(each)) == 1 else each
 
     @property
     def arguments(self) -> dict[str, Any]:
         """The tunable options as plain values, with None for each that is at its default. The method is named."""
-        values, defaults = {name: _plain(self.options.get(name)) for name in TUNABLE}, self.defaults
+        values, defaults = {name: _plain(self.options.get(name)) for name in _FOLLOWING}, self.defaults
         return {name: None if value == defaults.get(name) else value for name, value in values.items()}
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All that a cell must say to give this state: the arguments, the threshold and the box."""
+        """All that a cell must say to give this state: the arguments, the scale, the threshold and the box."""
         moved = not np.array_equal(self.focus.threshold, self.fit.threshold)
         threshold = self.focus.threshold if moved else self.fit.options.get("threshold")
-        return self.arguments | {"threshold": _plain(threshold), "box": catalogue.named_box(self.fit, self.focus)}
+        box = catalogue.named_box(self.fit, self.focus)
+        return self.arguments | {"transform": _plain(self.transform), "threshold": _plain(threshold), "box": box}
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -86,7 +102,7 @@ class PanelState:
 
 
 def _options_of(fit: "Fit") -> dict[str, Any]:
-    return {name: value for name, value in fit.options.items() if name in TUNABLE} | {"method": fit.method}
+    return {name: value for name, value in fit.options.items() if name in _FOLLOWING} | {"method": fit.method}
 
 
 def _is_tuned(options: Mapping[str, Any]) -> bool:

@@ -23,16 +23,21 @@ def margins(scene: PrivateScene) -> str:
     fit = scene.fit
     most = min(max(_ROWS // (fit.dimension * (1 + len(fit.groups))), 10), _POINTS)
 
+    massed = any(each.point_mass(j) for each in (scene, *scene.groups().values()) for j in range(fit.dimension))
+
     def rows(each: PrivateScene) -> Rows:
         for j, label in enumerate(fit.labels):
             part, x = each.part(j), each.grid(j, most)
             band = part.band(LEVEL) if fit.has_intervals else None
             raw = np.where(x == part.threshold[0], part.observed.cdf(part.threshold), np.interp(x, *each.observed(j)))
             shares = [part.cdf(x), *([band.lower(x), band.upper(x)] if band else []), raw]
+            if massed:
+                place, share = each.point_mass(j) or (np.nan, 0)
+                shares.append(share * (x == place))
             yield from ([_text(label), *row] for row in _numbers([x], shares, each.for_density.part(j).pdf(x)))
 
     band = ["band_low", "band_high"] if fit.has_intervals else []
-    return _csv(scene, ["column", "value", "cdf", *band, "raw_data_cdf", "pdf"], rows)
+    return _csv(scene, ["column", "value", "cdf", *band, "raw_data_cdf", *["point_mass"] * massed, "pdf"], rows)
 
 
 def joint(scene: PrivateScene) -> str:

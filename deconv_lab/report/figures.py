@@ -82,11 +82,11 @@ def _draw_chart(ax: Axes, chart: Chart, most_ticks: tuple[int, int]) -> None:
         else:
             ax.plot([mark.x], [mark.y], zorder=order, **_style(mark))
             if mark.text:
-                left, up = chart.corner(mark)
+                left, rise = chart.text_offset(mark)
                 ax.annotate(
                     mark.text,
                     (mark.x, mark.y),
-                    (-6 if left else 6, 5 if up else -12),
+                    (-6 if left else 6, 0.75 * rise - 3),
                     textcoords="offset points",
                     ha="right" if left else "left",
                     color=_LIGHT[mark.colour],
@@ -137,12 +137,15 @@ def _style(mark: Line | Area | Dot) -> dict[str, Any]:
 
 
 def _add_legend(owner: Figure | Axes, view: View, **place: Any) -> None:
-    if not view.legend:
+    if not (view.legend or view.subject):
         return
     keys: list[Artist] = [
         Patch(**_style(m)) if isinstance(m, Area) else Line2D([], [], **_style(m)) for m in view.legend
     ]
     # The labels go in afterwards: as arguments, those that start with an underscore would be dropped.
-    legend = owner.legend(keys, ["key"] * len(keys), frameon=False, fontsize=9, **place)
+    legend = owner.legend(keys, ["key"] * len(keys), frameon=False, fontsize=9, alignment="left", **place)
+    if view.subject:
+        legend.set_title(view.subject, {"size": 9.5, "weight": "bold"})
+        legend.get_title().set(color=_LIGHT["ink"], **_TEXT)
     for text, mark in zip(legend.get_texts(), view.legend):
         text.set(text=textwrap.fill(mark.label, _LABEL_WIDTH), color=_LIGHT["ink"], **_TEXT)

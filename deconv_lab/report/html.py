@@ -84,6 +84,7 @@ def render(fit: Fit, title: str | None = None) -> str:
         ],
         notes=sorted(summary.notes, key=lambda note: note not in fit.checks.findings),
         figures=[view for view in views if view.name != "check"],
+        left_out=catalogue.left_out(fit),
         checks=[view for view in views if view.name == "check"],
         series=reader.series(scene),
         methods=methods,
@@ -132,7 +133,6 @@ def _views(scene: PrivateScene) -> list[View]:
     """Every view of the first column or pair, and the density of the last pair in a joint fit of more."""
     fit, builders = scene.fit, catalogue.builders(scene.fit)
     focus = catalogue.focus_on(fit)
-    scene.groups()  # Before a view can ask for them, and make scenes that are not private.
     views = [build(scene, focus) for build in builders.values()]
     if fit.dimension > 2 and not fit.parts:
         last = catalogue.focus_on(fit, focus, columns=(-2, -1))

@@ -14,7 +14,7 @@ from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.report.code import literal
 from deconv_lab.results.fit import Fit
 from deconv_lab.results.job import PerRow
-from deconv_lab.results.wording import law_in_words
+from deconv_lab.results.wording import figure, law_in_words, percent
 
 _REFERENCES = {
     "kernel": "Scricciolo, “Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, "
@@ -34,7 +34,7 @@ def paragraph(fit: Fit) -> str:
 
 
 def reference(fit: Fit) -> str | None:
-    return _REFERENCES.get(fit.method)
+    return _REFERENCES.get((fit.cross_check or fit).method)
 
 
 def call(fit: Fit) -> str:
@@ -158,13 +158,17 @@ def _penalty(fit: Fit) -> str:
     return "" if penalty == 1 else f", with {penalty:g} times the default penalty"
 
 
+def _bandwidths(fit: Fit) -> str:
+    return _listed([f"{h:.3g}" for h in fit.bandwidth]) + " on the transformed scale" * any(fit.transforms)
+
+
 def _kernel(fit: Fit) -> Iterator[str]:
     density = fit.options.get("target") == "density"
     target = "density" if density else "distribution function"
     kernel = fit.options.get("kernel", "flat-top")
     kernel = f"the {kernel} kernel" if isinstance(kernel, str) else f"the kernel {literal(kernel)}"
     yield f"The {target} was obtained by deconvolution kernel estimation (Scricciolo), with {kernel}."
-    sizes = _listed([f"{h:.3g}" for h in fit.bandwidth]) + (" on the transformed scale" * any(fit.transforms))
+    sizes = _bandwidths(fit)
     subject = f"The bandwidth, {sizes}, was" if fit.dimension == 1 else f"The bandwidths, {sizes}, were"
     if "bandwidth" not in fit.options:
         yield f"{subject} chosen from the data by a Goldenshluger–Lepski rule{_penalty(fit)}."
@@ -189,11 +193,30 @@ def _pointwise(fit: Fit) -> Iterator[str]:
 
 
 def _likelihood(fit: Fit) -> Iterator[str]:
+    single = fit.pieces[0][0].dimension == 1
     yield (
-        "Several models of the density were fitted through the error's law to the binned readings, by penalised "
-        "likelihood: cubic B-splines for its logarithm at a range of smoothness, sums of a few peaks and, for a single "
-        "column, densities with an unknown edge or a point mass. The fits were averaged by their marginal likelihood."
+        "Each row's likelihood was that of its readings, integrated over the density of the true values. Several "
+        "models of that density were fitted by penalised likelihood: cubic B-splines for its logarithm at a range of "
+        f"smoothness, {'densities with an unknown edge, ' * single}and mixtures of a few peaks. The fits were averaged "
+        "by their marginal likelihood."
     )
+    yield from _point_masses(fit)
+    if fit.cross_check is not None:
+        yield (
+            "A deconvolution kernel estimate (Scricciolo), with its bandwidth chosen by a Goldenshluger–Lepski rule "
+            f"({_bandwidths(fit.cross_check)}), served as a cross-check."
+        )
+
+
+def _point_masses(fit: Fit) -> Iterator[str]:
+    """Those that the fit has, and one that the analyst asked about."""
+    place = figure(fit.options.get("point_mass", 0))
+    shares = {name: share for j, name in enumerate(fit.names) if (share := fit.marginal(j).point_mass)}
+    if shares:
+        sizes = _listed([percent(share) + f" of {name}" * (fit.dimension > 1) for name, share in shares.items()])
+        yield f"A point mass at {place} was weighed by its evidence, and estimated at {sizes}."
+    elif fit.options.get("point_mass", False) is not False:
+        yield f"A point mass at {place} was weighed by its evidence, and left out of the estimate."
 
 
 def _structure(fit: Fit) -> Iterator[str]:

@@ -54,17 +54,13 @@ class PrivateScene(Scene):
         return edges[kept]
 
     def grid(self, column: int, most: int) -> Array:
-        """The threshold and about `most` round values: half evenly spaced, and half at the estimate's quantiles."""
+        """The threshold, any jump, and about `most` round values: half evenly spaced, and half at quantiles."""
         axis, fit = self.axis(column), self.part(column)
         step = round_step(2 * (axis.high - axis.low) / most)
         first, last = math.ceil(axis.low / step - 1e-6), math.floor(axis.high / step + 1e-6)
         even = [multiple_of(step, count) for count in range(first, last + 1)]
         quantiles = _quantiles(fit.ppf, int(min(most, fit.n) / 2), axis)
-        return np.unique([axis.low, axis.high, *even, *quantiles, fit.threshold[0]])
-
-    def groups(self) -> "dict[str, PrivateScene]":
-        """Each group's scene. The view of the groups draws from these too."""
-        return self.keep("groups", lambda: {str(label): PrivateScene(fit) for label, fit in self.fit.groups.items()})
+        return np.unique([axis.low, axis.high, *even, *quantiles, *self.jump(column), fit.threshold[0]])
 
     def shareable(self, view: View) -> View:
         """The view without what would give a lone reading away."""
@@ -97,7 +93,7 @@ class PrivateScene(Scene):
 def _quantiles(ppf: Callable[[Array], Array], count: int, axis: Axis) -> Array:
     """Up to `count` quantiles on the axis, each as round as its distance from its neighbours allows.
 
-    Where several coincide the CDF jumps, so that value is kept, with another just below it.
+    Where several coincide the CDF jumps or nearly so, and that value is kept, with another just below it.
     """
     if count < 1:
         return np.empty(0)

@@ -50,6 +50,7 @@ def _series(scene: PrivateScene, j: int, suffix: str, points: int, slider: bool)
         "edges": [float(f"{edge:.15g}") for edge in edges],
         "observed": _short(observed),
         "atThreshold": _short(fit.observed.cdf([threshold]))[0] if threshold == fit.threshold[0] else None,
+        "mass": (mass := scene.point_mass(j)) and {"place": mass[0], "share": round(mass[1], 5)},
         "own": fit.method == "kernel",
         **(_stops(fit, x) if slider else {"stops": [], "start": 0}),
     }

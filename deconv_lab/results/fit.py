@@ -106,6 +106,10 @@ class Fit(Questions):
         return self._job.noise.replace("Replicates()", '"replicates"')
 
     @property
+    def has_replicates(self) -> bool:
+        return self._job.replicates
+
+    @property
     def noisy(self) -> bool:
         """Whether there is an added error to correct for, whose size `noise_factor` could change."""
         return any(piece.sample.prepared.plan.noisy for piece, _ in self.pieces) and self._job.options.noise_factor > 0

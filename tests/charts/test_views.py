@@ -11,7 +11,7 @@ from deconv_lab.charts.marks import Area, Dot, Line, Map
 VIEWS = {
     "kernel": ["cdf", "density", "criterion", "surface", "projection", "check"],
     "pointwise": ["cdf", "density", "criterion", "surface", "check"],
-    "likelihood": ["cdf", "density", "criterion", "check"],
+    "likelihood": ["cdf", "density", "criterion", "surface", "projection", "check", "evidence"],
 }
 
 
@@ -75,7 +75,7 @@ def test_a_marginal_shows_what_the_whole_fit_shows_of_its_column(method):
 
 
 def test_the_cdf_view_shows_the_fit_its_band_and_the_share():
-    fit = fitted(1)
+    fit = fitted(1, method="kernel")
     view = charts.view(fit, threshold=3, overlay=True)
     curve, band, overlay = (labelled(view, label) for label in ("Corrected", "95% band", "Likelihood fit"))
     np.testing.assert_allclose(curve.y, fit.cdf(curve.x))
@@ -84,6 +84,36 @@ def test_the_cdf_view_shows_the_fit_its_band_and_the_share():
     raw = labelled(view, "Raw data")
     np.testing.assert_allclose(raw.y, (table(1).to_numpy() <= raw.x).mean(axis=0), atol=2e-3)
     assert view.charts[0].marks[-1].y == pytest.approx(fit.cdf(3))
+
+
+def test_a_likelihood_fit_is_drawn_with_its_cross_check_unless_told_not_to():
+    fit, label = fitted(1), "Kernel estimate (the cross-check)"
+    curve, density = (labelled(charts.view(fit, name), label) for name in ("cdf", "density"))
+    np.testing.assert_allclose(curve.y, fitted(1, method="kernel").cdf(curve.x))
+    np.testing.assert_allclose(density.y, fitted(1, target="density").pdf(density.x))
+    assert label not in [mark.label for mark in charts.view(fit, overlay=False).legend]
+
+
+def test_a_point_mass_is_a_step_and_a_labelled_stem():
+    rng = np.random.default_rng(0)
+    effects = np.where(rng.random(4000) < 0.7, 0, rng.normal(3, 1, 4000)) + rng.normal(0, 0.5, 4000)
+    fit = dl.deconvolve(effects, dl.Normal(sd=0.5), groups=np.arange(4000) % 2)
+    curve = labelled(charts.view(fit), "Corrected")
+    step = np.diff(curve.y).argmax()
+    assert curve.x[step : step + 2] == pytest.approx([0, 0], abs=1e-6)
+    assert np.diff(curve.y)[step] == pytest.approx(fit.point_mass) == pytest.approx(0.7, abs=0.05)
+    top = labelled(charts.view(fit, "density"), "Point mass")
+    assert (top.x, top.text) == (0, f"{fit.point_mass:.0%} exactly 0")
+    tops = [mark.text for mark in charts.view(fit, "groups").charts[1].marks if isinstance(mark, Dot)]
+    assert tops == [f"{group.point_mass:.0%}" for group in fit.groups.values()]
+
+
+@pytest.mark.parametrize("fraction", [0.02, 0.98])
+def test_the_shares_at_a_threshold_in_a_corner_do_not_overlap(fraction):
+    fit = fitted(1)
+    (chart,) = charts.view(fit, threshold=np.interp(fraction, [0, 1], fit.limits[0])).charts
+    first, second = (chart.text_offset(mark)[1] for mark in chart.marks[-2:])
+    assert abs(first - second) >= 13
 
 
 def test_leaving_out_intervals_keeps_their_place_in_the_legend():
@@ -164,7 +194,9 @@ def test_no_chart_reaches_a_wild_reading():
     data = np.append(table(1)["a"], 987_654.0)
     for view in charts.views(dl.deconvolve(data, dl.Laplace(scale=0.6))):
         for chart in view.charts:
-            assert all(np.nanmax(mark.x) < 100 for mark in chart.marks if not isinstance(mark, Map))
+            assert all(
+                np.nanmax(mark.x) < 100 or view.name == "evidence" for mark in chart.marks if not isinstance(mark, Map)
+            )
 
 
 @pytest.mark.parametrize(

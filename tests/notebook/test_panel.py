@@ -12,6 +12,7 @@ import pytest
 from ipywidgets.widgets.widget import _instances
 
 import deconv_lab as dl
+from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.notebook import live
 from deconv_lab.notebook.canvas import SPAN
 from deconv_lab.notebook.panel import Panel
@@ -122,9 +123,78 @@ def test_a_marginal_has_a_panel(opened):
 def test_a_view_that_the_new_method_lacks_gives_way(opened):
     panel = opened(fit_of())
     panel.show("projection")
-    for method in ("likelihood", "pointwise", "kernel"):  # And no later change of method moves it again.
+    for method in ("pointwise", "likelihood", "kernel"):  # And no later change of method moves it again.
         panel.tuning.menus["method"].value = method
-        assert (panel.view.name, panel.viewpoint.tabs.value) == ("cdf", "distribution")
+        assert (panel.view.name, panel.viewpoint.tabs.value) == ("density", "distribution")
+
+
+def hidden(widget):
+    return "dl-hidden" in widget._dom_classes
+
+
+def test_the_default_panel_has_the_kernel_estimates_views_and_its_controls_make_a_kernel_fit(opened):
+    fit = fit_of(method=None)
+    panel = opened(fit)
+    assert "Kernel estimate (the cross-check)" in panel.board._legend.value
+    assert panel.tuning.bandwidths[0].field.value == pytest.approx(fit.cross_check.bandwidth[0], rel=0.005)
+    for name in ("criterion", "projection", "surface"):
+        panel.viewpoint.tabs.value = name
+        assert (panel.view.name, panel.view.subject, panel.fit) == (name, "Kernel estimate (the cross-check)", fit)
+    click(panel, 0, 0.7, 0.5)
+    assert (panel.view.name, panel.view.subject) == ("surface", "Kernel estimate")
+    assert (panel.changes["method"], list(panel.changes)) == ("kernel", ["method", "bandwidth"])
+    panel.buttons["reset"].click()
+    assert panel.fit is fit
+    panel.tuning.penalty.field.value = 2
+    assert panel.changes == {"method": "kernel", "penalty": 2}
+
+
+def test_the_first_picture_does_not_wait_for_the_kernel_estimate(monkeypatch):
+    fit, fitted = fit_of(method=None), []
+    monkeypatch.setattr(live, "display", lambda bundle, **_: fitted.append("_cross_check" in vars(fit)))
+    panel = Panel(fit)
+    panel._ipython_display_()
+    assert fitted == [False, True]
+    assert "criterion" in dict(panel.viewpoint.tabs.options).values()
+    panel.close()
+
+
+def test_without_a_cross_check_its_views_and_controls_give_way_to_the_reason(opened, monkeypatch):
+    def refuse(*_):
+        raise ValueError("It <cannot> be.")
+
+    monkeypatch.setattr(KernelEstimate, "fit", refuse)
+    panel = opened(fit_of(method=None))
+    assert [tab for _, tab in panel.viewpoint.tabs.options] == ["distribution", "check", "evidence"]
+    assert "are left out. It &lt;cannot&gt; be." in panel._notes.value
+    assert "Kernel" not in panel.board._legend.value
+    assert all(map(hidden, (panel.tuning.bandwidths[0].widget, panel.tuning.penalty.widget, panel.viewpoint.overlay)))
+    with pytest.raises(ValueError, match="It <cannot> be"):
+        panel.show("surface")
+
+
+@pytest.mark.parametrize("start", [{}, {"bandwidth": 1.0}, {"transform": "log"}])
+def test_a_panel_keeps_to_its_scale_and_writes_it_where_a_bandwidth_would_change_it(opened, start):
+    rng = np.random.default_rng(0)
+    days = np.exp(rng.normal(1, 0.4, (600, 1)) + rng.normal(0, 0.25, (600, 2)))
+    fit = dl.deconvolve(days, "replicates", **start)
+    panel, x = opened(fit), np.linspace(1, 7, 7)
+    assert any(fit.transforms) == ("bandwidth" not in start)
+    panel.update(bandwidth=None if "bandwidth" in start else 0.2)
+    assert panel.fit.transforms == fit.transforms
+    assert ("transform" in panel.changes) == ("transform" not in start)
+    again = dl.deconvolve(days, "replicates", **(start | panel.changes))
+    np.testing.assert_allclose(again.cdf(x), panel.fit.cdf(x), atol=1e-3)
+    panel.update(bandwidth=start.get("bandwidth"))
+    assert panel.changes == ({} if "bandwidth" in start else {"method": "kernel"})
+
+
+def test_a_named_point_mass_goes_and_comes_back_with_its_method(opened):
+    panel = opened(fit_of(method=None, point_mass=4))
+    panel.update(bandwidth=0.8, noise_factor=0.9)
+    assert panel.changes == {"method": "kernel", "bandwidth": 0.8, "noise_factor": 0.9, "point_mass": None}
+    panel.update(method="likelihood")
+    assert (panel.changes, panel.fit.options["point_mass"]) == ({"noise_factor": 0.9}, 4)
 
 
 def test_a_methods_tuning_stays_with_it(opened):
@@ -185,14 +255,14 @@ def test_a_fit_whose_intervals_fail_gives_way_to_the_last_whole_one(opened, monk
 def test_too_much_noise_names_the_largest_factor_and_check_speaks_against_that(opened):
     panel = opened(fit_of())
     panel.tuning.noise.field.value = 5
-    assert "noise size of 5" in message(panel)
+    assert "noise_factor=5" in message(panel)
     largest = float(re.search(r"largest factor that fits is (\d+\.?\d*)", message(panel))[1])
     with pytest.raises(ValueError, match="noise_factor"):
         panel.update(noise_factor=largest + 0.02)
     panel.update(noise_factor=largest)
     panel.show("check")
     assert panel.view.charts[0].title == "Noise exceeds all the variance"
-    assert "more variance than the readings" in panel.fit.checks.concerns[0]
+    assert "all the variance of the readings" in panel.fit.checks.concerns[0]
     assert "do not speak against" not in " ".join(panel.view.findings)
 
 

@@ -14,6 +14,7 @@ import pytest
 
 import deconv_lab as dl
 from deconv_lab import charts
+from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.report import downloads as tables
 from deconv_lab.report import methods, reader, svg
 from deconv_lab.report.html import _views, render
@@ -53,6 +54,45 @@ def test_every_kind_of_fit_has_a_whole_report(d, options):
     series = json.loads(re.search(r'id="curves">(.*?)</script>', page)[1])
     assert len(series) == d * (1 + len(fit.groups))
     assert all(len(each["stops"]) > 5 for each in series[:d])
+
+
+def test_the_default_report_labels_the_kernel_estimates_views_or_says_why_they_are_absent(monkeypatch):
+    page = render(dl.deconvolve(readings(), NOISE))
+    assert page.count("<b>Kernel estimate (the cross-check)</b>") == 3
+    assert "served as a cross-check" in page
+
+    def refuse(*_):
+        raise ValueError("It cannot be.")
+
+    monkeypatch.setattr(KernelEstimate, "fit", refuse)
+    page = render(dl.deconvolve(readings(), NOISE))
+    assert "are left out. It cannot be." in page
+    assert "Scricciolo" not in page
+
+
+def test_a_point_mass_is_in_the_reader_the_download_and_the_methods():
+    rng = np.random.default_rng(0)
+    effects = np.where(rng.random(3000) < 0.6, 1, rng.normal(4, 1, 3000)) + rng.normal(0, 0.5, 3000)
+    fit = dl.deconvolve(effects, dl.Normal(sd=0.5), point_mass=1)
+    (series,), mass = reader.series(PrivateScene(fit)), pytest.approx(fit.point_mass, abs=1e-4)
+    assert series["mass"] == {"place": 1, "share": mass}
+    assert np.diff(np.interp([0.999999, 1], series["x"], series["shares"]))[0] == mass
+    table = pd.read_csv(io.StringIO(tables.margins(PrivateScene(fit))), index_col="value")
+    assert table["point_mass"].sum() == table["point_mass"][1] == mass
+    assert table["cdf"].diff()[1] == mass
+    assert f"point mass at 1 was weighed by its evidence, and estimated at {fit.point_mass:.0%}" in render(fit)
+
+
+def test_a_joint_map_draws_the_readings_only_by_their_bins():
+    y = readings(40, 2)
+    scene, lines = PrivateScene(dl.deconvolve(y, NOISE, method="kernel")), []
+    edges, moved = scene.edges(0, 60), y.copy()
+    first, second = np.argsort(y[:, 0])[np.searchsorted(np.sort(y[:, 0]), edges[2]) + np.array([1, 3])]
+    moved[[first, second], 0] = y[[second, first], 0]  # Two readings of one bin change places.
+    for each in (scene, PrivateScene(dl.deconvolve(moved, NOISE, method="kernel"))):
+        lines.append([view.charts[0].marks[1].x for view in _views(each)[:2]])
+    for before, after in zip(*lines):
+        np.testing.assert_allclose(before, after)
 
 
 def test_a_doubt_stands_beside_the_finding():

@@ -42,7 +42,7 @@
   }
 
   function draw() {
-    const { x, shares, interval, edges } = series;
+    const { x, shares, interval, edges, mass } = series;
     const stop = series.stops[slider.valueAsNumber];
     const moved = stop !== undefined && slider.valueAsNumber !== series.start;
     const other = moved || !series.own ? stop : undefined;
@@ -59,7 +59,7 @@
     byId("setting").textContent = stop ? stop.bandwidth + (series.own && !moved ? " (as reported)" : "") : "";
     byId("reset").disabled = !moved;
     byId("other").hidden = !other;
-    byId("other").textContent = other ? `Kernel fit with bandwidth ${other.bandwidth}` : "";
+    byId("other").textContent = other ? `Kernel estimate with bandwidth ${other.bandwidth}` : "";
 
     const at = threshold.valueAsNumber;
     if (!(at >= series.low && at <= series.high)) {
@@ -75,9 +75,10 @@
     }
     const range = interval ? ` (${interval.map((end) => percent(interpolate(x, end, at))).join(" to ")})` : "";
     byId("reading").textContent =
-      `${percent(corrected)}${range} lie below ${number(at)}; ` +
+      `${percent(corrected)}${range} lie ${mass?.place === at ? "at or below" : "below"} ${number(at)}; ` +
       `the raw data say ${exact === null ? "about " : ""}${percent(observed)}.` +
-      (other ? ` With bandwidth ${other.bandwidth}: ${percent(compared)}.` : "");
+      (mass ? ` ${percent(mass.share)} are exactly ${number(mass.place)}.` : "") +
+      (other ? ` The kernel estimate with bandwidth ${other.bandwidth} says ${percent(compared)}.` : "");
   }
 
   function show() {
