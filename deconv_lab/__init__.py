@@ -25,6 +25,7 @@ from deconv_lab.methods.binned.kernels import HigherOrder
 if TYPE_CHECKING:
     from deconv_lab import theory
     from deconv_lab.api import deconvolve
+    from deconv_lab.measurement.censored import Censored
     from deconv_lab.measurement.counts import Binomial, Poisson
     from deconv_lab.measurement.standardisation import BoxCox
     from deconv_lab.results.fit import Fit
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Binomial",
     "BoxCox",
+    "Censored",
     "Correlated",
     "ExpPower",
     "Fit",
@@ -61,6 +63,7 @@ __all__ = [
 _ON_FIRST_USE = {
     "Binomial": "measurement.counts",
     "BoxCox": "measurement.standardisation",
+    "Censored": "measurement.censored",
     "Fit": "results.fit",
     "Poisson": "measurement.counts",
     "deconvolve": "api",

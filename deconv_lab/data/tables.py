@@ -260,7 +260,7 @@ def _not_numbers(label: str, cells: list[tuple[int, Any]]) -> str:
     elif re.fullmatch(r"\s*[-+]?[\d. ]*\d,[\d,.]+\s*", text):
         cure = 'Read the file with pandas.read_csv(path, decimal=","), or thousands="," if the comma groups digits.'
     elif re.match(r"\s*[<>≤≥]", text):
-        cure = "That is a detection limit, and censored values are not modelled: replace it with a number."
+        cure = "That is a detection limit, so wrap the noise in Censored(...), which reads such text."
     elif row < 3 and any(number.fullmatch(str(other).replace(",", ".")) for _, other in cells[:8]):
         cure = "In pandas.read_csv, use skiprows if it is under a title or is a unit, or na_values if it marks a gap."
     else:

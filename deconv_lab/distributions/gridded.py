@@ -177,6 +177,7 @@ class Distribution:
         (tents,), levels = self.tents, np.asarray(q, dtype=float)
         masses = self.masses / self.masses.sum()
         opening, closing = (masses * (1 - tents.rising))[:-1], (masses * tents.rising)[1:]
+        opening[0] += masses[0] * tents.rising[0]  # A point mass at the first knot.
         held = np.flatnonzero(opening + closing > 0)
         opening, closing = opening[held], closing[held]
         ends = np.cumsum(opening + closing)

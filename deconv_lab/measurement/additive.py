@@ -272,7 +272,7 @@ class Additive(Measurement):
             errors = factors[j, :, None] * margin.quantiles(ndtr(_SCORES[d])) + steps[j] * np.tanh(_SCORES[d]) / 2
             nodes.append(z[j, :, None] - errors)
 
-        def along(run: slice, j: int, edges: Array) -> Array:
+        def along(run: slice | Array, j: int, edges: Array) -> Array:
             """The density of one column's error, averaged over each cell or over the step of the rounding."""
             size, x = factors[j, run, None], midpoints(edges)
             if self.trend is not None:
@@ -281,7 +281,7 @@ class Additive(Measurement):
             upper, lower = (margins[j].cdf((z[j, run, None] - x + side * width / 2) / size) for side in (1, -1))
             return (upper - lower) / width if read[j] else np.ones_like(x)
 
-        def at(run: slice, edges: Sequence[Array]) -> Array:
+        def at(run: slice | Array, edges: Sequence[Array]) -> Array:
             if d == 1:
                 return along(run, 0, edges[0])
             if not read.all() or law.cov[0, 1] == 0:

@@ -397,7 +397,7 @@ class CountModel(Measurement):
         ratios, sizes = block.values[0][first, None], sizes[first, None]
         nodes = (law.root(ratios) - scale.centre + law.root_sd(ratios, sizes) * _NODES) / scale.scale
 
-        def at(run: slice, edges: Sequence[Array]) -> Array:
+        def at(run: slice | Array, edges: Sequence[Array]) -> Array:
             mass = partial(law.log_mass, np.rint(ratios[run] * sizes[run]), sizes[run])
             return np.exp(np.minimum(mass(scale.reading(midpoints(edges[0]))) - mass(ratios[run]), 0))
 

@@ -41,6 +41,7 @@ class Readings:
     table: Array  # (rows, occasions), NaN where there is none.
     weights: Array  # These add to the effective sample size.
     step: float  # Of the rounding, or 0.
+    marks: Array  # As `table`: −1 for a reading that is below the limit given, 1 for one above it, and otherwise 0.
 
     @cached_property
     def flat(self) -> tuple[Array, Array, Array, Array]:
@@ -57,7 +58,12 @@ class Readings:
         chances = np.minimum(chances * most / chances.sum(), 1)
         kept = np.diff(np.floor(np.cumsum(chances) + 0.4142), prepend=0) > 0
         weights = (self.weights / chances)[kept]
-        return Readings(self.table[kept], weights * (min(kept.sum(), self.weights.sum()) / weights.sum()), self.step)
+        return Readings(
+            self.table[kept],
+            weights * (min(kept.sum(), self.weights.sum()) / weights.sum()),
+            self.step,
+            self.marks[kept],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +111,12 @@ class Model:
         """The size of the model's unit on the transform's own scale."""
         return self.unit * (1 if self.shift is None else (self.median + self.shift) ** (self.parameters[0] - 1))
 
+    def has_room_below(self, limit: float) -> bool:
+        """Whether readings, with their errors, could lie between a limit and the foot of this scale."""
+        if self.transform is None or not self.transform.power:
+            return True
+        return bool(self.transform.forward(np.array(limit)) > 3 * self.slope * np.exp(self.parameters[1]))
+
     def scores(self, readings: Readings, parameters: Array) -> tuple[Array, Array]:
         """Each row's log likelihood, and its (rows, parameters) derivative."""
         rows, occasions, y, starts = readings.flat
@@ -120,18 +132,24 @@ class Model:
         tables = _tables(shares(parameters), min(box / sd, 20))
         width = np.sqrt(sd**2 / counts + box**2 / 12 * (box > 2 * sd))
         nodes = _centres(z, rows, starts, 4 * (sd + box))[:, None] + width[:, None] * _NODES
-        place = np.clip((z[:, None] - nodes[rows]) * (32 / sd) + 1024, 0, 2046.999)
+        marks = readings.marks[rows, occasions].astype(np.intp)
+        read = marks == 0
+        if not read.all():  # A limit has a tail chance in place of a density, and no Jacobian.
+            tables, logs = _with_tails(tables), logs * read
+            away = np.trunc(np.add.reduceat(marks, starts) / counts)[:, None]  # A row of limits may lie far beyond.
+            nodes += away * (8 - width[:, None] * _NODES[-1]).clip(0) * (away * _NODES / _NODES[-1]).clip(0) ** 2
+        place = np.clip((z[:, None] - nodes[rows]) * (32 / sd) + 1024, 0, 2046.999) + 2048 * (marks % 3)[:, None]
         index = place.astype(np.intp)
         density = tables[0][index]
         density += (place - index) * np.diff(tables[0])[index]
         total = density + (_SLIP * sd / jacobian)[:, None]
         prior, prior_scores = _mixture(parameters[_LAW.stop : self.first_shift], nodes, 0.3 * np.median(width))
-        joint = np.add.reduceat(np.log(total), starts) + np.log(prior * np.gradient(_NODES))
+        joint = np.add.reduceat(np.log(total), starts) + np.log(prior * np.gradient(nodes, axis=1))
         top = joint.max(axis=1)
         posterior = np.exp(joint - top[:, None])
         mass = posterior.sum(axis=1)
         posterior /= mass[:, None]
-        likelihood = top + np.log(mass * width) + np.add.reduceat((power - 1) * logs, starts) - counts * np.log(sd)
+        likelihood = top + np.log(mass) + np.add.reduceat((power - 1) * logs - read * np.log(sd), starts)
 
         own = np.ascontiguousarray(tables.T, dtype=np.float32)[(place + 0.5).astype(np.intp)]
         by_reading = ((posterior[rows] / total).astype(np.float32)[:, None] @ own)[:, 0].astype(float)
@@ -237,6 +255,13 @@ def _tables(terms: Array, box: float) -> Array:
     return tables
 
 
+def _with_tails(tables: Array) -> Array:
+    """The tables of the density, followed by those of the chance of a larger error and of a smaller one."""
+    below = (np.cumsum(tables, axis=1) - tables / 2) / 32
+    both = np.hstack([tables, below[:, -1:] - below, below])
+    return both * (both[0] > 1e-13)
+
+
 def _centres(z: Array, rows: Array, starts: Array, reach: float) -> Array:
     """Each row's mean, with readings far from the rest pulled in."""
     counts = np.bincount(rows)
@@ -276,6 +301,7 @@ def _start(readings: Readings, transform: BoxCox | None, aliases: Array, whole: 
         model = replace(model, median=whole.median, unit=whole.unit, offsets=offsets)
     z = model.forward(y, power)[0] - model.offsets[occasions]
     means, repeated = np.add.reduceat(z, starts) / counts, counts[rows] > 1
+    repeated &= (readings.marks == 0)[rows, occasions]
     residuals = np.abs(z - means[rows])[repeated] / np.sqrt(1 - 1 / counts[rows][repeated])
     sd = (
         np.exp(whole.parameters[1])

@@ -10,6 +10,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block, Rows
+from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Standardisation
@@ -60,14 +61,16 @@ class Cells:
     lows: Array  # (d, cells): their bounds, in standard units; ±FAR at an open end, and NaN if it is not a box.
     highs: Array
     layout: Any = None  # Whatever else the model needs for its matrix.
+    # Where cells overlap instead: the least share of each one's readings that are counted in it and not in another.
+    reported: Array | None = None
 
 
 class RowLikelihood(NamedTuple):
     """The likelihoods of m rows of one class, as functions of X."""
 
     nodes: list[Array]  # For each column, the (m, k) values between which each changes little.
-    # From a slice of the rows and their (m, q + 1) edges in each column, to each one's (m, q, …) mean in those cells.
-    at: Callable[[slice, Sequence[Array]], Array]
+    # From some of the rows and their (m, q + 1) edges in each column, to each one's (m, q, …) mean in those cells.
+    at: Callable[[slice | Array, Sequence[Array]], Array]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -157,6 +160,22 @@ class Measurement(ABC):
     def seen(self, edges: Sequence[Array]) -> Array | None:
         """The chance that a row is in the data at all, for each cell of X; None if it is 1."""
         return None
+
+    @property
+    def visible(self) -> Array:
+        """The (d, 2) range beyond which the data tell nothing of the shape of X."""
+        return np.tile([-np.inf, np.inf], (self.dimension, 1))
+
+    def widened(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        """Draws of X that also differ as much as they might beyond the `visible` range."""
+        return draws
+
+    def compared(self, cells: Cells, edges: Array, masses: Array) -> tuple[Array, Array, Array]:
+        """Where cells overlap: increasing readings, and their CDF at all but the outer two, by the data and by a fit.
+
+        The fit has (classes, cells between `edges`) masses.
+        """
+        raise NotImplementedError
 
     def scaled(self, factor: float, *, found: bool = False) -> "Measurement":
         """The model with its noise multiplied by a factor, which the fit may have `found`. It keeps its cells."""

@@ -1,6 +1,6 @@
 """Clean rows made ready for any method: counted, put on their working scale, and with what replicates teach."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -44,8 +44,8 @@ class Prepared:
             return prepared
         return prepared.with_replication(whole) if plan.scheme is None else plan.scheme.learned(prepared, whole)
 
-    def with_replication(self, whole: "Prepared | None") -> "Prepared":
-        """With the law of the error that the replicates teach."""
+    def with_replication(self, whole: "Prepared | None", marks: Callable[[Block], Array] | None = None) -> "Prepared":
+        """With the law of the error that the replicates teach. `marks` finds the readings that are only limits."""
         plan, rows = self.plan, self.rows
         for name, share in zip(plan.names, self.zeros):
             if share > 0.5:
@@ -55,7 +55,7 @@ class Prepared:
                 )
         if any(plan.transforms):
             self._transformed(rows).sum(len)  # A reading that a given transform cannot take is named first.
-        replication = Replication.learn(rows, plan, whole.replication if whole else None)
+        replication = Replication.learn(rows, plan, whole.replication if whole else None, marks)
         plan = replace(plan, transforms=tuple(each.transform for each in replication.quantities))
         return replace(self, plan=plan, replication=replication)
 

@@ -1,7 +1,7 @@
 """Repeated readings: what they teach about the error, and each row as its mean with the law of that mean's error."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -33,6 +33,7 @@ class Quantity:
     unlinked: tuple[str, ...]  # Occasions that no chain of rows links to the reference, and that were not shifted.
     step: float  # Of the rounding, in the user's units,
     box: float  # and typically on the working scale.
+    overhang: float  # Half a step: above 0 if a reading may equal a limit, below if the limit takes such readings in.
     count: float  # Of the readings.
     alike: tuple[str, str, float] | None  # Two occasions whose differences vary only this share as much as others' do.
 
@@ -94,14 +95,22 @@ class Replication:
     correlation: Array  # Of their errors on one occasion.
 
     @classmethod
-    def learn(cls, rows: Rows, plan: Plan, whole: "Replication | None" = None) -> "Replication":
-        """A group's rows take their scales and shifts from the `whole`, and lean on its error laws."""
-        table, weights = _sample(rows, plan.occasions, len(plan.names))
-        cube = table.reshape(len(table), len(plan.names), -1)
+    def learn(
+        cls, rows: Rows, plan: Plan, whole: "Replication | None" = None, marks: Callable[[Block], Array] | None = None
+    ) -> "Replication":
+        """A group's rows take their scales and shifts from the `whole`, and lean on its error laws.
+
+        `marks` gives a block's readings −1 if they are below the limit that they hold, 1 if above, and otherwise 0.
+        """
+        d = len(plan.names)
+        rows = rows if marks is None else rows.map(partial(_with_marks, marks))
+        table, weights = _sample(rows, plan.occasions, d if marks is None else 2 * d)
+        cube, signs = np.split(table.reshape(len(table), -1, plan.occasions), [d], axis=1)
+        signs = np.zeros_like(cube) if marks is None else signs.round()
         quantities = [
-            _learn(cube[:, j], weights, plan, j, whole.quantities[j] if whole else None) for j in range(len(plan.names))
+            _learn(cube[:, j], signs[:, j], weights, plan, j, whole.quantities[j] if whole else None) for j in range(d)
         ]
-        return cls(tuple(quantities), _correlation(cube, weights, quantities))
+        return cls(tuple(quantities), _correlation(np.where(signs, np.nan, cube), weights, quantities))
 
     def law(self, counts: Array, unit: Array | float = 1.0) -> Repeated:
         """Of the means of a row with these `counts` of each kind of occasion, in multiples of `unit`."""
@@ -136,9 +145,19 @@ class Replication:
         return replace(block, values=list(means)).with_sides(**sides)
 
 
+def unrounded(readings: Array, marks: Array, overhang: float) -> Array:
+    """With each limit moved outwards by `overhang`, but never across 0."""
+    moved = readings + marks * overhang
+    return np.where(moved * readings > 0, moved, readings)
+
+
 def row_means(occasions: int, block: Block) -> Block:
     """Each row's plain mean of each quantity."""
     return replace(block, values=list(_means(_cube(occasions, block))))
+
+
+def _with_marks(marks: Callable[[Block], Array], block: Block) -> Block:
+    return replace(block, values=[*block.values, *marks(block)])
 
 
 def _cube(occasions: int, block: Block) -> Array:
@@ -195,11 +214,11 @@ def _sample(rows: Rows, occasions: int, count: int) -> tuple[Array, Array]:
     )
 
 
-def _learn(table: Array, weights: Array, plan: Plan, j: int, whole: Quantity | None) -> Quantity:
+def _learn(table: Array, marks: Array, weights: Array, plan: Plan, j: int, whole: Quantity | None) -> Quantity:
     name, labels = plan.names[j], plan.labels[j * plan.occasions : (j + 1) * plan.occasions]
     means = _means(table.T)
     order = np.argsort(means, kind="stable")[: np.count_nonzero(~np.isnan(means))]
-    table, weights = table[order], weights[order]
+    table, marks, weights = table[order], marks[order], weights[order]
     present = ~np.isnan(table)
     seen = np.asarray(present.any(axis=0))
     count, repeated = float(weights @ present.sum(axis=1)), present.sum(axis=1) > 1
@@ -207,29 +226,41 @@ def _learn(table: Array, weights: Array, plan: Plan, j: int, whole: Quantity | N
         if not repeated.any():
             return replace(whole, alike=None)
         model = error_law.estimate(
-            Readings(table, weights, whole.step), whole.transform, whole.model.aliases, whole.model
+            Readings(unrounded(table, marks, whole.overhang), weights, whole.step, marks),
+            whole.transform,
+            whole.model.aliases,
+            whole.model,
         )
         return replace(whole, model=model, count=count, alike=None)
+    repeated &= (present & (marks == 0)).any(axis=1)
     if max(repeated.sum(), weights @ repeated) < _FEWEST_PAIRS - 1e-6:
         raise ValueError(f"Learning the noise needs at least {_FEWEST_PAIRS} rows with two readings of {name!r}.")
-    values = np.sort(table[present])
+    values = np.sort(table[present & (marks == 0)])
     distinct = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-10 * np.abs(values).max())
     step = lattice_step(values[distinct], np.diff(distinct, append=len(values)), len(values))
-    _require_replicates(table, name, labels)
+    _require_replicates(np.where(marks, np.nan, table), name, labels)
     reference = _reference(plan.reference, plan.labels, j, plan.occasions, seen)
     aliases, unlinked = _links(present, reference)
-    readings = Readings(table, weights, step)
+    strict = np.isin(table[marks != 0].astype(np.float32), values[distinct].astype(np.float32)).any()
+    overhang = step / 2 if strict else -step / 2
+    readings = Readings(unrounded(table, marks, overhang), weights, step, marks)
     if plan.choose[j]:
-        low = values[0]  # Readings at or below 0 are lifted above it, by as much as the lowest tenth of them span.
+        low = np.nanmin(
+            table
+        )  # Readings at or below 0 are lifted above it, by as much as the lowest tenth of them span.
         lift = max(quantiles(values, np.ones(len(values)), [0.1])[0] - low, values[distinct[1]] - low) / 2
         model = error_law.estimate_with_power(readings, 0.0 if low > 0 else float(lift - low), aliases)
+        if (marks < 0).any() and not model.has_room_below(table[marks < 0].min()):
+            model = error_law.estimate(readings, None, aliases)
     else:
         model = error_law.estimate(readings, plan.transforms[j], aliases)
     z, _, logs = model.forward(table, model.parameters[0])
     slopes = np.minimum(np.exp((model.parameters[0] - 1) * logs[present]), 5) * model.slope / model.unit
     box = step * float(np.sqrt(np.mean(slopes**2)))
     names = tuple(labels[k] for k in unlinked)
-    return Quantity(model, labels, reference, seen, names, step, box, count, _alike(z, labels))
+    return Quantity(
+        model, labels, reference, seen, names, step, box, overhang, count, _alike(np.where(marks, np.nan, z), labels)
+    )
 
 
 def _reference(reference: Any, labels: Sequence[str], j: int, count: int, seen: Array) -> int:

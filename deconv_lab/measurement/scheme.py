@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from deconv_lab.data.cleaning import Cleaner
 from deconv_lab.data.rows import Block
+from deconv_lab.measurement.occasions import Replicates
 
 if TYPE_CHECKING:
     from deconv_lab.measurement.model import Measurement
@@ -66,6 +67,15 @@ class Scheme(ABC):
     @abstractmethod
     def in_words(self, noise: str) -> str:
         """A few words for the summary, given those for the added error."""
+
+
+def added_error(noise: Any, scheme: str) -> Any:
+    """The noise that a scheme was given, with `Replicates()` for "replicates"."""
+    if isinstance(noise, Scheme):
+        raise TypeError(f"{scheme}(...) needs an error that is added to the true value, so it cannot take {noise!r}.")
+    if isinstance(noise, str) and noise != "replicates":
+        raise ValueError(f"noise must be 'replicates' or a law such as Normal(sd=...); got {noise!r}.")
+    return Replicates() if isinstance(noise, str) else noise
 
 
 def shown(value: Any) -> str:

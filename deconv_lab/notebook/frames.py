@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from deconv_lab.data.bounds import LIMIT
 from deconv_lab.report.code import literal
 
 _LOOKED_AT = 10_000  # Rows of a column of text, to tell whether it holds numbers.
@@ -22,7 +23,7 @@ def column_names(frame: object) -> list[str]:
 
 
 def describe(frame: Any, position: int) -> dict[str, Any]:
-    """A column's label, whether it is mostly numbers, and one of its cells that is not."""
+    """A column's label, whether it is mostly numbers, and one of its cells that is not. A limit is a number."""
     kind, label = frame.dtypes.iloc[position] if _is_pandas(frame) else frame.dtypes[position], frame.columns[position]
     numeric, stray = _is_numeric(kind), None
     if str(kind).lower() in ("object", "str", "string"):
@@ -30,10 +31,17 @@ def describe(frame: Any, position: int) -> dict[str, Any]:
 
         cells = frame.iloc[:_LOOKED_AT, position] if _is_pandas(frame) else frame[:_LOOKED_AT, position]
         text = pd.Series(cells.to_list(), dtype=object).dropna().astype(str)
-        strays = text[pd.to_numeric(text, errors="coerce").isna()]
+        others = text[pd.to_numeric(text, errors="coerce").isna()]
+        strays = others[[LIMIT.fullmatch(cell) is None for cell in others]] if len(others) else others
         numeric = len(strays) < len(text) / 2
-        stray = strays.iloc[0][:20] if numeric and len(strays) else None
+        stray = strays.iloc[0][:20] if numeric and len(strays) and len(strays) == len(others) else None
     return {"label": str(label), "numeric": numeric, "stray": stray}
+
+
+def has_limits(frame: Any, position: int) -> bool:
+    """Whether any cell of a column is text such as "<0.5"."""
+    column = frame.iloc[:, position] if _is_pandas(frame) else frame[:, position]
+    return not _is_numeric(column.dtype) and any(LIMIT.fullmatch(str(cell)) for cell in set(column.to_list()))
 
 
 def select(name: str, frame: Any, positions: Sequence[int], numbers: bool = True) -> str:

@@ -84,6 +84,12 @@ NOISE_KINDS = {
         (Field("Exposure", "numbers"),),
         "Tick the column of counts, and pick the one that holds the time at risk or the expected count.",
     ),
+    "below": NoiseKind(
+        "Detection limits, marked in a column",
+        "Censored(Normal(sd={}), below={})",
+        (_SD, Field("Below the limit", "labels")),
+        "Tick one column, and pick the one that is true at its limits. Text such as “<0.5” is read with any noise.",
+    ),
     "NoNoise": NoiseKind("None: exact readings", "NoNoise()", (), "Tick columns."),
 }
 ROW_SETTINGS = {"groups": Field("Groups", "labels"), "weights": Field("Weights", "numbers")}
@@ -131,9 +137,12 @@ def new_cell(
     require_free(parse_line(name), variables)
     kind = NOISE_KINDS[noise]
     laws = [kind.code.format(*map(code, kind.fields, column["values"])) for column in columns]
+    law = laws[0] if len(set(laws)) == 1 else f"[{', '.join(laws)}]"
+    positions = [column["position"] for column in columns]
+    limits = any(frames.has_limits(variables[frame], position) for position in positions)
     lines = [
-        f"data = {frames.select(frame, variables[frame], [column['position'] for column in columns])}",
-        f"noise = {laws[0]}" if len(set(laws)) == 1 else f"noise = [{', '.join(laws)}]",
+        f"data = {frames.select(frame, variables[frame], positions, numbers=not limits)}",
+        f"noise = Censored({law})" if limits and noise != "below" else f"noise = {law}",
         *kind.lines,
         *(f"{key} = {code(ROW_SETTINGS[key], value)}" for key, value in settings.items() if value is not None),
         *([] if threshold is None else [f"threshold = {literal(threshold)}"]),

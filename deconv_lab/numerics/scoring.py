@@ -49,6 +49,7 @@ class Counts:
     counts: Array
     matrix: Array  # (cells, cells of X): the chance of each cell of readings, given X.
     seen: Array | None = None  # The chance that a row is in the data at all, given X; by default 1.
+    reported: Array | None = None  # If cells overlap: at least this share of each one's readings are counted in it.
 
     @cached_property
     def n(self) -> float:
@@ -65,6 +66,15 @@ class Counts:
     def expected(self, masses: Array) -> Array:
         """Each cell's chance among the rows that are seen."""
         return self.matrix @ masses / (1 if self.seen is None else self.seen @ masses)
+
+    def weights(self, expected: Array) -> Array:
+        """Of each cell's squared scores in the information.
+
+        Half Fisher's weights and half the counts: either alone overshoots in cells where the other is far larger.
+        """
+        if self.reported is None:
+            return (self.n * expected + self.counts) / 2
+        return np.maximum(self.n * expected * self.reported / 2, self.counts)
 
     def scores(self, masses: Array, derivative: Derivative, expected: Array) -> Array:
         """The derivative of the log of each cell's chance, in a family's coefficients and then the matrix's own."""
@@ -160,7 +170,7 @@ def fisher_scoring(
 
     A fit that has no prospect of the `rival` log evidence is given up early.
     """
-    counts, n, size = data.counts, data.n, len(start) - data.parameters
+    counts, size = data.counts, len(start) - data.parameters
 
     def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array, Derivative, Counts]:
         (logs, derivative), current = family(coefficients[:size]), data.at(coefficients[size:])
@@ -175,8 +185,7 @@ def fisher_scoring(
     objective, masses, expected, pull, derivative, current = evaluate(start)
     for taken in range(steps + 1):
         scores = current.scores(masses, derivative, expected)
-        # Half Fisher's weights and half the counts: either alone overshoots in cells where the other is far larger.
-        weighted = scores * np.sqrt((n * expected + counts) / 2)[:, None]
+        weighted = scores * np.sqrt(data.weights(expected))[:, None]
         root = cholesky(weighted.T @ weighted + prior.precision)
         gradient = counts @ scores - pull
         step = lapack.dpotrs(root, gradient, lower=True)[0]

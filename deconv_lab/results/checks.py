@@ -10,6 +10,7 @@ from deconv_lab._types import Array
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.measurement.model import FAR
 from deconv_lab.measurement.replicates import Quantity
+from deconv_lab.methods.likelihood.fitting import Problem
 from deconv_lab.results.component import ComponentFit
 from deconv_lab.results.wording import percent
 
@@ -78,15 +79,10 @@ class _Column:
             x, spread = self.alone.to_user(0, problem.grid.edges[0]), piece.distribution.marginal([j])
             masses = np.diff(np.r_[0, spread.cdf(x[1:-1]), 1]).clip(0)
             masses = np.pad(masses, (0, data.matrix.shape[1] - len(masses)))
-        # The cells of each error class have edges of their own, so each cell's share is spread evenly over it.
-        lows, highs, scale = cells.lows[0], cells.highs[0], self.model.frame.columns[0]
-        inner = np.unique(np.r_[lows[lows > -FAR], highs[highs < FAR]])
-        points = inner[np.unique(np.linspace(0, len(inner) - 1, _POINTS).round().astype(int))]
-        lows, highs = np.where(lows > -FAR, lows, highs), np.where(highs < FAR, highs, lows)
-        below = np.clip((points[1:-1, None] - lows) / np.maximum(highs - lows, 1e-100), 0, 1)
-        seen, expected = (below @ shares for shares in (data.counts / data.n, data.expected(masses)))
+        (points, seen, expected), scale = _compared(problem, masses), self.model.frame.columns[0]
         self.gap = float(np.abs(seen - expected).max(initial=0))
-        self.misfit = _misfit(cells.classes, data.counts, data.n * data.expected(masses)) if self.model.has_bars else 0
+        by_class = self.model.has_bars and cells.reported is None
+        self.misfit = _misfit(cells.classes, data.counts, data.n * data.expected(masses)) if by_class else 0
         precise, spread = self.model.pilots[0].noise ** 2, self.alone.estimate.distribution.cov().item()
         self.faintness = min(self.noise_share, precise / (precise + spread))  # The noise's share in the better rows.
         self.readings, self.renoised = (
@@ -142,6 +138,21 @@ class _Column:
         outer = inner + max(2 * sample.step, float(np.ptp(observed.ppf([0.1, 0.9]))) / 13, 1e-100)
         cdf = observed.cdf([-outer, -inner, inner, outer])
         return bool(zeros > 3 * sample.step * max(cdf[1] - cdf[0], cdf[3] - cdf[2]) / (outer - inner))
+
+
+def _compared(problem: Problem, masses: Array) -> tuple[Array, Array, Array]:
+    """Increasing readings, and their CDF at all but the outer two: by the data, and by these masses."""
+    cells, data, edges = problem.cells, problem.data, problem.grid.edges[0]
+    if cells.reported is not None:
+        home = np.eye(len(edges) - 1)[np.searchsorted(edges[1:-1], problem.grid.points[0])]  # Of a point mass too.
+        return problem.model.compared(cells, edges, data.model.chances(data.values) * masses @ home)
+    # The cells of each error class have edges of their own, so each cell's share is spread evenly over it.
+    lows, highs = cells.lows[0], cells.highs[0]
+    inner = np.unique(np.r_[lows[lows > -FAR], highs[highs < FAR]])
+    points = inner[np.unique(np.linspace(0, len(inner) - 1, _POINTS).round().astype(int))]
+    lows, highs = np.where(lows > -FAR, lows, highs), np.where(highs < FAR, highs, lows)
+    below = np.clip((points[1:-1, None] - lows) / np.maximum(highs - lows, 1e-100), 0, 1)
+    return points, below @ data.counts / data.n, below @ data.expected(masses)
 
 
 def _misfit(classes: Array, counts: Array, expected: Array) -> float:

@@ -76,6 +76,7 @@ class ComponentFit:
         readings = [(pilot.points, pilot.weights) for pilot in model.pilots]
         bounds = _standard_support(sample.names, frame, support, readings, model.entries.n)
         possible = model.dimension == 1 and named is not False and not (named is None and frame.columns[0].transform)
+        possible &= named is not None or model.visible[0, 0] <= frame.to_standard(0, 0) <= model.visible[0, 1]
         place = float(named or 0) if possible else None
         standard = None if place is None else float(frame.to_standard(0, place))
         estimate = LikelihoodEstimate.of(fitting.fit(model, bounds, standard, trust=factor != 1), settings)
@@ -181,7 +182,9 @@ class ComponentFit:
 
     @single_threaded()
     def whole_draws(self, bulk: Draws, rng: np.random.Generator) -> Draws:
-        """As `whole`, with the doubt about what replicates taught."""
+        """As `whole`, with the doubt about what the data cannot show and what replicates taught."""
+        if isinstance(self.estimate, LikelihoodEstimate):
+            bulk = self.problem.model.widened(bulk, rng)
         if (replication := self.sample.prepared.replication) is not None:
             for j, quantity in enumerate(replication.quantities):
                 usual, *changes = quantity.doubt

@@ -371,6 +371,8 @@ class Fit(Questions):
             q = below + (1 - below - above) * np.array([tail, 0.2, 0.8, 0.25, 0.75, 1 - tail, 0.05, 0.95])
             scheme = piece.sample.prepared.plan.scheme  # Raw counts or amounts may be nearly all 0.
             lumpy = scheme is not None and not scheme.additive
+            if scheme is not None and not lumpy:  # A fifth of those above a detection limit.
+                q[1] += 0.8 * piece.sample.observed([j]).cdf(piece.sample.observed([j]).knots[0][0])
             *values, low, high = (piece.distribution if lumpy else piece.sample.observed([j])).ppf(q)
             marks.append(np.clip(values, low - 8 * (high - low), high + 8 * (high - low)) if high > low else values)
         return np.array(marks)

@@ -23,6 +23,18 @@ def poisson(rng):
     return truth, {"y": rng.poisson(years * truth), "years": years}, 'Poisson(exposure="years")'
 
 
+def censored(rng):
+    truth, bars, limits = rng.gamma(6, 1, N), rng.uniform(0.5, 1.5, N), rng.choice([3.0, 4.5], N)
+    y = rng.normal(truth, bars)
+    return truth, {"y": np.maximum(y, limits), "e": bars, "low": y < limits}, 'Censored(Normal(sd="e"), below="low")'
+
+
+def censored_replicates(rng):
+    truth = rng.normal(5, 1, N)
+    days = {f"day{k}": ["<4.2" if y < 4.2 else f"{y:.3f}" for y in rng.normal(truth, 0.6)] for k in (1, 2)}
+    return truth, days, 'Censored("replicates")'
+
+
 class Case:
     def __init__(self, simulate):
         self.truth, columns, self.code = simulate(np.random.default_rng(0))
@@ -31,7 +43,9 @@ class Case:
         self.fit, self.cuts = dl.deconvolve(self.table, self.noise), np.quantile(self.truth, [0.4, 0.6, 0.9])
 
 
-@pytest.fixture(scope="module", params=[binomial, poisson], ids=lambda simulate: simulate.__name__)
+@pytest.fixture(
+    scope="module", params=[binomial, poisson, censored, censored_replicates], ids=lambda simulate: simulate.__name__
+)
 def case(request):
     return Case(request.param)
 
@@ -74,6 +88,16 @@ def test_each_group_has_the_fit_of_its_own_rows(case):
 def test_posterior_intervals_hold_the_rows_values(case):
     rows, truth = case.fit.posterior(0.9), case.truth[: len(case.table)]
     assert np.mean((rows["lower"] <= truth) & (truth <= rows["upper"])) == pytest.approx(0.9, abs=0.05)
+
+
+def test_new_rows_are_corrected_as_the_fits_own_are(case):
+    new, own = case.fit.predict(case.table[:40], case.noise), case.fit.posterior()[:40]
+    assert new["mean"].to_numpy() == pytest.approx(own["mean"], abs=0.1 * case.fit.std())
+
+
+def test_one_reading_classifies_better_than_chance(case):
+    rates = case.fit.misclassification(case.cuts[1])
+    assert 1.2 < rates["sensitivity"] + rates["specificity"] < 2
 
 
 def test_a_pickled_fit_is_the_same(case):

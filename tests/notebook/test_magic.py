@@ -233,6 +233,10 @@ def test_every_kind_of_noise_makes_a_cell_that_runs(shell, key):
         columns = {0: [3 if key == "StudentT" else 1.5, 0.2]}
     if key == "long":
         table["mass"] = table["mass"].to_numpy()[::2].repeat(2) + table["blank"]
+    if key in ("Binomial", "Poisson", "exposure"):
+        table["mass"], table["bar"] = (2 * table["mass"]).abs().round(), 20
+    if key == "below":
+        table["mass"], table["who"] = table["mass"].clip(-1), table["mass"] < -1
     source = new_cell("table", key, columns)
     assert f"noise = {kind.code.partition('{')[0]}" in source
     assert run(shell, source.replace("fit", "fit --quiet", 1))["fit"].dimension == 1
@@ -245,6 +249,15 @@ def test_an_inserted_cell_has_groups_weights_and_a_column_with_text(shell, libra
     source = new_cell("lab", "Normal", {0: [0.3]}, "lead", 0.5, groups=["lab", 1], weights=["lab", 2])
     fit = run(shell, source.replace("lead", "lead --quiet", 1))["lead"]
     assert (fit.dropped, list(fit.groups), fit.threshold, fit.n < fit.rows) == (1, ["f", "m"], [0.5], True)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_an_inserted_cell_keeps_detection_limits(shell, library):
+    text = ["<0.2" if value < 0.2 else str(value) for value in shell.user_ns["table"]["mass"]]
+    shell.user_ns["lab"] = library.DataFrame({"lead": text})
+    assert ask("form", taken=[])["frames"][0]["columns"][0]["numeric"]
+    fit = run(shell, new_cell("lab", "Normal", {0: [0.3]}).replace("fit", "fit --quiet", 1))["fit"]
+    assert (fit.rows, fit.names, fit.noise_code) == (400, ("lead",), "Censored(Normal(sd=0.3))")
 
 
 def test_no_cell_is_made_that_would_fail(shell):

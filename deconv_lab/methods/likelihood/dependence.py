@@ -89,7 +89,7 @@ class Dependent(Counts):
 
     @cached_property
     def fixed(self) -> Counts:
-        return Counts(self.counts, self.matrix, self.seen)
+        return Counts(self.counts, self.matrix, self.seen, self.reported)
 
     def scores(self, masses: Array, derivative: Derivative, expected: Array) -> Array:
         return np.hstack([super().scores(masses, derivative, expected), self.own_scores(masses)])

@@ -60,7 +60,7 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
         held, free = (data.model.prior(scale) for scale in (problem.scale, max(problem.scale, _DEPENDENCE)))
         scores, prior = np.hstack([scores, data.own_scores(fitted)]), prior.beside(free)
         release = np.r_[release, (held.precision - free.precision) @ data.values]
-    root = cholesky((scores.T * ((data.n * expected + data.counts) / 2)) @ scores + prior.precision)
+    root = cholesky((scores.T * data.weights(expected)) @ scores + prior.precision)
     pulls = release[:, None] + prior.root @ rng.standard_normal((len(root), len(errors)))
     steps = cho_solve((root, True), scores.T @ errors.T + pulls, check_finite=False).T[:, :size]
     changes = mode.derivative.changes(steps)

@@ -38,7 +38,9 @@ class Problem:
         classes, cells = Classes.of(model, grid.points, grid.place is not None), model.cells(grid.spline.knots)
         counts = model.entries.n * np.bincount(cells.members, model.entries.weights, len(cells.classes))
         given, seen = matrix(model, grid.edges, grid.place, cells), _seen(model, grid.edges, grid.place)
-        data = Dependent(counts, given, seen, model=classes, classes=cells.classes, given=given, values=classes.none)
+        data = Dependent(
+            counts, given, seen, cells.reported, model=classes, classes=cells.classes, given=given, values=classes.none
+        )
         return cls(model, grid, cells, data.at(classes.none), support)
 
     def seen(self, edges: Sequence[Array]) -> Array | None:
@@ -117,7 +119,7 @@ def _or_from_readings(problem: Problem, model: Measurement) -> Problem:
     marks = np.eye(size)[pairs % size] + 1e-300
     logs, known = np.log(np.bincount(places, entries.weights, size) + 1e-300), Dense(np.zeros((0, size)))
     counts = entries.n * np.bincount(members, entries.weights)
-    by_reading = replace(data, counts=counts, classes=pairs // size, given=marks, seen=None)
+    by_reading = replace(data, counts=counts, classes=pairs // size, given=marks, seen=None, reported=None)
     nothing = Prior(np.zeros(0), np.zeros((0, 0)))
     by_reading, mode, _ = dependence.fit(by_reading, lambda _: (logs, known), nothing, nothing.mean, problem.scale)
     chances = data.model.within(by_reading.values)
@@ -141,7 +143,7 @@ def _or_from_readings(problem: Problem, model: Measurement) -> Problem:
 def _or_overstated(problem: Problem) -> Problem:
     """The problem, or the one whose error bars are all cut by the factor with the most evidence."""
     model, grid, cells, data = problem.model, problem.grid, problem.cells, problem.data
-    if not len(data.model.terms) or model.dimension > 1:
+    if not len(data.model.terms) or model.dimension > 1 or cells.reported is not None:
         return problem
 
     def cut(factor: float) -> Problem:

@@ -77,7 +77,7 @@ class Splines:
         if self.odds is not None:
             return atom.fitter(partial(fisher_scoring, data), self.odds)
         if data.matrix.shape[1] > cells:
-            data = Counts(data.counts, data.matrix[:, :cells], None if data.seen is None else data.seen[:cells])
+            data = replace(data, matrix=data.matrix[:, :cells], seen=None if data.seen is None else data.seen[:cells])
         return partial(fisher_scoring, data)
 
     def model(self, cells: int) -> tuple[Family, Prior, Array]:
