@@ -203,7 +203,7 @@ def filled(values: Array) -> Array:
 
 def foreign_series(column: Any, label: str) -> Any:
     """A polars or Arrow column through narwhals; None for any other."""
-    if is_pandas(column):
+    if isinstance(column, np.ndarray) or is_pandas(column):
         return None
     series = nw.from_native(column, series_only=True, pass_through=True)
     if not isinstance(series, nw.Series):

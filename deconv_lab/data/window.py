@@ -1,5 +1,6 @@
 """Where the bulk of a column lies, found from histograms alone, so that neither outliers nor row order can move it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -10,13 +11,13 @@ from deconv_lab.data.histogram import Histogram, quantiles
 from deconv_lab.data.rows import Block, Extent, Rows
 from deconv_lab.numerics.grid import Axis, deposit
 
-BINS = 8192
+BINS, _FEWEST_BINS = 8192, 1024  # Between these, there are at least four bins to a reading.
 # The fence lies beyond the quartiles by the lesser of these multiples of the 5–95% range and of the IQR, by dimension.
 _FENCES = ((8.0, 300.0), (3.0, 60.0), (1.8, 60.0), (1.8, 60.0))
 _BEYOND = (0.005, 12)  # The fence leaves out no more than this share and this many rows besides, on each side.
 # By dimension, in multiples of the readings' `_detail`: the longest window that the bins resolve, and the length at
 # which they resolve an edge too. A window over the first is compressed, the nearer to the second the longer it was.
-_LENGTHS = ((400, 400), (100, 60), (60, 20), (60, 14))
+_LENGTHS = ((400, 400), (100, 100), (60, 20), (60, 14))
 _ROOM = 30  # It is left this many sd of the noise, as far as the first length allows.
 _SHARE = 0.0025  # The most weight in one bin of an adaptive histogram, unless its values are tied.
 
@@ -87,7 +88,8 @@ def find_window(rows: Rows, column: int, dimension: int, count: float, noise: fl
     extent = rows.sum(partial(_extent, column))
     if not extent.high - extent.low > max(1e-11 * max(abs(extent.low), abs(extent.high)), 1e-150):
         raise Constant(extent)
-    axis, (most, least) = Axis(extent.low, extent.high, BINS), _LENGTHS[dimension - 1]
+    size = min(max(2 ** math.ceil(math.log2(4 * count)), _FEWEST_BINS), BINS)
+    axis, (most, least) = Axis(extent.low, extent.high, size), _LENGTHS[dimension - 1]
     window = Window(axis, rows.sum(partial(_count, column, axis, None, False)), True)
     low, high = _fence(window.twentieths, dimension)
     if low <= axis.low and axis.high <= high and axis.high - axis.low <= most * _detail(window.twentieths, count):
@@ -109,7 +111,7 @@ def find_window(rows: Rows, column: int, dimension: int, count: float, noise: fl
     if last - first > longest:
         length = max(longest**2 / (last - first), least * detail, min(_ROOM * noise, longest))
         compression = _compression(values, untied[inside], length, length / most)
-    axis = Axis(first, last, BINS) if compression is None else Axis(0, compression.places[-1], BINS)
+    axis = Axis(first, last, size) if compression is None else Axis(0, compression.places[-1], size)
     return Window(axis, rows.sum(partial(_count, column, axis, compression, True)), bool(inside.all()), compression)
 
 

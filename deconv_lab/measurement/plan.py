@@ -39,6 +39,8 @@ class Plan:
     def only(self, j: int) -> "Plan":
         """The plan for one quantity."""
         columns, reference = slice(j * self.occasions, (j + 1) * self.occasions), self.reference
+        if isinstance(reference, str) and reference in self.labels:
+            reference = self.labels.index(reference) % self.occasions
         return replace(
             self,
             names=(self.names[j],),
@@ -47,5 +49,5 @@ class Plan:
             transforms=(self.transforms[j],),
             choose=self.choose[j : j + 1],
             scheme=self.scheme and self.scheme.only(j),
-            reference=self.labels.index(reference) % self.occasions if reference in self.labels else reference,
+            reference=reference,
         )

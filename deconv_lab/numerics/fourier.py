@@ -16,8 +16,11 @@ _PANEL = 96  # The most Gauss–Legendre nodes in one rule.
 def powers(base: Array, count: int) -> Array:
     """base^0 … base^(count − 1) down a new first axis: far cheaper than as many complex exponentials."""
     table = np.empty((count, len(base)), dtype=complex)
-    table[0], table[1:] = 1, base
-    return np.cumprod(table, axis=0, out=table)
+    table[0], done = 1, 1
+    while done < count:
+        np.multiply(table[: min(done, count - done)], base, out=table[done : 2 * done])
+        base, done = base * base, 2 * done
+    return table
 
 
 def transform(table: Array, axes: Sequence[Axis], frequencies: Sequence[Array]) -> Array:
@@ -112,14 +115,13 @@ class Quadrature:
         matrices = []
         for j, (x, t) in enumerate(zip(knots, self.frequencies)):
             widths = np.diff(x)
-            if np.ptp(widths) < 1e-10 * widths[0]:
-                widths = widths[:1]
-                matrix = powers(np.exp(-1j * widths * t), len(x)) * self.matrix(j, x[:1] + widths / 2)
-                matrix[-1] = t == 0
-            else:
-                matrix = self.matrix(j, np.append(x[:-1] + widths / 2, np.inf))
+            even = np.ptp(widths) < 1e-10 * widths[0]
+            widths = widths[:1] if even else widths
             # LinearBSplines add width² f′/8 to the CDF there, which is taken off beforehand.
-            matrix[:-1] *= 1 + np.minimum(np.outer(widths**2 / 8, t**2), 0.6)
+            sharpened = 1 + np.minimum(np.outer(widths**2 / 8, t**2), 0.6)
+            rows = self.matrix(j, x[: len(widths)] + widths / 2) * sharpened
+            matrix = powers(np.exp(-1j * widths * t), len(x)) * rows if even else np.vstack([rows, t])
+            matrix[-1] = t == 0
             matrices.append(matrix)
         return np.ascontiguousarray(contract(spectrum, matrices).real)
 

@@ -74,7 +74,8 @@ def binned(
 ) -> tuple[BinnedData, Outliers]:
     """The sample in standard units, with no bounds on X. The rows are on the windows' own scales."""
     dimension = len(windows)
-    size = min(_SIZES[dimension - 1], int((_CELLS[dimension - 1] / len(noises)) ** (1 / dimension)))
+    affordable = int((_CELLS[dimension - 1] / len(noises)) ** (1 / dimension))
+    size = min(_SIZES[dimension - 1], windows[0].axis.size, affordable)
     size -= size % 64 if size > 512 else 0
     axes = tuple(Axis(window.axis.low, window.axis.high, size) for window in windows)
     cut = not all(window.whole for window in windows)

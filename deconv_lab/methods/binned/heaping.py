@@ -19,6 +19,8 @@ def heap_step(axis: Axis, masses: Array, readings: float) -> float:
     excess = masses * held
     if some:
         suspects = np.flatnonzero(masses[3:-3] > 2 * np.minimum(masses[:-6], masses[6:]) + 3 / readings)
+        if len(suspects) < _FEWEST:
+            return 0.0
         background, excess = np.median(sliding_window_view(masses, 7)[suspects], axis=1), np.zeros(len(masses))
         rise = masses[suspects + 3] - background
         excess[suspects + 3] = rise * (rise > background + 4 * np.sqrt(np.abs(background) / readings) + 3 / readings)

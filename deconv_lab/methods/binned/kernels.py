@@ -16,6 +16,8 @@ FLAT = 0.35  # The flat-top transform is 1 up to here.
 class Kernel(Protocol):
     def transform(self, u: Array) -> Array: ...
 
+    def __hash__(self) -> int: ...
+
 
 @dataclass(frozen=True)
 class _Named:

@@ -15,11 +15,9 @@ from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.measurement import error_classes
 from deconv_lab.measurement.first_guess import Column
 from deconv_lab.measurement.laws.algebra import centred, marginal
-from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.room import require_room
 from deconv_lab.measurement.standardisation import Scale, Standardisation, constant
-from deconv_lab.measurement.stated import Stated
 from deconv_lab.methods.binned.binning import binned, thrown_by_noise
 from deconv_lab.methods.binned.heterogeneity import heterogeneity, misfit
 from deconv_lab.methods.binned.retesting import refuse_retesting
@@ -78,7 +76,8 @@ class Reduction:
 def reduce(prepared: Prepared) -> Reduction:
     plan, rows, counts, replication = prepared.plan, prepared.measured, prepared.row_counts, prepared.replication
     stated, windows, offsets = plan.stated, _windows(rows, prepared, counts), np.zeros(len(plan.names))
-    if bars := _bars(plan):
+    bars = stated if plan.bars else None
+    if bars:
         rows, counts, windows = _informative(rows, prepared, counts, windows)
     if any(window.compression for window in windows):
         rows = rows.map(partial(_compressed, windows, bars.pairs if bars else None))
@@ -103,17 +102,12 @@ def reduce(prepared: Prepared) -> Reduction:
     return reduction
 
 
-def _bars(plan: Plan) -> Stated | None:
-    """The stated noise, if it differs from row to row on the working scale."""
-    return plan.stated if plan.stated is not None and (plan.stated.per_row or plan.original) else None
-
-
 def _windows(rows: Rows, prepared: Prepared, counts: RowCounts) -> list[Window]:
     plan, windows = prepared.plan, []
     if prepared.replication is not None:
         sds = np.array([quantity.sd for quantity in prepared.replication.quantities])
     else:  # Error bars are compressed along with their readings, so they need no room.
-        sds = np.zeros(len(plan.names)) if _bars(plan) or not plan.stated else plan.stated.law.sd
+        sds = np.zeros(len(plan.names)) if plan.bars or not plan.stated else plan.stated.law.sd
     for j, (name, scale) in enumerate(zip(plan.names, plan.transforms)):
         try:
             windows.append(find_window(rows, j, len(plan.names), counts.readings, float(sds[j])))

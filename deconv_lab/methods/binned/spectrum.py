@@ -36,7 +36,7 @@ class Spectrum:
     def noises(self) -> Array:
         """Each class's φ_ε."""
         t, shape = mesh(self.frequencies), [len(f) for f in self.frequencies]
-        return np.stack([np.broadcast_to(noise.characteristic(*t), shape) for noise in self.sample.noises])
+        return np.array([noise.characteristic(*t) * np.ones(shape) for noise in self.sample.noises])
 
     @cached_property
     def strength(self) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Smoother:
     kernels: tuple[Kernel, ...]
     matrix: Array
 
-    @property
+    @cached_property
     def reach(self) -> Array:
         """The largest frequency that passes, on each axis."""
         return np.abs(np.linalg.inv(self.matrix)).sum(axis=1)

@@ -40,10 +40,13 @@ def project_cdf(cdf: Array, widths: Sequence[Array], norm: str, tolerance: float
 
         rising = isotonic_regression(cdf[:-1], weights=weights[0][:-1]).x
     else:  # The least and the greatest solutions differ where a median is tied, so their mean is taken.
-        y, w = cdf[:-1], weights[0][:-1]
-        rising = (_least_isotonic_median(y, w) - _least_isotonic_median(-y[::-1], w[::-1])[::-1]) / 2
-    fitted = np.append(np.clip(rising, 0, 1), 1.0)
-    return np.maximum(difference(fitted), 0), Projection(norm, _size(fitted - cdf, weights[0], norm), 0.0)
+        rising = np.clip(cdf[:-1], 0, 1)
+        # A value that is in order with all the others stays where it is.
+        loose = np.maximum.accumulate(rising) > np.minimum.accumulate(rising[::-1])[::-1]
+        y, w = rising[loose], weights[0][:-1][loose]
+        rising[loose] = (_least_isotonic_median(y, w) - _least_isotonic_median(-y[::-1], w[::-1])[::-1]) / 2
+    fitted = np.concatenate([[0.0], rising.clip(0, 1), [1.0]])
+    return np.maximum(np.diff(fitted), 0), Projection(norm, _size(fitted[1:] - cdf, weights[0], norm), 0.0)
 
 
 def onto_simplex(values: Array, level: float = 0.0) -> tuple[Array, float]:
@@ -64,7 +67,7 @@ def _size(residual: Array, weights: Array, norm: str) -> float:
 def _least_isotonic_median(values: Array, weights: Array) -> Array:
     """Weighted L¹ isotonic regression, by keeping the kinks of the running cost in a heap."""
     kinks: list[list[float]] = []
-    tops, slack = [], 1e-7 * weights.min()
+    tops, slack = [], 1e-7 * weights.min(initial=1)
     for value, weight in zip(values.tolist(), weights.tolist()):
         heapq.heappush(kinks, [-value, 2 * weight])
         while kinks[0][1] <= weight + slack:

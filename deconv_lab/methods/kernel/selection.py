@@ -8,7 +8,7 @@ and V(h, h′) that of the difference. The rule takes the least D(h) + κ V²(h)
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Selection:
     def criterion(self) -> Array:
         return np.asarray(self.bias + self.penalty)
 
-    @property
+    @cached_property
     def choice(self) -> int:
         """The position of the least criterion."""
         return int(np.argmin(self.criterion))
@@ -115,9 +115,7 @@ def _periods(sample: BinnedData) -> Array:
 def select(sample: BinnedData, kernels: Sequence[Kernel], target: str, constant: float | str) -> Selection:
     """Compare all pairs of candidates, and look further down while the choice is near the smallest."""
     index = sample.dimension - 1
-    # A kernel whose transform falls early smooths more at the same h, so its candidates start lower.
-    u = np.linspace(0, 1, 65)
-    widths = np.array([min(1.0, 1.6 * float(np.mean(np.clip(kernel.transform(u), 0, 1)))) for kernel in kernels])
+    widths = np.array([_width(kernel) for kernel in kernels])
     floor, heaps = smallest_tried(sample, heaps=False), False
     smallest = np.maximum(_SMALLEST[index] * widths, floor)
     while True:
@@ -141,6 +139,12 @@ def select(sample: BinnedData, kernels: Sequence[Kernel], target: str, constant:
         if not near_edge.any():
             return selection if isinstance(constant, str) or constant == 1 else selection.at(constant)
         smallest = np.where(near_edge, np.maximum(smallest / (3 if index == 0 else 2), floor), smallest)
+
+
+@cache
+def _width(kernel: Kernel) -> float:
+    """A kernel whose transform falls early smooths more at the same h, so its candidates start this much lower."""
+    return min(1.0, 1.6 * float(np.mean(np.clip(kernel.transform(np.linspace(0, 1, 65)), 0, 1))))
 
 
 def spread(sample: BinnedData, kernels: Sequence[Kernel], bandwidths: Array) -> Array:
