@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
-from deconv_lab.charts import diagnostics, distribution, pointwise, selection
+from deconv_lab.charts import diagnostics, distribution, pointwise, rows, selection
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.scene import Focus, Scene
 
@@ -42,13 +42,17 @@ KERNEL_VIEWS = {
 _POINTWISE_VIEWS = {"criterion": pointwise.criterion_view, "surface": pointwise.surface_view}
 
 
-def builders(fit: "Fit", cross_check: bool = True) -> dict[str, Builder]:
-    """The views that apply to a fit, by name, in reading order. Without `cross_check`, that is not waited for."""
+def builders(fit: "Fit", cross_check: bool = True, *, single_rows: bool = False) -> dict[str, Builder]:
+    """The views that apply to a fit, by name, in reading order.
+
+    Without `cross_check`, that is not waited for. Only with `single_rows` may a view show a row of the data.
+    """
     kernel = fit.method == "kernel" or (cross_check and fit.cross_check is not None)
     return {
         "cdf": distribution.cdf_view,
         "density": distribution.density_view,
         **({"groups": distribution.groups_view} if fit.groups else {}),
+        **({"rows": rows.rows_view} if single_rows and fit.noise_code != "NoNoise()" else {}),
         **(KERNEL_VIEWS if kernel else _POINTWISE_VIEWS if fit.method == "pointwise" else {}),
         "check": diagnostics.check_view,
         **({"evidence": selection.evidence_view} if selection.has_evidence(fit) else {}),
@@ -75,8 +79,8 @@ def resolve(fit: "Fit", name: str) -> str:
     """The name of a view that applies to the fit."""
     if name in KERNEL_VIEWS and left_out(fit):
         raise ValueError(left_out(fit))
-    if name != "distribution" and name not in builders(fit, name in KERNEL_VIEWS):
-        choice = ", ".join(map(repr, ["distribution", *builders(fit)]))
+    if name != "distribution" and name not in builders(fit, name in KERNEL_VIEWS, single_rows=True):
+        choice = ", ".join(map(repr, ["distribution", *builders(fit, single_rows=True)]))
         raise ValueError(f'view must be one of {choice} for this fit (method="{fit.method}"); got {name!r}.')
     return opening(fit) if name == "distribution" else name
 
@@ -97,6 +101,7 @@ def focus_on(
         axes = [Scene(fit).axis(j) for j in range(fit.dimension)]
         middle = [axis.pick(float(axis.fraction(fit.observed.marginal([j]).ppf(0.5)))) for j, axis in enumerate(axes)]
         start = Focus(tuple(range(min(fit.dimension, 2))), np.array(fit.threshold, dtype=float), np.array(middle))
+        start = replace(start, own_thresholds=fit.threshold_varies is not None)
         if own := box_of(fit):
             start = replace(start, columns=tuple(map(fit.place, own)), box=np.array([*own.values()]).T)
     chosen = start.columns
@@ -117,6 +122,7 @@ def focus_on(
         start.overlay if overlay is None else bool(overlay),
         intervals,
         start.penalty,
+        start.own_thresholds and threshold is None,
     )
 
 
@@ -153,7 +159,8 @@ def view(fit: "Fit", name: str = "distribution", **choices: Any) -> View:
 
     Parameters
     ----------
-    name : "distribution", "cdf", "density", "groups", "criterion", "surface", "projection", "check" or "evidence"
+    name : "distribution", or one of "cdf", "density", "groups", "rows", "criterion", "surface", "projection", "check"
+        and "evidence"
     columns : one or two names or positions; by default the first two
     threshold : the value whose share is marked, one for each column on show
     point : where a pointwise fit's criterion is shown, one value for each column on show
@@ -161,11 +168,13 @@ def view(fit: "Fit", name: str = "distribution", **choices: Any) -> View:
     overlay : whether to draw a likelihood fit's cross-check (by default, yes), or the likelihood fit over another (no)
     intervals : whether to draw bands and the other slow parts
     """
-    return builders(fit, name in KERNEL_VIEWS)[resolve(fit, name)](Scene(fit), focus_on(fit, **choices))
+    return builders(fit, name in KERNEL_VIEWS, single_rows=True)[resolve(fit, name)](
+        Scene(fit), focus_on(fit, **choices)
+    )
 
 
 def views(fit: "Fit", **choices: Any) -> list[View]:
-    """Every view that applies to a fit, in reading order. `choices` are those of `view`."""
+    """Every view that applies to a fit, in reading order, but for that of the rows. `choices` are those of `view`."""
     scene, focus = Scene(fit), focus_on(fit, **choices)
     return [build(scene, focus) for build in builders(fit).values()]
 

@@ -1,6 +1,7 @@
 """The answer: the corrected distribution beside the observed one, and groups beside each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,31 +12,30 @@ from deconv_lab.charts.palette import SERIES
 from deconv_lab.charts.scene import Focus, Scene
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.numerics.grid import difference
-from deconv_lab.results.summary import LEVEL
+from deconv_lab.results.headline import LEVEL
 from deconv_lab.results.wording import figure, percent, share_with_interval
 
 CELLS = 112  # On each side of a map.
-_SHARE = Axis("Share below", -0.015, 1.015, style="percent")
 _BAND = f"{LEVEL:.0%} band"
+_COLOURS = "blue with the noise taken out, orange as measured."
 _CROSS_CHECK = "Kernel estimate (the cross-check)"
 _HINT = "Drag the grip or click a chart to move the threshold."
 _MAP_HINT = "Drag out a box on the map to read its share, or move the thresholds by their grips."
 
 
 def cdf_view(scene: Scene, focus: Focus) -> View:
-    sides = tuple(_cdf_chart(scene, focus, j) for j in focus.columns)
+    sides, side = tuple(_cdf_chart(scene, focus, j) for j in focus.columns), scene.fit.side
     if len(sides) == 1:
-        caption = "Each curve is the share that lies below a value: blue with the noise taken out, orange as measured."
+        caption = f"Each curve is the share that lies {side} a value: {_COLOURS}"
         return View("cdf", "Distribution", caption, sides, hint=_HINT)
-    caption = (
-        "The map is the share that lies below and to the left of each point, with contours at 10, 50 and 90%: "
-        "blue with the noise taken out, orange as measured."
-    )
+    where = f"{side} and to the {'right' if side == 'above' else 'left'} of each point"
+    caption = f"The map is the share that lies {where}, with contours at 10, 50 and 90%: {_COLOURS}"
     fit, grid = scene.part(*focus.columns), [scene.axis(j).centres(CELLS) for j in focus.columns]
-    table, levels = fit.distribution.cdf_grid(grid), np.array([0.1, 0.5, 0.9])
+    table = _on_side(scene, fit.distribution.cdf_grid, grid)
+    raw, levels = _on_side(scene, partial(_binned_readings, scene, focus.columns), grid), np.array([0.1, 0.5, 0.9])
     marks = (
-        Map(table, Axis("Share below both", 0, 1, style="percent"), "amount"),
-        Line(*contours(grid[0], grid[1], _binned_readings(scene, focus.columns, grid), levels), "orange", width=1.5),
+        Map(table, Axis(f"Share {side} both", 0, 1, style="percent"), "amount"),
+        Line(*contours(grid[0], grid[1], raw, levels), "orange", width=1.5),
         Line(*contours(grid[0], grid[1], table, levels), "blue"),
     )
     charts = (_map_chart(scene, focus, marks), *sides)
@@ -45,12 +45,9 @@ def cdf_view(scene: Scene, focus: Focus) -> View:
 def density_view(scene: Scene, focus: Focus) -> View:
     sides = tuple(_density_chart(scene, focus, j) for j in focus.columns)
     if len(sides) == 1:
-        caption = "The curve is high where values are common: blue with the noise taken out, orange as measured."
+        caption = f"The curve is high where values are common: {_COLOURS}"
         return View("density", "Density", caption, sides, _own_bandwidth(scene, focus), _HINT)
-    caption = (
-        "The map is strongest where values are common, and its rings hold 50% and 90% of them: "
-        "blue with the noise taken out, orange as measured."
-    )
+    caption = f"The map is strongest where values are common, and its rings hold 50% and 90% of them: {_COLOURS}"
     grid = [scene.axis(j).centres(CELLS) for j in focus.columns]
     shades = density_map(scene, focus.columns)
     marks = (
@@ -64,37 +61,40 @@ def density_view(scene: Scene, focus: Focus) -> View:
 
 
 def groups_view(scene: Scene, focus: Focus) -> View:
-    groups, charts = scene.groups(), []
+    groups, shares, charts = scene.groups(), _share_axis(scene), []
     for j in focus.columns:
         axis, x, at = scene.axis(j, ("threshold", j)), scene.curve(j), float(focus.threshold[j])
         bands: list[Mark] = []
-        cdfs, densities, masses = [], [], []
+        cdfs, densities, masses, cuts = [], [], [], []
         for index, (label, group) in enumerate(groups.items()):
             colour, dash = SERIES[index % len(SERIES)], ("solid", "dashed", "dotted")[index // len(SERIES) % 3]
-            if group.fit.has_intervals and len(groups) <= len(SERIES):
+            if len(groups) <= len(SERIES):
                 bands.append(_band(group, j, colour, focus.complete))
-            cdfs.append(Line(x, group.part(j).cdf(x), colour, label, dash))  # type: ignore[arg-type]
+            cdfs.append(Line(x, scene.sided(group.part(j).cdf(x)), colour, label, dash))  # type: ignore[arg-type]
             densities.append(Line(x, group.for_density.part(j).pdf(x), colour, dash=dash))  # type: ignore[arg-type]
             masses.append((group.point_mass(j), colour))
+            cuts.append((float(group.fit.threshold[j]), colour) if focus.own_thresholds else (at, "ink"))
         height = density_axis(max(line.y.max() for line in densities))
         stems = [mark for mass, colour in masses for mark in _stem(mass, height, colour, brief=True)]
         # A legend lists the topmost mark first.
-        charts.append(
-            Chart(axis, _SHARE, (_box_side(focus, j, _SHARE), *bands, upright(at, _SHARE), *cdfs[::-1]), handle=at)
-        )
-        marks = (_box_side(focus, j, height), upright(at, height), *densities[::-1], *stems)
-        charts.append(Chart(axis, height, marks))
-    caption = "Each group is corrected on its own: one chart has the share below each value, and the next the density."
+        for up, marks, handle in ((shares, [*bands, *cdfs[::-1]], at), (height, [*densities[::-1], *stems], None)):
+            lines = [upright(cut, up, colour) for cut, colour in dict.fromkeys(cuts)]
+            charts.append(Chart(axis, up, (_box_side(focus, j, up), *lines, *marks), handle=handle))
+    caption = (
+        f"Each group is corrected on its own: one chart has the share {scene.fit.side} each value, and the next the "
+        "density."
+    )
     findings = tuple(f"{label}: {headline(group, focus)}{_bandwidth(group, focus)}" for label, group in groups.items())
     return View("groups", "Groups", caption, tuple(charts), findings, _HINT)
 
 
 def headline(scene: Scene, focus: Focus) -> str:
-    """The share below the thresholds, or in the box, in one sentence."""
+    """The share on the fit's side of the thresholds, or in the box, in one sentence."""
     fit = scene.part(*focus.columns)
     if focus.box is None:
-        return fit.headline(focus.threshold[list(focus.columns)], intervals=focus.complete)
-    if focus.complete and fit.has_intervals:
+        point = None if focus.own_thresholds else focus.threshold[list(focus.columns)]
+        return fit.headline(point, intervals=focus.complete)
+    if focus.complete:
         share = share_with_interval(*fit.prob_interval(focus.box[0], focus.box[1], LEVEL))
     else:
         share = percent(fit.prob(*focus.box))
@@ -152,37 +152,57 @@ def _own_bandwidth(scene: Scene, focus: Focus) -> tuple[str, ...]:
     return (f"Drawn from a fit tuned for the density, with bandwidth {widths}.",)
 
 
-def _band(scene: Scene, column: int, colour: str, ready: bool, label: str = "") -> Area:
+def _share_axis(scene: Scene) -> Axis:
+    return Axis(f"Share {scene.fit.side}", -0.015, 1.015, style="percent")
+
+
+def _on_side(scene: Scene, cdf_grid: Callable[[Sequence[Array]], Array], grid: Sequence[Array]) -> Array:
+    """The share on the fit's side of each node in both columns."""
+    if scene.fit.side == "below":
+        return cdf_grid(grid)
+    table = cdf_grid([np.append(points, np.inf) for points in grid])
+    return (table[-1, -1] - table[-1] - table[:, -1:] + table)[:-1, :-1]
+
+
+def _band(scene: Scene, column: int, colour: str, ready: bool, label: str = "", density: bool = False) -> Area:
     if not ready:
         return Area(NOTHING, NOTHING, NOTHING, colour, label)
-    return Area(scene.curve(column), *scene.band(column), colour, label)
+    x, *edges = scene.band(column, density)
+    low, high = edges if density else np.sort(scene.sided(np.array(edges)), axis=0)
+    return Area(x, low, high, colour, label)
 
 
 def _cdf_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     fit, x, at = scene.part(j), scene.curve(j), float(focus.threshold[j])
     alone, edges = len(focus.columns) == 1, scene.edges(j, 160)
-    marks: list[Mark] = [_band(scene, j, "blue", focus.complete, _BAND)] if fit.has_intervals else []
-    marks.append(upright(at, _SHARE))
+    shares, sided = _share_axis(scene), scene.sided
+    marks: list[Mark] = [_band(scene, j, "blue", focus.complete, _BAND), upright(at, shares)]
     if alone and fit.method == "kernel":
-        marks.append(Line(x, fit.raw.cdf_grid([x]), "purple", "Before projection", "dashed", 1.25))
+        marks.append(Line(x, sided(fit.raw.cdf_grid([x])), "purple", "Before projection", "dashed", 1.25))
     marks += _overlay(scene, focus, j, density=False)
-    marks.append(Line(edges, fit.observed.cdf(edges), "orange", "Raw data"))
-    marks.append(Line(x, fit.cdf(x), "blue", "Corrected", width=2.5))
-    observed, corrected = float(fit.observed.cdf(at)), float(fit.cdf(at))
-    marks.append(Dot(at, observed, "orange", text=percent(observed), above=observed > corrected))
-    marks.append(Dot(at, corrected, "blue", text=percent(corrected), above=observed <= corrected))
-    return Chart(scene.axis(j, ("threshold", j)), _SHARE, tuple(marks), handle=at)
+    marks.append(Line(edges, sided(fit.observed.cdf(edges)), "orange", "Raw data"))
+    marks.append(Line(x, sided(fit.cdf(x)), "blue", "Corrected", width=2.5))
+    observed, corrected = float(sided(fit.observed.cdf(at))), float(sided(fit.cdf(at)))
+    for share, colour, above in (
+        (observed, "orange", observed > corrected),
+        (corrected, "blue", observed <= corrected),
+    ):
+        left = above == (fit.side == "below")  # The side that the curve leaves free.
+        marks.append(Dot(at, share, colour, text=percent(share), above=above, left=left))
+    return Chart(scene.axis(j, ("threshold", j)), shares, tuple(marks), handle=at)
 
 
 def _density_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     fit, x, at = scene.for_density.part(j), scene.curve(j), float(focus.threshold[j])
     fill, outline = histogram(scene, j)
     curve = Line(x, fit.pdf(x), "blue", "Corrected", width=2.5)
-    height = density_axis(max(outline.y.max(initial=0), curve.y.max()))
-    within = np.minimum(x, at) if focus.box is None else np.clip(x, *focus.box[:, focus.columns.index(j)])
-    shaded = Area(within, np.zeros_like(x), fit.pdf(within), "blue", opacity=0.25)
+    height = density_axis(max(outline.y.max(initial=0), 1.1 * curve.y.max()))
+    ends = (at, np.inf) if fit.side == "above" else (-np.inf, at)
+    within = np.clip(x, *(ends if focus.box is None else focus.box[:, focus.columns.index(j)]))
+    shaded = Area(within, np.zeros_like(x), fit.pdf(within), "muted", opacity=0.3)
+    band = _band(scene, j, "blue", focus.complete, _BAND, density=True)
     stem = _stem(scene.point_mass(j), height, "blue")
-    marks = (fill, outline, shaded, upright(at, height), *_overlay(scene, focus, j, density=True), curve, *stem)
+    marks = (fill, outline, shaded, band, upright(at, height), *_overlay(scene, focus, j, density=True), curve, *stem)
     return Chart(scene.axis(j, ("threshold", j)), height, marks, handle=at)
 
 
@@ -194,7 +214,7 @@ def _stem(mass: tuple[float, float] | None, up: Axis, colour: str, brief: bool =
     text = percent(share) + ("" if brief else f" exactly {figure(place)}")
     return (
         Line(np.full(2, place), np.array([0, share * up.high]), colour, width=3),
-        Dot(place, share * up.high, colour, "" if brief else "Point mass", text, above=False),
+        Dot(place, share * up.high, colour, "" if brief else "Point mass", text, left=False),
     )
 
 
@@ -213,15 +233,16 @@ def _overlay(scene: Scene, focus: Focus, j: int, density: bool) -> tuple[Line, .
     if fit is None:
         return (Line(NOTHING, NOTHING, "green", label, width=1.5),)
     part, x = fit.marginal(j), scene.curve(j)
-    return (Line(x, part.pdf(x) if density else part.cdf(x), "green", label, width=1.5),)
+    return (Line(x, part.pdf(x) if density else scene.sided(part.cdf(x)), "green", label, width=1.5),)
 
 
 def _map_chart(scene: Scene, focus: Focus, marks: Sequence[Mark]) -> Chart:
     """A map, with the outline of the region whose share is being read."""
     x, y = (scene.axis(j) for j in focus.columns)
     if focus.box is None:
-        right, top = focus.threshold[list(focus.columns)]
-        corners = np.array([[x.low, right, right], [top, top, y.low]])
+        across, up = focus.threshold[list(focus.columns)]
+        far_x, far_y = (x.high, y.high) if scene.fit.side == "above" else (x.low, y.low)
+        corners = np.array([[far_x, across, across], [up, up, far_y]])
     else:
         corners = np.array([focus.box[[0, 1, 1, 0, 0], 0], focus.box[[0, 0, 1, 1, 0], 1]])
     return Chart(x, y, (*marks, Line(corners[0], corners[1], "ink", dash="dashed", width=1)), brush=True, box=focus.box)
@@ -230,9 +251,9 @@ def _map_chart(scene: Scene, focus: Focus, marks: Sequence[Mark]) -> Chart:
 def _binned_readings(scene: Scene, columns: Sequence[int], grid: Sequence[Array]) -> Array:
     """The readings' joint CDF on a grid, with each taken to lie anywhere in its bin."""
     edges = [scene.edges(j, 60) for j in columns]
-    table = scene.part(*columns).observed.cdf_grid(edges)
+    table = scene.part(*columns).observed.cdf_grid([np.append(axis, np.inf) for axis in edges])
     for points, axis in zip(grid, edges):
-        table = np.array([np.interp(points, axis, line) for line in table.T])
+        table = np.array([np.where(points < np.inf, np.interp(points, axis, at[:-1]), at[-1]) for at in table.T])
     return table
 
 

@@ -39,7 +39,7 @@ class Area:
 
 @dataclass(frozen=True, eq=False)
 class Dot:
-    """One point. Its `text` stands above and to the left, or below and to the right."""
+    """One point. Its `text` stands at one of its corners."""
 
     x: float
     y: float
@@ -47,7 +47,19 @@ class Dot:
     label: str = ""
     text: str = ""
     above: bool = True
+    left: bool = True
     size: float = 1.0  # Its area, as a multiple of the usual.
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Many dots of one kind."""
+
+    x: Array
+    y: Array
+    colour: str
+    label: str = ""
+    size: float = 0.6  # As for `Dot`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +85,8 @@ class Map:
         return pixels
 
 
-Mark: TypeAlias = Line | Area | Dot | Map
+Keyed: TypeAlias = Line | Area | Dot | Points  # The marks that may have a key in the legend.
+Mark: TypeAlias = Keyed | Map
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +100,7 @@ class Chart:
     handle: float | None = None  # In a live panel, where along x there is a grip to drag.
     brush: bool = False  # In a live panel, whether a box can be dragged out,
     box: Array | None = None  # and the lower and the upper corner of the one that there is.
+    tall: bool = False  # Whether it needs twice the usual height.
 
     @property
     def map(self) -> Map | None:
@@ -114,7 +128,7 @@ class Chart:
     def _corner(self, dot: Dot) -> tuple[bool, bool]:
         """Whether a dot's text stands to its left, and whether above it: as it asks, unless an edge is in the way."""
         x, y = float(self.x.fraction(dot.x)), float(self.y.fraction(dot.y))
-        return x > (0.13 if dot.above else 0.87), y < (0.9 if dot.above else 0.12)
+        return x > (0.13 if dot.left else 0.87), y < (0.9 if dot.above else 0.12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,9 +147,9 @@ class View:
     subject: str = ""  # Whose view it is, where that could be mistaken.
 
     @property
-    def legend(self) -> list[Line | Area | Dot]:
+    def legend(self) -> list[Keyed]:
         """One mark for each label in the charts, topmost first."""
-        entries: dict[str, Line | Area | Dot] = {}
+        entries: dict[str, Keyed] = {}
         for chart in self.charts:
             for mark in reversed(chart.marks):
                 if not isinstance(mark, Map) and mark.label:

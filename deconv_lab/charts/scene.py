@@ -8,7 +8,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.charts.axis import Axis, Setting
-from deconv_lab.results.summary import LEVEL
+from deconv_lab.results.headline import LEVEL
 from deconv_lab.results.wording import round_step
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class Focus:
     overlay: bool | None = None  # Lay the other method's fit over this one. By default, only a cross-check is.
     complete: bool = True  # False leaves out the slow parts, such as bands, to keep up with a drag.
     penalty: float | None = None  # Where the bandwidth is given, the penalty under which the criterion is shown.
+    own_thresholds: bool = False  # Whether shares are those of each group's or row's own threshold.
 
 
 class Scene:
@@ -135,14 +136,18 @@ class Scene:
             return np.empty(0)
         return np.array([float(f"{place - round_step(1e-9 * max(axis.high - axis.low, abs(place))):.15g}"), place])
 
-    def band(self, column: int) -> tuple[Array, Array]:
-        """The simultaneous band of a column's CDF, at the points of `curve`."""
+    def band(self, column: int, density: bool = False) -> tuple[Array, Array, Array]:
+        """The points of `curve`, and there the edges of the simultaneous band of a column's CDF or density."""
 
-        def make() -> tuple[Array, Array]:
-            band, x = self.part(column).band(LEVEL), self.curve(column)
-            return band.lower(x), band.upper(x)
+        def make() -> tuple[Array, Array, Array]:
+            band = self.for_density.part(column).density_band(LEVEL) if density else self.part(column).band(LEVEL)
+            return (x := self.curve(column)), band.lower(x), band.upper(x)
 
-        return self.keep(("band", column), make)
+        return self.keep(("band", column, density), make)
+
+    def sided(self, cdf: Any) -> Any:
+        """The share on the fit's side of some values, from the share below them."""
+        return 1 - cdf if self.fit.side == "above" else cdf
 
     def edges(self, column: int, most: int) -> Array:
         """Edges of at most `most` bins for the readings. With rounded data, all hold equally many values."""

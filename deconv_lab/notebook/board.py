@@ -3,7 +3,7 @@
 from functools import cache
 from html import escape
 
-from deconv_lab.charts.marks import Area, Dot, Line, View
+from deconv_lab.charts.marks import Area, Keyed, Line, View
 from deconv_lab.notebook.canvas import Canvas, Gestures, colour, room_for
 from deconv_lab.notebook.kit import Kit, flag
 
@@ -24,15 +24,17 @@ class Board:
         count = len(view.charts)
         held = self.canvases if len(self.canvases) == count and any(canvas.held for canvas in self.canvases) else []
         maps, self.canvases = any(chart.map for chart in view.charts[1:]), []
+        tall = any(chart.tall for chart in view.charts)
         for index, chart in enumerate(view.charts):
             # A figure is slow to notice a new size, so each keeps to one slot of one layout.
-            ticks, slot = view.most_ticks(index), (index, count, maps, chart.map is None, not chart.title)
+            ticks, slot = view.most_ticks(index), (index, count, maps, chart.map is None, not chart.title, tall)
             room = room_for(chart.y.ticks(ticks[1]).values())
             self.canvases.append(held[index] if held else self._canvas(room, *slot))
             self.canvases[-1].draw(chart, ticks, current)
         for number in range(1, 5):
             flag(self._charts, f"of-{number}", number == count)
         flag(self._charts, "maps", maps)
+        flag(self._charts, "tall", tall)
         self._charts.children = [canvas.widget for canvas in self.canvases]
         keys = "".join(f"<span>{_key(mark)}{escape(mark.label)}</span>" for mark in view.legend)
         self._legend.value = (f"<b>{escape(view.subject)}</b>" if view.subject else "") + keys
@@ -41,7 +43,7 @@ class Board:
         self._words.value = caption + (f'<ul class="dl-findings">{findings}</ul>' if findings else "")
 
 
-def _key(mark: Line | Area | Dot) -> str:
+def _key(mark: Keyed) -> str:
     paint = colour(mark.colour)
     if isinstance(mark, Line):
         style = f"stroke:{paint};stroke-width:{max(mark.width, 1.5)};stroke-dasharray:{_DASHES[mark.dash]}"

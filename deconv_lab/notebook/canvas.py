@@ -20,7 +20,7 @@ from PIL import Image
 
 from deconv_lab._types import Array
 from deconv_lab.charts.axis import Axis
-from deconv_lab.charts.marks import Area, Chart, Dot, Line, Map, Mark
+from deconv_lab.charts.marks import Area, Chart, Dot, Line, Map, Mark, Points
 from deconv_lab.charts.palette import RAMPS
 from deconv_lab.notebook.kit import Kit, flag
 
@@ -120,6 +120,9 @@ class Canvas:
         if isinstance(mark, Dot):
             return self._draw_dot(mark, colours)
         looks: dict[str, Any]
+        if isinstance(mark, Points):
+            looks = {"colors": colours, "default_size": int(80 * mark.size)}
+            return [self._mark(bqplot.Scatter, looks, **self._place(mark.x, mark.y))]
         if isinstance(mark, Line):
             looks, x, y = {"colors": colours, "line_style": mark.dash, "stroke_width": mark.width}, mark.x, mark.y
         else:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _TABS = {
     "distribution": "Distribution",
     "groups": "Groups",
+    "rows": "Rows",
     "criterion": "Criterion",
     "surface": "Bandwidth surface",
     "projection": "Projection",
@@ -39,12 +40,13 @@ class ViewControls:
         kit: Kit,
         fit: "Fit",
         show: Callable[..., None],
+        update: Callable[..., None],
         pick: Callable[[dict[tuple[str, int], float]], None],
     ) -> None:
         self._kit, self._show = kit, show
         self._columns: tuple[int, ...] = ()
         self.tabs = kit.control(widgets.ToggleButtons, "tabs", self._tab)
-        shapes = [("Share below", "cdf"), ("Density", "density")]
+        shapes = [("Share", "cdf"), ("Density", "density")]
         self.shape = kit.control(widgets.ToggleButtons, "switch", show, options=shapes)
         self.overlay = kit.control(widgets.Checkbox, "overlay", lambda on: show(overlay=on), indent=False)
         names = [(str(name), j) for j, name in enumerate(fit.names)]
@@ -57,7 +59,10 @@ class ViewControls:
             kit.control(widgets.FloatText, "number", lambda v, k=k: pick({("threshold", self._columns[k]): v}))  # type: ignore[misc]
             for k in range(min(fit.dimension, 2))
         ]
-        self.row = kit.box("row", self.shape, *self.columns, kit.box("row", *self.thresholds), self.overlay)
+        self.side = kit.control(
+            widgets.Dropdown, "side", lambda side: update(side=side), description="Count", options=CHOICES["side"]
+        )
+        self.row = kit.box("row", self.shape, *self.columns, kit.box("row", *self.thresholds), self.side, self.overlay)
 
     def _tab(self, tab: str) -> None:
         self._show(self.shape.value if tab == "distribution" else tab)
@@ -82,8 +87,11 @@ class ViewControls:
         assign(self.overlay, value=snapshot.scene.overlaid(focus), description=other)
         for menu, column in zip(self.columns, (*focus.columns, -1)):
             assign(menu, value=column)
+        marked = answer or name in ("groups", "rows")
+        assign(self.side, value=fit.side)
+        reveal(self.side, marked and name != "rows")
         for k, field in enumerate(self.thresholds):
-            reveal(field, k < len(focus.columns) and (answer or name == "groups"))
+            reveal(field, k < len(focus.columns) and marked)
             if k < len(focus.columns):
                 j = focus.columns[k]
                 low, high = fit.limits[j]
@@ -91,7 +99,7 @@ class ViewControls:
                 assign(field, value=float(focus.threshold[j]), step=round_step((high - low) / 100), description=text)
         reveal(self.shape, answer)
         reveal(self.overlay, answer and (snapshot.awaits_kernel or not fit.cross_check_refusal))
-        reveal(self.row, answer or name == "groups" or bool(self.columns))
+        reveal(self.row, marked or bool(self.columns))
 
 
 class FitControls:

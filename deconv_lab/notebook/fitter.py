@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from deconv_lab.charts import catalogue
 from deconv_lab.charts.catalogue import KERNEL_VIEWS
 from deconv_lab.charts.distribution import headline
@@ -38,7 +36,7 @@ class Snapshot:
     def fit(self) -> "Fit":
         """The fit, with the state's threshold and box."""
         fit, focus = self.scene.fit, self.state.focus
-        if not np.array_equal(focus.threshold, fit.threshold):
+        if self.state.sets_threshold:
             fit = fit.refit(threshold=dict(zip(fit.names, focus.threshold)))
         return catalogue.with_box(fit, catalogue.named_box(fit, focus))
 
@@ -52,7 +50,8 @@ class Fitter:
     def snapshot(self, state: PanelState, complete: bool) -> Snapshot:
         """Unless `complete`, slow parts such as bands are left out, if they are still to be worked out."""
         scene = self._scene(state)
-        builders = catalogue.builders(scene.fit, complete or bool(scene.finished) or state.view in KERNEL_VIEWS)
+        cross_check = complete or bool(scene.finished) or state.view in KERNEL_VIEWS
+        builders = catalogue.builders(scene.fit, cross_check, single_rows=True)
         name = state.view if state.view in builders else catalogue.opening(scene.fit)
         key = (name, state.focus.columns, scene.overlaid(state.focus))
         focus = replace(state.focus, complete=complete or key in scene.finished)

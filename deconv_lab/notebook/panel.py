@@ -73,7 +73,7 @@ class Panel(Live):
         return self._snapshot.state.changes
 
     def update(self, **options: Any) -> None:
-        """Refit and redraw, with any of method, target, bandwidth, kernel, penalty, projection, blend, noise_factor."""
+        """Refit and redraw, with other values of the options that have a control, such as `method` or `bandwidth`."""
         if unknown := [name for name in options if name not in TUNABLE]:
             raise TypeError(f"A panel can change {', '.join(TUNABLE)}; got {unknown[0]!r}. Use fit.refit for others.")
         self._answer_now(self._state.refitted(**options))
@@ -96,9 +96,9 @@ class Panel(Live):
         kit, fit, status = self._kit, self._asked.fit, self._status
         self._saver = Runner(status.work)  # Its own, so that a drag does not displace a report.
         self._headline, self._notes = kit.text("headline"), kit.text("notes")
-        self.viewpoint = ViewControls(kit, fit, self._look, self._pick)
+        self.viewpoint = ViewControls(kit, fit, self._look, self._refit, self._pick)
         self.board = Board(kit, Gestures(self._pick, self._box, lambda why: status.say(escape(why), error=True)))
-        self.tuning = FitControls(kit, fit, lambda **options: self._ask(self._state.refitted(**options)), self._pick)
+        self.tuning = FitControls(kit, fit, self._refit, self._pick)
         buttons = {
             "automatic": (self._automatic, "Automatic bandwidth", "Return to the automatic choice"),
             "reset": (lambda: self._ask(self._state.reset()), "Reset", "Return to the fit that the panel opened with"),
@@ -221,6 +221,9 @@ class Panel(Live):
             choices["box"] = None
         self._ask(replace(self._state, view=view or self._state.view).looking(**choices))
 
+    def _refit(self, **options: Any) -> None:
+        self._ask(self._state.refitted(**options))
+
     def _box(self, box: Array | None) -> None:
         self._ask(self._state.looking(box=box))
 
@@ -230,7 +233,8 @@ class Panel(Live):
             if name in ("threshold", "point"):
                 values = getattr(state.focus, name).copy()
                 values[column] = value
-                state = state.looking(**{name: values}, box=None if name == "threshold" else state.focus.box)
+                state = state.looking(**{name: values})
+                state = state.looking(box=None, own_thresholds=False) if name == "threshold" else state
             elif name == "bandwidth":
                 widths = state.options.get("bandwidth")
                 widths = [significant(h) for h in (widths if isinstance(widths, tuple) else fit.full.bandwidth)]

@@ -14,7 +14,7 @@ from deconv_lab.options import STEERING, carried
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
-TUNABLE = ("method", "target", "bandwidth", "kernel", "penalty", "projection", "blend", "noise_factor")
+TUNABLE = ("method", "target", "bandwidth", "kernel", "penalty", "projection", "blend", "noise_factor", "side")
 _FOLLOWING = (*TUNABLE, "point_mass")  # The last has no control, but goes with its method.
 
 
@@ -32,14 +32,15 @@ class PanelState:
         return cls(fit, _options_of(fit), catalogue.opening(fit), catalogue.focus_on(fit))
 
     def refitted(self, **changes: Any) -> "PanelState":
-        """With some options changed. A method's tuning does not pass to another method; the noise's size does.
+        """With some options changed. A method's own tuning does not pass to another method.
 
         Any of the kernel method's own options turns a likelihood fit into a kernel fit.
         """
         options, focus, first = self.options, self.focus, _options_of(self.fit)
         method = carried(options, changes).get("method") or self.fit.refit(method=None).method
         if method != options["method"]:
-            options = (first if method == first["method"] else {}) | {"noise_factor": options.get("noise_factor")}
+            shared = {name: options.get(name) for name in ("noise_factor", "side")}
+            options = (first if method == first["method"] else {}) | shared
         moved = carried(options, changes | {"method": method})
         if "bandwidth" not in moved:
             focus = replace(focus, penalty=None)
@@ -54,14 +55,14 @@ class PanelState:
         """With the settings that the panel opened with, on the same view."""
         first = PanelState.opening(self.fit)
         columns = self.focus.columns if first.focus.box is None else first.focus.columns
-        state = replace(self, options=first.options)
-        return state.looking(columns=columns, threshold=first.focus.threshold, box=first.focus.box, penalty=None)
+        focus = replace(first.focus, columns=columns, point=self.focus.point, overlay=self.focus.overlay)
+        return replace(self, options=first.options, focus=focus)
 
     @property
     def defaults(self) -> dict[str, Any]:
         """What the options that have a control stand at, when they are not set."""
         apart = self.fit.options.get("independent") and self.options.get("target") != "density"
-        values: dict[str, Any] = {"target": "cdf", "penalty": 1, "noise_factor": 1}
+        values: dict[str, Any] = {"target": "cdf", "penalty": 1, "noise_factor": 1, "side": "below"}
         values |= {"projection": "l1" if apart else "l2", "blend": self.options.get("penalty") != "paper"}
         return values | ({} if self.options["method"] == "pointwise" else {"kernel": "flat-top"})
 
@@ -82,17 +83,24 @@ class PanelState:
         return {name: None if value == defaults.get(name) else value for name, value in values.items()}
 
     @property
+    def sets_threshold(self) -> bool:
+        """Whether the threshold on screen is another than the cell would give. By default that follows the side."""
+        if self.fit.threshold_varies:
+            return not self.focus.own_thresholds
+        turned = self.options.get("side", "below") != self.fit.side
+        return turned or not np.array_equal(self.focus.threshold, self.fit.threshold)
+
+    @property
     def settings(self) -> dict[str, Any]:
         """All that a cell must say to give this state: the arguments, the scale, the threshold and the box."""
-        moved = not np.array_equal(self.focus.threshold, self.fit.threshold)
-        threshold = self.focus.threshold if moved else self.fit.options.get("threshold")
+        threshold = self.focus.threshold if self.sets_threshold else self.fit.options.get("threshold")
         box = catalogue.named_box(self.fit, self.focus)
         return self.arguments | {"transform": _plain(self.transform), "threshold": _plain(threshold), "box": box}
 
     @property
     def changes(self) -> dict[str, Any]:
         """The settings that differ from those that the panel opened with."""
-        focus = replace(self.focus, threshold=self.fit.threshold)
+        focus = replace(self.focus, threshold=self.fit.threshold, own_thresholds=True)
         first = replace(self, options=_options_of(self.fit), focus=focus).settings | {"box": catalogue.box_of(self.fit)}
         changes = {name: value for name, value in self.settings.items() if value != first[name]}
         given = dict(self.fit.options)

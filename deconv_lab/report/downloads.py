@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.charts.scene import LEVEL
 from deconv_lab.report.privacy import PrivateScene
+from deconv_lab.results.headline import LEVEL
 
 _ROWS = 4000  # At the most, roughly, in each file.
 _POINTS = 200  # At the most, on one axis.
@@ -28,16 +28,16 @@ def margins(scene: PrivateScene) -> str:
     def rows(each: PrivateScene) -> Rows:
         for j, label in enumerate(fit.labels):
             part, x = each.part(j), each.grid(j, most)
-            band = part.band(LEVEL) if fit.has_intervals else None
+            band = part.band(LEVEL)
             raw = np.where(x == part.threshold[0], part.observed.cdf(part.threshold), np.interp(x, *each.observed(j)))
-            shares = [part.cdf(x), *([band.lower(x), band.upper(x)] if band else []), raw]
+            shares = [part.cdf(x), band.lower(x), band.upper(x), raw]
             if massed:
                 place, share = each.point_mass(j) or (np.nan, 0)
                 shares.append(share * (x == place))
             yield from ([_text(label), *row] for row in _numbers([x], shares, each.for_density.part(j).pdf(x)))
 
-    band = ["band_low", "band_high"] if fit.has_intervals else []
-    return _csv(scene, ["column", "value", "cdf", *band, "raw_data_cdf", *["point_mass"] * massed, "pdf"], rows)
+    shares = ["cdf", "band_low", "band_high", "raw_data_cdf", *["point_mass"] * massed]
+    return _csv(scene, ["column", "value", *shares, "pdf"], rows)
 
 
 def joint(scene: PrivateScene) -> str:

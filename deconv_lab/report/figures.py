@@ -18,7 +18,7 @@ from matplotlib.ticker import NullLocator
 
 from deconv_lab import charts
 from deconv_lab.charts.axis import Axis
-from deconv_lab.charts.marks import Area, Chart, Dot, Line, Map, View
+from deconv_lab.charts.marks import Area, Chart, Keyed, Line, Map, Points, View
 from deconv_lab.charts.palette import COLOURS, RAMPS
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def plot(fit: "Fit", view: str = "distribution", *, ax: Axes | None = None, **ch
 def draw(view: View, width: float = 8.0) -> Picture:
     """The view's charts and legend, on a new figure `width` inches wide."""
     mosaic, height = _LAYOUTS[len(view.charts)]
+    height *= 1.8 if any(chart.tall for chart in view.charts) else 1
     figure = Picture(figsize=(width, height), layout="constrained", facecolor="white")
     places = figure.subplot_mosaic(mosaic)
     for index, chart in enumerate(view.charts):
@@ -77,7 +78,7 @@ def _draw_chart(ax: Axes, chart: Chart, most_ticks: tuple[int, int]) -> None:
             _draw_map(ax, mark)
         elif isinstance(mark, Area):
             ax.fill_between(mark.x, mark.low, mark.high, zorder=order, **_style(mark))
-        elif isinstance(mark, Line):
+        elif isinstance(mark, Line | Points):
             ax.plot(mark.x, mark.y, zorder=order, **_style(mark))
         else:
             ax.plot([mark.x], [mark.y], zorder=order, **_style(mark))
@@ -126,13 +127,13 @@ def _label(spine: Spine, axis: Axis, most: int, as_fractions: bool = False) -> N
     spine.set_label_text(textwrap.fill(axis.label, 6 * most + 12), size=9, color=_LIGHT["ink"], **_TEXT)
 
 
-def _style(mark: Line | Area | Dot) -> dict[str, Any]:
+def _style(mark: Keyed) -> dict[str, Any]:
     colour = _LIGHT[mark.colour]
     if isinstance(mark, Area):
         return {"facecolor": colour, "alpha": mark.opacity, "linewidth": 0}
     if isinstance(mark, Line):
         return {"color": colour, "linestyle": _DASHES[mark.dash], "linewidth": mark.width * _POINTS_PER_PIXEL}
-    edge = "black" if mark.colour == "white" else "white"
+    edge = "none" if isinstance(mark, Points) else "black" if mark.colour == "white" else "white"
     return {"color": colour, "linestyle": "", "marker": "o", "markersize": 7 * mark.size**0.5, "markeredgecolor": edge}
 
 

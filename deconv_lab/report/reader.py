@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.charts.scene import LEVEL
 from deconv_lab.methods.base import BinnedEstimate, Settings
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.report.privacy import PrivateScene
 from deconv_lab.results.fit import Fit
+from deconv_lab.results.headline import LEVEL
 from deconv_lab.results.wording import round_step
 
 _MULTIPLES = 2 ** (np.arange(-6, 7) / 4)  # Of the bandwidth: the slider's stops.
@@ -44,9 +44,10 @@ def _series(scene: PrivateScene, j: int, suffix: str, points: int, slider: bool)
         "step": round_step((axis.high - axis.low) / _POINTS),
         "ticks": [list(axis.ticks(most).items()) for most in (8, 4)],  # For a wide and for a narrow page.
         "threshold": threshold,
+        "side": fit.side,
         "x": x.tolist(),
         "shares": _short(fit.cdf(x)),
-        "interval": [_short(end) for end in fit.prob_interval(None, x, LEVEL)[1:]] if fit.has_intervals else None,
+        "interval": [_short(end) for end in fit.prob_interval(None, x, LEVEL)[1:]],
         "edges": [float(f"{edge:.15g}") for edge in edges],
         "observed": _short(observed),
         "atThreshold": _short(fit.observed.cdf([threshold]))[0] if threshold == fit.threshold[0] else None,

@@ -314,10 +314,6 @@ class Fit(Questions):
 
     # Uncertainty
 
-    @property
-    def has_intervals(self) -> bool:
-        return True
-
     def _draws(self, seed: int | None) -> list[Draws]:
         return [piece.draws(columns, seed) for piece, columns in self.pieces]
 
@@ -344,6 +340,10 @@ class Fit(Questions):
         Stephens, "False discovery rates: a new deal".
         """
         return rows.frame(self, self._job.source, (), level, above)
+
+    def readings(self) -> "pd.DataFrame":
+        """Each row's raw value, as `observed` counts it, in the rows of `posterior`."""
+        return rows.readings(self, self._job.source)
 
     def predict(self, data: Any, noise: Any = None, above: Any = None, level: float = 0.95) -> "pd.DataFrame":
         """As `posterior`, for new readings. `noise` is by default the fit's; new error bars must be given."""

@@ -59,6 +59,22 @@ def frame(fit: "Fit", source: Source | None, new: Sequence[Prepared], level: flo
     return pd.DataFrame(np.hstack(list(np.dstack(parts)[shown])), source.table.index, labels)
 
 
+def readings(fit: "Fit", source: Source | None) -> "pd.DataFrame":
+    import pandas as pd
+
+    if source is None:
+        raise ValueError(NO_ROWS)
+    values = np.full((source.table.length, fit.dimension), np.nan)
+    for k, (piece, j) in enumerate(fit._places):
+        for places, found in piece.sample.columns[j].prepared.as_read.sum(_first_column):
+            values[places, k] = found
+    return pd.DataFrame(values, source.table.index, fit.names)
+
+
+def _first_column(block: Block) -> list[tuple[Array, Array]]:
+    return [(block.places, block.values[0])]
+
+
 def _priors(fit: ComponentFit) -> tuple[Sequence[Array], Array]:
     edges, masses = fit.kept_masses
     return edges, masses[:_PRIORS]

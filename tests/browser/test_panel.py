@@ -206,7 +206,7 @@ def test_every_grip_follows_the_pointer_and_too_much_noise_leaves_a_whole_fit(la
 def test_the_joint_views_grips_follow_the_pointer(lab):
     screen = Screen(lab, EXAMPLE % (["kcal", "protein"],))
     screen.sweep(1)
-    screen.press("Share below")
+    screen.press("Share")
     screen.until("p.view.name == 'cdf'")
     screen.sweep(2)
 

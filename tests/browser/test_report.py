@@ -89,6 +89,18 @@ def test_reader_slider_download_and_print(read):
     assert page.pdf().startswith(b"%PDF")
 
 
+def test_the_reader_gives_the_upper_side_and_a_point_mass(read):
+    rng = np.random.default_rng(0)
+    effects = np.where(rng.random(3000) < 0.7, 0, rng.normal(3, 1, 3000)) + rng.normal(0, 0.5, 3000)
+    fit = dl.deconvolve(effects, dl.Normal(sd=0.5), side="above", threshold=0)
+    page = read(fit)
+    expect(page.locator("#reading")).to_contain_text("lie above 0")
+    expected = [*fit.prob_interval(0, None), fit.observed.sf(0), fit.point_mass]
+    assert shares(page)[:5] == pytest.approx(expected, abs=6e-4)
+    page.get_by_label("Threshold").fill("-0.001")
+    assert shares(page)[0] == pytest.approx(fit.sf(-0.001), abs=1e-3)
+
+
 def test_the_page_fits_a_phone_and_the_menu_keeps_the_threshold(read, grouped):
     page = read(grouped)
     for width in (1200, 390):

@@ -116,6 +116,50 @@ def test_the_shares_at_a_threshold_in_a_corner_do_not_overlap(fraction):
     assert abs(first - second) >= 13
 
 
+@pytest.mark.parametrize("method", ["likelihood", "kernel"])
+def test_the_density_has_its_band(method):
+    fit = fitted(1, method=method)
+    view, drawn = charts.view(fit, "density"), fit.refit(target="density") if method == "kernel" else fit
+    band = labelled(view, "95% band")
+    np.testing.assert_allclose(band.high, drawn.density_band().upper(band.x))
+    assert (band.low <= labelled(view, "Corrected").y).all()
+
+
+def test_the_upper_side_turns_the_curves_the_map_and_the_shading():
+    fit = fitted(2).refit(side="above", threshold=[5, 50])
+    joint, first, _ = (view := charts.view(fit, "cdf")).charts
+    assert_drawable(view)
+    curve, band = labelled(view, "Corrected"), labelled(view, "95% band")
+    np.testing.assert_allclose(curve.y, fit.marginal(0).sf(curve.x))
+    assert ((band.low <= curve.y) & (curve.y <= band.high)).all()
+    assert first.y.label == "Share above"
+    node = [axis.centres(len(joint.map.values))[k] for axis, k in ((joint.x, 30), (joint.y, 50))]
+    assert joint.map.values[30, 50] == pytest.approx(fit.sf(node))
+    raw = np.column_stack([joint.marks[1].x, joint.marks[1].y])
+    raw = raw[np.isfinite(raw).all(axis=1)]
+    shares = (table(2).to_numpy()[:, None] > raw).all(axis=2).mean(axis=0)
+    assert np.abs(shares[:, None] - [0.1, 0.5, 0.9]).min(axis=1).max() < 0.01
+    assert charts.view(fit, "density", columns=0).charts[0].marks[2].x.min() == 5
+
+
+def test_few_rows_make_a_forest_plot_and_many_a_scatter():
+    rng = np.random.default_rng(0)
+    effects = pd.Series(rng.normal(0.3, 0.4, 13), [f"study {k}" for k in range(13)])
+    effects.iloc[4] = np.nan
+    fit = dl.deconvolve(effects, dl.Normal(sd=np.linspace(0.1, 0.4, 13)))
+    view, order = charts.view(fit, "rows"), effects.dropna().sort_values().index
+    assert list(view.charts[0].y.ticks().values()) == list(order)
+    np.testing.assert_allclose(labelled(view, "Reading").x, effects[order])
+    np.testing.assert_allclose(labelled(view, "Corrected").x, fit.posterior()["mean"][order])
+    np.testing.assert_allclose(labelled(view, "95% interval").x[1::3], fit.posterior()["upper"][order])
+    assert fit.plot("rows").axes
+
+    points = labelled(charts.view(fitted(2), "rows", columns="b"), "Corrected")
+    corrected = fitted(2).posterior()["mean", "b"].set_axis(table(2)["b"])
+    assert len(points.x) == 1000
+    np.testing.assert_allclose(points.y, corrected[points.x])
+
+
 def test_leaving_out_intervals_keeps_their_place_in_the_legend():
     assert not labelled(charts.view(fitted(1), intervals=False), "95% band").x.size
 

@@ -165,7 +165,7 @@ def test_without_a_cross_check_its_views_and_controls_give_way_to_the_reason(ope
 
     monkeypatch.setattr(KernelEstimate, "fit", refuse)
     panel = opened(fit_of(method=None))
-    assert [tab for _, tab in panel.viewpoint.tabs.options] == ["distribution", "check", "evidence"]
+    assert [tab for _, tab in panel.viewpoint.tabs.options] == ["distribution", "rows", "check", "evidence"]
     assert "are left out. It &lt;cannot&gt; be." in panel._notes.value
     assert "Kernel" not in panel.board._legend.value
     assert all(map(hidden, (panel.tuning.bandwidths[0].widget, panel.tuning.penalty.widget, panel.viewpoint.overlay)))
@@ -195,6 +195,31 @@ def test_a_named_point_mass_goes_and_comes_back_with_its_method(opened):
     assert panel.changes == {"method": "kernel", "bandwidth": 0.8, "noise_factor": 0.9, "point_mass": None}
     panel.update(method="likelihood")
     assert (panel.changes, panel.fit.options["point_mass"]) == ({"noise_factor": 0.9}, 4)
+
+
+def test_the_side_is_a_setting_that_keeps_the_threshold(opened):
+    fit = fit_of(method=None)
+    panel = opened(fit)
+    panel.viewpoint.side.value = "above"
+    panel.update(method="kernel")
+    assert panel.changes == {"method": "kernel", "side": "above", "threshold": fit.threshold[0]}
+    assert panel._headline.value == panel.fit.headline() == fit_of(**panel.changes).headline()
+    assert panel.view.charts[0].marks[-1].y == pytest.approx(panel.fit.sf(fit.threshold[0]))
+    panel.buttons["reset"].click()
+    assert (panel.fit, panel.viewpoint.side.value) == (fit, "below")
+
+
+def test_each_group_has_its_own_threshold_until_one_is_set_for_all(opened):
+    fit = fit_of(method=None, groups=np.arange(len(DATA)) % 2, threshold={0: 2, 1: 5})
+    panel = opened(fit)
+    panel.show("groups")
+    assert (panel._headline.value, panel.changes) == (fit.headline(), {})
+    assert panel.view.findings == tuple(f"{label}: {group.headline()}" for label, group in fit.groups.items())
+    panel.viewpoint.thresholds[0].value = 3.5
+    assert (panel._headline.value, panel.changes) == (panel.fit.headline(), {"threshold": 3.5})
+    assert all("below 3.5" in finding for finding in panel.view.findings)
+    panel.buttons["reset"].click()
+    assert panel._headline.value == fit.headline()
 
 
 def test_a_methods_tuning_stays_with_it(opened):

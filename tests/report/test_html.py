@@ -60,6 +60,7 @@ def test_the_default_report_labels_the_kernel_estimates_views_or_says_why_they_a
     page = render(dl.deconvolve(readings(), NOISE))
     assert page.count("<b>Kernel estimate (the cross-check)</b>") == 3
     assert "served as a cross-check" in page
+    assert "<h3>Rows" not in page
 
     def refuse(*_):
         raise ValueError("It cannot be.")

@@ -13,7 +13,8 @@
 
   const across = (x) => box.left + ((x - series.low) / (series.high - series.low)) * (box.right - box.left);
   const up = (share) => box.bottom - share * (box.bottom - box.top);
-  const points = (xs, shares) => xs.map((x, i) => `${across(x).toFixed(1)},${up(shares[i]).toFixed(1)}`);
+  const sided = (below) => (series.side === "above" ? 1 - below : below); // The curves hold the share below.
+  const points = (xs, shares) => xs.map((x, i) => `${across(x).toFixed(1)},${up(sided(shares[i])).toFixed(1)}`);
   const number = (x) => x.toLocaleString("en", { maximumSignificantDigits: 15 });
   const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
@@ -50,9 +51,7 @@
     Object.assign(box, { right: width - 20, bottom: height - 24 });
     chart.replaceChildren();
     drawAxes();
-    if (interval) {
-      add("polygon", { class: "interval", points: [...points(x, interval[0]), ...points(x, interval[1]).reverse()] });
-    }
+    add("polygon", { class: "interval", points: [...points(x, interval[0]), ...points(x, interval[1]).reverse()] });
     add("polyline", { class: "observed", points: points(edges, series.observed) });
     add("polyline", { class: "corrected", points: points(x, shares) });
     if (other) add("polyline", { class: "other", points: points(x, other.shares) });
@@ -67,15 +66,17 @@
       return;
     }
     const exact = at === series.threshold ? series.atThreshold : null;
-    const [corrected, observed] = [interpolate(x, shares, at), exact ?? interpolate(edges, series.observed, at)];
-    const compared = other && interpolate(x, other.shares, at);
+    const read = (curve) => sided(interpolate(x, curve, at));
+    const [corrected, observed] = [read(shares), sided(exact ?? interpolate(edges, series.observed, at))];
+    const compared = other && read(other.shares);
     add("line", { class: "threshold", x1: across(at), x2: across(at), y1: box.top, y2: box.bottom });
     for (const [name, share] of Object.entries({ observed, corrected, other: compared })) {
       if (share !== undefined) add("circle", { class: name, cx: across(at), cy: up(share), r: 5 });
     }
-    const range = interval ? ` (${interval.map((end) => percent(interpolate(x, end, at))).join(" to ")})` : "";
+    const range = interval.map(read).sort((a, b) => a - b).map(percent).join(" to ");
+    const side = series.side === "below" && mass?.place === at ? "at or below" : series.side;
     byId("reading").textContent =
-      `${percent(corrected)}${range} lie ${mass?.place === at ? "at or below" : "below"} ${number(at)}; ` +
+      `${percent(corrected)} (${range}) lie ${side} ${number(at)}; ` +
       `the raw data say ${exact === null ? "about " : ""}${percent(observed)}.` +
       (mass ? ` ${percent(mass.share)} are exactly ${number(mass.place)}.` : "") +
       (other ? ` The kernel estimate with bandwidth ${other.bandwidth} says ${percent(compared)}.` : "");
