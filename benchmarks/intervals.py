@@ -156,11 +156,11 @@ def on_rows(runs, method, calibration):
             found.append(field.fit(job, rows).posterior(above=cut).assign(x=rows["x"], case=str(case)))
         table = field.pd.concat(found).eval("held = lower <= x <= upper").eval("square = (mean - x) ** 2")
         deciles = table.assign(miss=table["p_above"] - (table["x"] > cut)).groupby(table["p_above"] // 0.10001)["miss"]
-        each = table.groupby("case")[["held", "square"]].mean()
+        held, squares = (table.groupby("case")[name].mean() for name in ("held", "square"))
         print(
-            f"{job:8} intervals cover {each['held'].mean():.1%} ({each['held'].min():.1%} to {each['held'].max():.1%}); "
+            f"{job:8} intervals cover {held.mean():.1%} ({held.min():.1%} to {held.max():.1%}); "
             f"p_above is off by at most {100 * deciles.mean().abs().max():.1f} points in a decile; "
-            f"RMSE {np.sqrt(each['square']).mean():.3f}"
+            f"RMSE {np.sqrt(squares).mean():.3f}"
         )
 
 

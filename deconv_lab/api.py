@@ -31,6 +31,7 @@ def deconvolve(
     strata: Any = None,
     replicate_weights: Any = None,
     groups: Any = None,
+    covariates: Any = None,
     threshold: Any = None,
     side: str | None = None,
     units: Any = None,
@@ -87,7 +88,9 @@ def deconvolve(
         The same, for a survey that ships replicate weights.
     groups : one label for each row, a column's name, or a list of columns
         Also fit each group alone: see `Fit.groups` and `Fit.compare`.
-    threshold : number, one for each column, or a dict by the groups' labels
+    covariates : a frame, or names of columns
+        What the distribution of X depends on, numeric or categorical: see `Fit.given`, `effects` and `regress`.
+    threshold : number, one for each column, a dict by the groups' labels, or one for each row
         The value whose share the summary, the panel and the report give.
     side : "below" or "above"
         Which side of the threshold that share is on.

@@ -40,6 +40,14 @@ _WORDS_ONLY = ("method", "target", "projection", "noise_scale", "side")
 _PER_COLUMN = ("bandwidth", "kernel", "grid", "support", "transform", "threshold", "units")
 
 
+@dataclass(frozen=True)
+class PerRow:
+    """Stands, among a fit's options, for one that has a value in each row."""
+
+    def __repr__(self) -> str:
+        return "<one for each row>"
+
+
 def choose(name: str, value: Any) -> Any:
     """Refuse a word that the option does not know."""
     if (isinstance(value, str) or name in _WORDS_ONLY) and not (isinstance(value, str) and value in CHOICES[name]):
@@ -82,7 +90,7 @@ def _asks_for_kernel(given: Mapping[str, Any]) -> bool:
 
 def plain(name: str, value: Any, names: Sequence[str], units: Sequence[Any]) -> Any:
     """An option's value without labels or units: in the order of the columns, and in their units."""
-    if name not in _PER_COLUMN:
+    if name not in _PER_COLUMN or isinstance(value, PerRow):
         return value
     if name == "threshold" and _by_group(value, names):
         return {label: plain(name, each, names, units) for label, each in value.items()}
@@ -167,6 +175,7 @@ class Options:
             raise ValueError("noise_scale is only for a stated noise together with a transform.")
         labels = each("units", lambda label: label, lambda label: np.isscalar(label) or not np.iterable(label))
         by_group = given["threshold"] if "groups" in given and _by_group(given.get("threshold"), names) else {}
+        own = by_group or isinstance(given.get("threshold"), PerRow)
         return cls(
             method=method,
             independent=independent,
@@ -176,7 +185,7 @@ class Options:
             choose=each("transform", lambda t: t is None and replicates and "bandwidth" not in given, _not_a_list),
             original=given.get("noise_scale") == "original",
             noise_factor=positive("noise_factor", given.get("noise_factor", 1.0), zero=True),
-            threshold=(None,) * len(names) if by_group else each("threshold", _threshold),
+            threshold=(None,) * len(names) if own else each("threshold", _threshold),
             thresholds={
                 label: _per_column("threshold", value, names, _threshold, np.isscalar)
                 for label, value in by_group.items()

@@ -1,5 +1,6 @@
 """A survey's design, as random changes to the weights of its clusters."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -31,8 +32,8 @@ class Design:
         sizes = np.bincount(self.strata[np.asarray(self.masses.sum(axis=1)) > 0])
         return int(np.maximum(sizes - 1, 1)[sizes > 0].sum())
 
-    def changes(self, count: int, rng: np.random.Generator) -> Array:
-        """(count, bins) changes to the masses, with the covariance of the replicates or of the Rao–Wu bootstrap.
+    def changes(self, totals: "sparray | Array", count: int, rng: np.random.Generator) -> Array:
+        """`count` changes to the sum of the clusters' `totals`, as the replicates or the Rao–Wu bootstrap make them.
 
         They follow Student's law, since that covariance itself rests on few clusters.
         """
@@ -41,11 +42,11 @@ class Design:
         draws, levels = rng.standard_normal((count, self.strata.shape[-1])), (rng.permutation(count) + 0.5) / count
         draws *= np.sqrt(self.freedom / chdtri(self.freedom, levels))[:, None]
         if self.strata.ndim == 2:
-            return draws @ (self.strata.T @ self.masses)
+            return draws @ (self.strata.T @ totals)
         sizes = np.bincount(self.strata)[self.strata]
         means = np.stack([np.bincount(self.strata, draw) for draw in draws])[:, self.strata] / sizes
         # A cluster alone in its stratum has nothing to differ from there, so it is set against the whole sample.
-        return np.where(sizes > 1, (draws - means) * np.sqrt(sizes / np.maximum(sizes - 1, 1)), draws) @ self.masses
+        return np.where(sizes > 1, (draws - means) * np.sqrt(sizes / np.maximum(sizes - 1, 1)), draws) @ totals
 
 
 def fluctuations(masses: Array, squares: Array, design: Design | None, count: int, rng: np.random.Generator) -> Array:
@@ -56,5 +57,25 @@ def fluctuations(masses: Array, squares: Array, design: Design | None, count: in
     if design is None:
         draws = rng.standard_normal((count, masses.size)) * np.sqrt(np.maximum(squares, 0))
     else:
-        draws = design.changes(count, rng)
+        draws = design.changes(design.masses, count, rng)
     return draws - draws.sum(axis=1, keepdims=True) * masses
+
+
+def sampling_errors(
+    parts: Iterable[tuple[Array, Array, Array]], strata: Array | None, count: int, rng: np.random.Generator
+) -> Array:
+    """(count, terms) draws of the sampling error in a sum of scores that is near 0.
+
+    Each part has some rows' weighted (rows, terms) scores, the reciprocals of their counts, and their clusters.
+    """
+    from scipy.sparse import csr_array
+
+    if strata is None:
+        values, vectors = np.linalg.eigh(np.sum([(scores.T * shares) @ scores for scores, shares, _ in parts], axis=0))
+        return rng.standard_normal((count, len(values))) @ (vectors * np.sqrt(np.maximum(values, 0))).T
+    totals = np.zeros(())
+    for scores, _, clusters in parts:
+        members = csr_array((np.ones(len(scores)), (clusters, np.arange(len(scores)))), (len(strata), len(scores)))
+        totals = totals + members @ np.c_[np.ones(len(scores)), scores]
+    shares, totals = totals[:, :1] / totals[:, 0].sum(), totals[:, 1:]
+    return Design(csr_array(shares), strata).changes(totals - shares * totals.sum(axis=0), count, rng)

@@ -56,6 +56,13 @@ class Draws:
         running -= np.take_along_axis(spread, index, -1) * (1 + index - ranks)
         return Draws(self.knots, np.moveaxis(np.diff(running) + (masses - spread), -1, j + 1))
 
+    def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Callable[[int], Array]]:
+        """(count, d) points from the mean of the draws, and the weights under which they stand for draw k."""
+        masses = np.maximum(self.masses.reshape(len(self), -1), 0)
+        mean = masses.mean(axis=0)
+        nodes = rng.permutation(np.searchsorted(np.cumsum(mean[:-1]), (np.arange(count) + 0.5) / count * mean.sum()))
+        return self[0].around(nodes, rng), lambda k: (masses[k] / (mean + 1e-300))[nodes]
+
     def cdf_grid(self, axes: Sequence[Array]) -> Array:
         return contract(self.masses, [tents.below(x) for tents, x in zip(self.tents, axes)])
 

@@ -197,11 +197,17 @@ class Distribution:
         masses = self.masses.ravel()
         nodes = np.repeat(np.arange(masses.size), generator.multinomial(count, masses / masses.sum()))
         generator.shuffle(nodes)
+        draws = self.around(nodes, generator)
+        return draws.reshape(size) if self.dimension == 1 else draws.reshape(*np.atleast_1d(size), self.dimension)
+
+    def around(self, nodes: Array, generator: np.random.Generator) -> Array:
+        """A random point from the tent of each node, as (nodes, d)."""
+        count = len(nodes)
         draws = np.empty((count, self.dimension))
         for j, (tents, index) in enumerate(zip(self.tents, np.unravel_index(nodes, self.masses.shape))):
             side = np.where(generator.random(count) < tents.rising[index], -tents.before[index], tents.after[index])
             draws[:, j] = tents.knots[index] + side * (1 - np.sqrt(generator.random(count)))
-        return draws.reshape(size) if self.dimension == 1 else draws.reshape(*np.atleast_1d(size), self.dimension)
+        return draws
 
     def marginal(self, columns: Sequence[int]) -> "Distribution":
         """The distribution of the chosen columns, in the order given."""

@@ -43,6 +43,7 @@ class Additive(Measurement):
     rounding: tuple[Rounding, ...]
     assign: Callable[[Block], Array] | None  # Gives rows their classes, if there are several.
     single: Noise | None  # With replicates, the law of one reading's error.
+    single_doubt: float = 0.0  # The standard error of the log of its sd.
     slips: int = 0  # Repeated readings that no error could account for.
     bars: Array | None = None  # The log of each entry's error bar, in one column.
     factor: float = 1.0  # By which the laws are multiplied.
@@ -131,6 +132,11 @@ class Additive(Measurement):
         if not any(law.learned for law in self.laws):
             return None
         return replace(self, laws=tuple(law.redrawn(seed) for law in self.laws))
+
+    @property
+    def size_doubt(self) -> float:
+        sampled = [law for law in self.laws if law.learned][:1]
+        return max([self.single_doubt, *(np.std([np.log(law.redrawn(k).sd[0]) for k in range(24)]) for law in sampled)])
 
     @property
     def has_bars(self) -> bool:

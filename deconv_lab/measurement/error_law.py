@@ -204,6 +204,13 @@ class Model:
         values, kept = _GRID.reshape(-1, 4).mean(axis=1)[kept > 0], kept[kept > 0] / kept.sum()
         return np.exp(parameters[1]) * (values - values @ kept), kept
 
+    @property
+    def size_doubt(self) -> float:
+        """The standard error of the log of the error's sd."""
+        assert self.information is not None
+        free = np.flatnonzero(self.free[1:]) + 1
+        return float(np.sqrt(np.linalg.inv(self.information[np.ix_(free, free)])[0, 0]))
+
     def doubt(self, reference: int, count: float) -> Array:
         """Independent changes, each of one sd, that doubt about all but the mixture makes to X's quantiles at `SCORES`.
 

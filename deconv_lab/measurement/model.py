@@ -182,6 +182,11 @@ class Measurement(ABC):
         raise ValueError("noise_factor scales an added error, and this kind of noise has none.")
 
     @property
+    def size_doubt(self) -> float:
+        """The standard error of the log of the noise's size, where that was learned."""
+        return 0.0
+
+    @property
     def has_bars(self) -> bool:
         """Whether the errors' sizes were stated row by row, and so may be overstated or come from the readings."""
         return False

@@ -79,6 +79,7 @@ def read(prepared: Prepared) -> Additive:
         strata=plan.strata,
         assign=classes.assign,
         single=None if replication is None else frame.laws([replication.single])[0],
+        single_doubt=0.0 if replication is None else replication.quantities[0].model.size_doubt,
         slips=0 if replication is None else rows.sum(_slips),
         laws=laws,
         typical=laws if classes.typical is classes.laws else frame.laws(classes.typical),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data import matching, partitions, tables
+from deconv_lab.data import covariates, matching, partitions, tables
 from deconv_lab.data.cleaning import Cleaner
 from deconv_lab.data.replicate_weights import ReplicateWeights
 from deconv_lab.data.rows import HELD_CELLS, Rows
@@ -22,7 +22,7 @@ from deconv_lab.measurement.laws.formulas import NoNoise
 from deconv_lab.measurement.occasions import Replicates, Subjects
 from deconv_lab.measurement.scheme import Scheme
 
-PER_ROW = ("weights", "counts", "clusters", "strata", "replicate_weights", "groups")
+PER_ROW = ("weights", "counts", "clusters", "strata", "replicate_weights", "groups", "covariates")
 _MOST_CLUSTERS = 2000  # More are merged at random within their strata, which leaves the variance unbiased.
 
 
@@ -44,7 +44,7 @@ class Source:
         (scheme, noise), picked, subjects, marks = _unwrapped(noise), {}, None, None
         if frame := tables.split(data):
             wanted = [options.get(key) for key in PER_ROW] + list(scheme.given.values() if scheme else ())
-            wanted.append(getattr(options.get("replicate_weights"), "table", None))
+            wanted += [getattr(options.get("replicate_weights"), "table", None), options.get("threshold")]
             for law in noise if isinstance(noise, list | tuple) else [noise]:
                 wanted += law.given.values() if isinstance(law, Bars) else [getattr(law, "subject", None)]
             picked = {name: frame.by_name[name] for each in wanted for name in matching.named(each, frame.by_name)}
@@ -79,9 +79,14 @@ class Source:
         noise = (self.scheme or self.noise) if noise is None else noise
         added = _unwrapped(noise)[1]
         repeated = isinstance(added, Replicates)
+        frame, names = tables.split(data), [each.name for each in self.given.get("covariates", ())]
+        beside = {}
+        if frame and names and all(name in frame.by_name for name in names):
+            beside["covariates"] = tables.Columns({name: frame.by_name[name] for name in names})
+            data = tables.Columns({name: column for name, column in frame.by_name.items() if name not in names})
         if repeated and added.subject is None and len(self.names) == 1:
             data = repeats.padded(data, self.table.names)
-        other = Source.read(data, noise, {}, self.table.names if repeated and not self.subjects else self.names)
+        other = Source.read(data, noise, beside, self.table.names if repeated and not self.subjects else self.names)
         if len(other.names) != len(self.names) or (repeated and other.occasions > self.occasions):
             raise ValueError(f"The new readings need the fit's columns, {list(self.table.names)}.")
         places, count = matching.order(other.names, self.names, "data") or range(len(self.names)), other.occasions
@@ -135,11 +140,39 @@ class Source:
                 given[key] = self._per_row(key, matching.looked_up(options[key], self.picked, key))
             elif key in options:
                 given.pop(key, None)
+        if self.is_per_row(options.get("threshold")):
+            given["threshold"] = self.numbers(options["threshold"], "threshold", self.names)
+        elif "threshold" in options:
+            given.pop("threshold", None)
         if "groups" in given and len(given["groups"][1]) > MOST_GROUPS:
             raise ValueError(
                 f"groups has {len(given['groups'][1]):,} different labels, over the limit of {MOST_GROUPS}."
             )
         return replace(self, noise=noise, given=given, scheme=scheme)
+
+    def is_per_row(self, threshold: Any) -> bool:
+        """Whether a threshold has a value for each row, and not for each column or group."""
+        if isinstance(threshold, str) or tables.split(threshold) or partitions.is_lazy(threshold):
+            return True
+        if isinstance(threshold, Mapping) or not np.ndim(threshold):
+            return False
+        labels = tables.index_of(threshold)
+        return len(threshold) != len(self.names) and (labels is None or not set(self.names) <= set(labels[:10_001]))
+
+    def numbers(self, value: Any, what: str, names: Sequence[str] = ("",)) -> Array:
+        """Numbers that come beside the data, in memory, as (names, rows). One column may serve for all the names."""
+        table = self.table if self.subjects is None else self.subjects.long
+        partitions.require_fixed_order(table.columns[0], what)
+        found = matching.beside(matching.looked_up(value, self.picked, what), table, what)
+        count = len(found.columns)
+        places = matching.order(found.names, names, what) if count > 1 and found.named else None
+        if places is None and count not in (1, len(names)):
+            raise ValueError(f"{what} must have {len(names)} column(s); got {count}.")
+        columns = [found.columns[k] for k in places or np.arange(len(names)) % count]
+        if what == "threshold":
+            columns = [converted(column, found.units[0], unit, what) for column, unit in zip(columns, self.units)]
+        columns = [self.subjects.shared(c, what) for c in columns] if self.subjects else partitions.computed(columns)
+        return np.array(columns, dtype=float)
 
     def constant(self, value: float) -> Any:
         """A column that has one value in all rows."""
@@ -151,13 +184,18 @@ class Source:
     def _per_row(self, key: str, value: Any) -> Any:
         """An option's column of numbers, or its codes and their labels."""
         table, labels = self.table if self.subjects is None else self.subjects.long, None
+        if key == "covariates":
+            found = covariates.read(value, table, "Covariate")
+            if self.subjects is None:
+                return found
+            return [replace(each, values=self.subjects.shared(each.values, repr(each.name))) for each in found]
         if key == "replicate_weights":
             if not isinstance(value, ReplicateWeights):
                 raise TypeError('replicate_weights must be such as ReplicateWeights(table, kind="jackknife").')
-            columns = matching.beside(matching.looked_up(value.table, self.picked, key), table, key).columns
-            partitions.require_fixed_order(columns[0], key)
-            found = [self.subjects.shared(c, key) for c in columns] if self.subjects else partitions.computed(columns)
-            return np.array(found, dtype=float), replace(value, table=None)
+            given = matching.looked_up(value.table, self.picked, key)
+            return self.numbers(given, key, [""] * len(matching.beside(given, table, key).columns)), replace(
+                value, table=None
+            )
         if key in ("weights", "counts"):
             column, *others = matching.beside(value, table, key).columns
             if others:

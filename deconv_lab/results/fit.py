@@ -1,5 +1,6 @@
 """What `deconvolve` returns."""
 
+import copy
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -11,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
-from deconv_lab.data import matching
-from deconv_lab.data.cleaning import MISSING, MISSING_BAR
+from deconv_lab.data import matching, partitions
+from deconv_lab.data.cleaning import MISSING, MISSING_BAR, RowCounts
 from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution, as_points
 from deconv_lab.distributions.product import Product, product
@@ -24,6 +25,7 @@ from deconv_lab.methods.kernel.projection import Projection
 from deconv_lab.results import rows, summary
 from deconv_lab.results.checks import Checks
 from deconv_lab.results.component import ComponentFit
+from deconv_lab.results.conditional import Population
 from deconv_lab.results.cross_check import disagreements
 from deconv_lab.results.headline import headline
 from deconv_lab.results.job import Job
@@ -35,21 +37,32 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from deconv_lab.notebook.panel import Panel
+    from deconv_lab.results.regression import Regression
 
 
 class Fit(Questions):
     """The estimated distribution of X, in the user's units. It never changes: `refit` makes another."""
+
+    parent: "Fit | None" = None  # Of a fit from `derive` or `given`.
+    regression: "Regression | None" = None  # One for the panel and the report to show.
 
     def __init__(self, job: Job, columns: Sequence[int] | None = None, whole: "Fit | None" = None) -> None:
         self._job, self._whole = job, whole  # `whole` is the fit of all rows, where this is one group's.
         self._columns = tuple(range(len(job.names)) if columns is None else columns)
         pieces = job.pieces
         self._places = [(pieces[0], j) if len(pieces) == 1 else (pieces[j], 0) for j in self._columns]
+        if self._adjusts:
+            _ = self._populations
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fit, (self._job, self._columns, self._whole)
 
     # What was fitted
+
+    @property
+    def derivation(self) -> str:
+        """How the fit came from its `parent`, in a sentence."""
+        return ""
 
     @property
     def dimension(self) -> int:
@@ -117,12 +130,16 @@ class Fit(Questions):
     @property
     def rows(self) -> int:
         """The number of rows that were used."""
-        return min(piece.row_counts.rows for piece, _ in self.pieces)
+        return min(counts.rows for counts in self._row_counts)
+
+    @property
+    def _row_counts(self) -> Sequence[RowCounts]:
+        return [piece.row_counts for piece, _ in self.pieces]
 
     @property
     def n(self) -> float:
         """The effective sample size: the rows used, the sum of the counts, or (Σw)²/Σw²."""
-        n = min(piece.row_counts.n for piece, _ in self.pieces)
+        n = min(counts.n for counts in self._row_counts)
         return round(n) if abs(n - round(n)) < 1e-9 * n else n
 
     @property
@@ -150,6 +167,8 @@ class Fit(Questions):
 
     @cached_property
     def _factors(self) -> Sequence[Distribution]:
+        if self._adjusts:
+            return [population.distribution for population in self._populations]
         return [piece.distribution.marginal(columns) for piece, columns in self.pieces]
 
     @cached_property
@@ -164,10 +183,9 @@ class Fit(Questions):
     @property
     def point_mass(self) -> float:
         """The share of the true values that lie exactly at 0, or at the place that `point_mass` named; 0 if none do."""
-        piece, (j, *others) = self.pieces[0]
-        if others or len(self.pieces) > 1:
+        if self.dimension > 1:
             raise ValueError("point_mass needs one column: take marginal(column) first.")
-        return piece.estimate.distribution.marginal([j]).point_mass * (1 - piece.outliers.share)
+        return self._factors[0].point_mass
 
     def marginal(self, columns: int | str | Sequence[int | str]) -> "Fit":
         """The fit of one column, or of a list of them, by name or position."""
@@ -203,6 +221,8 @@ class Fit(Questions):
         Only a change to the noise, the transform, `independent` or an option given row by row reads the rows again. On
         a marginal, options with a value for each column still follow the columns of the whole fit.
         """
+        if self._whole is not None and ("covariates" in self.options or self._job.by_row):
+            return self._whole.refit(**options)._group(self.group)  # type: ignore[return-value]
         return Fit(self._job.changed(options), self._columns, None if "threshold" in options else self._whole)
 
     # How it was smoothed
@@ -315,7 +335,106 @@ class Fit(Questions):
     # Uncertainty
 
     def _draws(self, seed: int | None) -> list[Draws]:
+        if self._adjusts and self._whole is not None:
+            return [population.draws(seed) for population in self._populations]
         return [piece.draws(columns, seed) for piece, columns in self.pieces]
+
+    # What follows from it
+
+    def derive(self, function: Callable[[Any], Any], name: str | None = None) -> "Fit":
+        """The one-column fit of a function of the true values, such as a ratio, a sum or a score.
+
+        Parameters
+        ----------
+        function : from a table of true values, with a column for each name, to one number for each of its rows
+            Such as `lambda x: 1000 * x["sodium"] / x["kcal"]`.
+        name : text
+        """
+        from deconv_lab.results.derived import Function
+
+        return Function(self, (function, "derived" if name is None else str(name)), {})
+
+    def given(self, **values: Any) -> "Fit":
+        """The fit at some values of covariates. Those not named are as in the rows nearest to these values."""
+        from deconv_lab.results.derived import Given
+
+        if "covariates" not in self.options:
+            raise ValueError("This fit has no covariates: pass covariates=, with a frame or the names of columns.")
+        if self.dimension > 1:
+            raise ValueError("given needs one column: take marginal(column) first.")
+        own = {"threshold": float(self.threshold[0]), "side": self.options.get("side")}
+        return Given(self, values, {name: value for name, value in own.items() if value is not None})
+
+    @property
+    def _adjusts(self) -> bool:
+        """Whether the distribution is the mix of the rows' own, given their covariates."""
+        options = self._job.options
+        alone = options.independent or len(self._job.names) == 1
+        return "covariates" in self._job.given and alone and options.method == "likelihood"
+
+    @cached_property
+    def _populations(self) -> list[Population]:
+        """For each column, this fit's rows under the model of all rows."""
+        if self._whole is None:
+            return [self._job.adjusted(j).everyone() for j in self._columns]
+        whole = self._whole._job
+        chosen = partitions.computed([whole.per_row("groups")[0]])[0] == self._job.group
+        return [whole.adjusted(j).among(piece.alone(k), chosen) for j, (piece, k) in zip(self._columns, self._places)]
+
+    @cached_property
+    def effects(self) -> "pd.DataFrame":
+        """Each covariate's effect on the mean of X, with its 95% interval: per unit, or against the first level."""
+        import pandas as pd
+
+        if "covariates" not in self.options:
+            raise ValueError("This fit has no covariates: pass covariates=, with a frame or the names of columns.")
+        tables = {name: self._job.adjusted(j).effects(0.95) for name, j in zip(self.names, self._columns)}
+        return tables[self.names[0]] if self.dimension == 1 else pd.concat(tables, names=["column"])
+
+    def regress(
+        self,
+        outcome: Any,
+        family: str = "linear",
+        sd: Any = None,
+        *,
+        below: Any = None,
+        above: Any = None,
+        level: float = 0.95,
+    ) -> "Regression":
+        """The regression of an outcome on the true values and the covariates.
+
+        Parameters
+        ----------
+        outcome : one number for each row
+            A Series is matched to the data by index. Rows that lack it, or a covariate, are left out.
+        family : "linear", "logistic" or "poisson"
+        sd : number, or one for each row
+            The outcome's own error bar.
+        below, above : one flag for each row
+            Where true, the outcome is a limit that it lies below, or above.
+        level : number
+
+        References
+        ----------
+        Carroll, Ruppert, Stefanski and Crainiceanu, *Measurement Error in Nonlinear Models*.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import deconv_lab as dl
+        >>> x, error, scatter = np.random.default_rng(0).normal(size=(3, 5000))
+        >>> table = dl.deconvolve(x + error, dl.Normal(sd=1)).regress(2 * x + scatter).table
+        >>> print(f"{table.loc['x', 'estimate']:.0f}, not {table.loc['x', 'naive']:.0f}")
+        2, not 1
+        """
+        from deconv_lab.results.regression import Regression, Response
+
+        return Regression(self, Response.read(self._job.source, outcome, family, sd, below, above), level)
+
+    def with_regression(self, regression: "Regression") -> "Fit":
+        fit = copy.copy(self)
+        fit.regression = regression
+        return fit
 
     # Row by row
 
@@ -361,19 +480,29 @@ class Fit(Questions):
 
     # For the reader
 
+    def _bulk(self, k: int) -> tuple[Distribution, Distribution, float, float]:
+        """Of one column: the raw data; the fit without its strays; and their shares below and above that."""
+        piece, j = self._places[k]
+        far, knots, scheme = piece.outliers, piece.estimate.distribution.knots[j], piece.sample.prepared.plan.scheme
+        lumpy = scheme is not None and not scheme.additive  # Raw counts or amounts may be nearly all 0.
+        return (
+            piece.distribution if lumpy else piece.sample.observed([j]),
+            piece.whole(piece.estimate.distribution, outliers=False).marginal([j]),
+            far.masses @ (far.points[:, j] < knots[0]),
+            far.masses @ (far.points[:, j] > knots[-1]),
+        )
+
     @cached_property
     def _landmarks(self) -> Array:
         """Quantiles of each column's bulk: near its ends, and at the outer fifths and the quartiles."""
         tail, marks = min(max(0.003, 2 / self.n), 0.1), []
-        for piece, j in self._places:
-            far, knots = piece.outliers, piece.estimate.distribution.knots[j]
-            below, above = far.masses @ (far.points[:, j] < knots[0]), far.masses @ (far.points[:, j] > knots[-1])
+        for k in range(self.dimension):
+            raw, _, below, above = self._bulk(k)
             q = below + (1 - below - above) * np.array([tail, 0.2, 0.8, 0.25, 0.75, 1 - tail, 0.05, 0.95])
-            scheme = piece.sample.prepared.plan.scheme  # Raw counts or amounts may be nearly all 0.
-            lumpy = scheme is not None and not scheme.additive
-            if scheme is not None and not lumpy:  # A fifth of those above a detection limit.
-                q[1] += 0.8 * piece.sample.observed([j]).cdf(piece.sample.observed([j]).knots[0][0])
-            *values, low, high = (piece.distribution if lumpy else piece.sample.observed([j])).ppf(q)
+            scheme = self._places[k][0].sample.prepared.plan.scheme
+            if scheme is not None and scheme.additive:  # A fifth of those above a detection limit.
+                q[1] += 0.8 * raw.cdf(raw.knots[0][0])
+            *values, low, high = raw.ppf(q)
             marks.append(np.clip(values, low - 8 * (high - low), high + 8 * (high - low)) if high > low else values)
         return np.array(marks)
 
@@ -381,8 +510,8 @@ class Fit(Questions):
     def limits(self) -> Array:
         """The (d, 2) range worth drawing. Its ends are round, so they do not show the least or greatest reading."""
         limits = []
-        for (piece, j), (low, *_, high) in zip(self._places, self._landmarks):
-            bulk = piece.whole(piece.estimate.distribution, outliers=False).marginal([j])
+        for k, (low, *_, high) in enumerate(self._landmarks):
+            bulk = self._bulk(k)[1]
             low, high = min(low, bulk.ppf(0.05)), max(high, bulk.ppf(0.95))
             margin = 0.03 * (high - low)
             step = round_step((high - low) / 35)
@@ -393,11 +522,15 @@ class Fit(Questions):
     @cached_property
     def threshold(self) -> Array:
         """The value in each column whose share is reported: as given, or a round one that about a fifth lie beyond."""
-        options = self._job.options
-        given: list[Any] = [options.thresholds.get(self.group, options.threshold)[j] for j in self._columns]
+        given: Sequence[Any] = self._given_threshold
         if None not in given:
             return _read_only(given)
         return _read_only([usual if own is None else own for own, usual in zip(given, self._usual_threshold)])
+
+    @property
+    def _given_threshold(self) -> Sequence[float | None]:
+        options = self._job.options
+        return [options.thresholds.get(self.group, options.threshold)[j] for j in self._columns]
 
     @property
     def _usual_threshold(self) -> Sequence[float] | Array:
@@ -412,6 +545,8 @@ class Fit(Questions):
     @property
     def threshold_varies(self) -> str | None:
         """Which has its own threshold, if any: each "group" or "row". `threshold` is then only a mark on charts."""
+        if self._job.by_row:
+            return "row"
         return "group" if self._job.options.thresholds and self._job.group is None else None
 
     @property

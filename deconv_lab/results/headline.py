@@ -1,11 +1,13 @@
 """The share that a fit reports first: on one side of a threshold, which may differ by group or by row."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
+from deconv_lab.data.rows import Block, Sums
 from deconv_lab.results.intervals import Interval
 from deconv_lab.results.wording import figure, percent, share_with_interval
 
@@ -38,7 +40,9 @@ def beyond(fit: "Fit", point: Array, *, intervals: bool = True, either: bool = F
 
 def reported(fit: "Fit", *, intervals: bool = True, either: bool = False) -> Share:
     """`beyond` the fit's own threshold."""
-    if fit.threshold_varies != "group":
+    if fit.threshold_varies == "row":
+        return _by_row(fit, intervals)
+    if fit.threshold_varies is None:
         return beyond(fit, fit.threshold, intervals=intervals, either=either)
     groups = list(fit.groups.values())
     shares = [beyond(group, group.threshold, intervals=intervals, either=either) for group in groups]
@@ -50,6 +54,25 @@ def reported(fit: "Fit", *, intervals: bool = True, either: bool = False) -> Sha
     # The groups' sizes are in doubt too.
     drawn = weights * np.random.default_rng(0).gamma(sizes, size=draws.shape) / sizes
     return Share(estimate, raw, np.average(draws, axis=1, weights=drawn))
+
+
+def _by_row(fit: "Fit", intervals: bool) -> Share:
+    if fit.dimension > 1:
+        raise ValueError("A threshold for each row needs one column at a time: use independent=True.")
+    (population,), (piece, j) = fit._populations, fit._places[0]
+    cuts = fit._job.per_row("threshold")[fit._columns[0]]
+    if (gaps := ~np.isfinite(cuts[population.adjusted.places])).any():
+        raise ValueError(f"threshold is missing at position {population.adjusted.places[gaps.argmax()]}.")
+    below, weight = piece.sample.prepared.as_read.sum(partial(_below, j, cuts))
+    estimate, draws = population.below(cuts, intervals=intervals)
+    if fit.side == "below":
+        return Share(estimate, below / weight, draws)
+    return Share(1 - estimate, 1 - below / weight, None if draws is None else 1 - draws)
+
+
+def _below(j: int, cuts: Array, block: Block) -> Sums:
+    values = block.values[j]
+    return Sums((block.masses @ (values <= cuts[block.places]), block.masses @ ~np.isnan(values)))
 
 
 def limit(fit: "Fit") -> str:

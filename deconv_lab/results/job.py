@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from deconv_lab import options as known
+from deconv_lab.data import partitions
 from deconv_lab.data.cleaning import only_group
+from deconv_lab.data.covariates import Covariate
 from deconv_lab.data.rows import Rows
 from deconv_lab.measurement.laws.algebra import Linear, side_by_side
 from deconv_lab.measurement.laws.base import Noise
@@ -18,17 +20,10 @@ from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.prepared import NO_ROWS, Prepared
 from deconv_lab.measurement.source import PER_ROW, Opened, Source
 from deconv_lab.measurement.standardisation import BoxCox
-from deconv_lab.options import Options
+from deconv_lab.options import Options, PerRow
 from deconv_lab.results.component import ComponentFit
+from deconv_lab.results.conditional import Adjusted
 from deconv_lab.results.sample import Sample
-
-
-@dataclass(frozen=True)
-class PerRow:
-    """Stands, among a fit's options, for one that has a value in each row."""
-
-    def __repr__(self) -> str:
-        return "<one for each row>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +40,7 @@ class Job:
     group: int | None = None  # The code of the one group that this job is for.
     label: Any = None  # That group's label.
     previous: tuple[ComponentFit, ...] = ()
+    models: dict[int, Adjusted] = field(default_factory=dict)  # By column: the latest given covariates.
 
     @classmethod
     def start(cls, data: Any, noise: Any, given: Mapping[str, Any]) -> "Job":
@@ -52,7 +48,9 @@ class Job:
 
     @classmethod
     def _read(cls, source: Source, given: Mapping[str, Any], group: int | None) -> "Job":
-        given = _kept(given, source.names, source.units)
+        given = _kept(
+            {**given, "threshold": PerRow()} if "threshold" in source.given else given, source.names, source.units
+        )
         options = Options.read(given, source.names, source.units, replicates=source.replicates)
         opened, reference = source.opened(), given.get("reference")
         known.require_noise_scale(given, options.transforms, source.noisy)
@@ -73,7 +71,7 @@ class Job:
 
         def job(code: int) -> "Job":
             own = _samples(opened, plan, options.independent, code, samples)
-            return replace(whole, samples=own, group=code, label=labels[code])
+            return replace(whole, samples=own, group=code, label=labels[code], models={})
 
         if group is not None:
             return job(group)
@@ -96,7 +94,10 @@ class Job:
             for name, value in changes.items()
             if not (value is self.given.get(name) or (isinstance(value, str) and value == self.given.get(name)))
         }
-        if fresh & set(known.READING) - {"transform"} or not self._has_scales(given):
+        by_row = "threshold" in changes and (
+            self.by_row or bool(self.source and self.source.is_per_row(changes["threshold"]))
+        )
+        if by_row or fresh & set(known.READING) - {"transform"} or not self._has_scales(given):
             if self.source is None:
                 raise ValueError(NO_ROWS)
             if "noise" in changes:
@@ -110,7 +111,7 @@ class Job:
             options.require_groups([*self.groups, *self.refused])
         groups = {label: job.changed(changes) for label, job in self.groups.items()}
         previous = () if fresh & {"support", "noise_factor"} else vars(self).get("pieces", self.previous)
-        return replace(self, given=given, options=options, groups=groups, previous=previous)
+        return replace(self, given=given, options=options, groups=groups, previous=previous, models={**self.models})
 
     def _has_scales(self, given: Mapping[str, Any]) -> bool:
         """Whether the rows are on the scales that these options ask for."""
@@ -134,6 +135,33 @@ class Job:
     @property
     def replicates(self) -> bool:
         return self.samples[0].prepared.plan.stated is None
+
+    @property
+    def by_row(self) -> bool:
+        """Whether each row has its own threshold."""
+        return isinstance(self.given.get("threshold"), PerRow)
+
+    def per_row(self, option: str) -> Any:
+        if self.source is None:
+            raise ValueError(NO_ROWS)
+        return self.source.given[option]
+
+    @property
+    def covariates(self) -> Sequence[Covariate]:
+        return self.per_row("covariates") if "covariates" in self.given else []
+
+    def adjusted(self, j: int) -> Adjusted:
+        """One column's model given the covariates, and also any groups and thresholds."""
+        fit = self.pieces[0].alone(j) if len(self.pieces) == 1 else self.pieces[j].alone(0)
+        if j not in self.models or self.models[j].fit is not fit:
+            others = []
+            if self.groups:
+                codes, labels = self.per_row("groups")
+                others.append(Covariate("groups", partitions.computed([codes])[0], tuple(labels)))
+            if self.by_row:
+                others.append(Covariate("threshold", self.per_row("threshold")[j]).categorical_if_few())
+            self.models[j] = Adjusted.of(fit, self.covariates, others)
+        return self.models[j]
 
     def law(self, columns: Sequence[int]) -> Any:
         """The noise of some columns, times the factor."""

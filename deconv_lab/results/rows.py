@@ -1,6 +1,6 @@
 """Row by row, in the user's units: each row's corrected value, and how often one reading is on the wrong side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +11,12 @@ from deconv_lab.data.rows import Block
 from deconv_lab.measurement.model import Measurement
 from deconv_lab.measurement.prepared import NO_ROWS, Prepared
 from deconv_lab.measurement.source import Source
-from deconv_lab.methods.likelihood.posterior import posteriors
+from deconv_lab.methods.likelihood.conditional import Table
+from deconv_lab.methods.likelihood.posterior import own_posteriors, posteriors
 from deconv_lab.numerics.knots import midpoints, subdivide
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit
+from deconv_lab.results.conditional import Adjusted
 from deconv_lab.results.intervals import Interval, checked
 
 if TYPE_CHECKING:
@@ -46,7 +48,13 @@ def frame(fit: "Fit", source: Source | None, new: Sequence[Prepared], level: flo
             model = model.for_rows(prepared)
         massed |= own.dimension == 1 and bool(own.estimate.distribution.point_mass)
         values = np.full((len(HEADINGS), source.table.length, own.dimension), np.nan)
-        summaries = partial(_summaries, own, model, _priors(own), checked(level), own.to_standard(cut[None], places)[0])
+        each_class: Any = partial(posteriors, own.problem, *_priors(own))
+        if own.dimension == 1 and fit._job.covariates and (not new or "covariates" in source.given):
+            adjusted = fit._job.adjusted(j)
+            table = adjusted.places, adjusted.table
+            table = adjusted.rows_like(model, prepared, source.given["covariates"]) if new else table
+            each_class = partial(_given_covariates, adjusted, *table)
+        summaries = partial(_summaries, own, model, each_class, checked(level), own.to_standard(cut[None], places)[0])
         with single_threaded():
             for rows, found in model.rows(prepared).sum(summaries):
                 values[:, rows] = found
@@ -80,17 +88,19 @@ def _priors(fit: ComponentFit) -> tuple[Sequence[Array], Array]:
     return edges, masses[:_PRIORS]
 
 
+def _given_covariates(adjusted: Adjusted, places: Array, table: Table, block: Block, model: Measurement) -> Any:
+    grid, at = adjusted.fit.problem.grid, np.searchsorted(places, block.places)
+    return own_posteriors(
+        grid.edges[0], grid.place, lambda rows: adjusted.priors(table, grid.edges[0], at[rows]), block, model
+    )
+
+
 def _summaries(
-    fit: ComponentFit,
-    model: Measurement,
-    priors: tuple[Sequence[Array], Array],
-    level: float,
-    cuts: Array,
-    block: Block,
+    fit: ComponentFit, model: Measurement, each_class: Callable[..., Any], level: float, cuts: Array, block: Block
 ) -> list[tuple[Array, Array]]:
     parts, places = [], block.places
-    for rows, which, runs in posteriors(fit.problem, *priors, block, model):
-        values = [np.stack([_summary(fit, j, *own, level, cuts[j]) for j, own in enumerate(run)], 2) for run in runs]
+    for rows, which, runs in each_class(block, model):
+        values = [np.stack([_summary(fit, j, x, p, level, cuts[j]) for j, (x, p) in enumerate(run)], 2) for run in runs]
         parts.append((places[rows], np.concatenate(values, axis=1)[:, which]))
     return parts
 

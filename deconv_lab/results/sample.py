@@ -74,12 +74,11 @@ class Sample:
         if (key := tuple(columns)) not in self.tables:
             own = [self.columns[j].histogram for j in key]
             if len(key) == 1:
-                edges = [np.column_stack([own[0].lows, own[0].highs]).ravel()]
-                masses = np.column_stack([own[0].weights, np.zeros(len(own[0]))]).ravel()[:-1]
+                self.tables[key] = as_distribution(own[0])
             else:
                 edges = [_edges(histogram, _CELLS[len(key)]) for histogram in own]
                 masses = self.prepared.as_read.sum(partial(_count, key, edges))
-            self.tables[key] = Distribution.from_histogram(edges, masses)
+                self.tables[key] = Distribution.from_histogram(edges, masses)
         return self.tables[key]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,6 +91,12 @@ class Sample:
             with suppress(ValueError):
                 _ = self.measurement if len(self.names) == 2 else None, self.reduction
         return {**vars(self), "fits": {}}
+
+
+def as_distribution(histogram: Histogram) -> Distribution:
+    edges = np.column_stack([histogram.lows, histogram.highs]).ravel()
+    masses = np.column_stack([histogram.weights, np.zeros(len(histogram))]).ravel()[:-1]
+    return Distribution.from_histogram([edges], masses)
 
 
 def _edges(histogram: Histogram, cells: int) -> Array:

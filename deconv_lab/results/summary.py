@@ -127,7 +127,7 @@ def _statistics(fit: "Fit") -> _Statistics:
     return _Statistics(
         np.r_[share.estimate, fit.ppf(q), fit.mean(), fit.std()],
         np.r_[share.raw, fit.observed.ppf(q), fit.observed.mean(), np.sqrt(fit.observed.cov()[0])],
-        np.c_[share.draws, draws.ppf(q), draws.mean(), np.sqrt(draws.var())],
+        np.c_[np.resize(np.asarray(share.draws), len(draws)), draws.ppf(q), draws.mean(), np.sqrt(draws.var())],
     )
 
 
@@ -155,12 +155,14 @@ def _facts(fit: "Fit") -> dict[str, str]:
         facts["Effective sample size"] = f"{fit.n:,.0f}"
     facts["Noise"] = law_in_words(fit.noise_description)
     facts["Method"] = fit.method + (", with independent columns" if fit.parts else "")
+    if "covariates" in fit.options:
+        facts["Covariates"] = ", ".join(each.name for each in fit._job.covariates)
     if any(fit.transforms):
         facts["Scale"] = ", ".join(map(scale_in_words, fit.transforms[:12]))
         facts["Scale"] += " (chosen from the data)" * ("transform" not in fit.options)
-    if fit.dimension == 1 and fit.point_mass:
+    if fit.dimension == 1 and fit.point_mass and not fit.parent:
         facts[f"Exactly {figure(fit.options.get('point_mass', 0))}"] = percent(fit.point_mass)
-    if fit.method == "kernel":
+    if fit.method == "kernel" and not fit.parent:
         how = "as given" if "bandwidth" in fit.options else "chosen from the data"
         scale = ", on the transformed scale" if any(fit.transforms) else ""
         facts["Bandwidth"] = f"{', '.join(f'{h:.3g}' for h in fit.bandwidth[:12])} ({how}{scale})"
@@ -168,7 +170,7 @@ def _facts(fit: "Fit") -> dict[str, str]:
 
 
 def _data_notes(fit: "Fit", private: bool) -> list[str]:
-    notes = []
+    notes = [fit.derivation] * bool(fit.derivation)
     for piece, _ in fit.pieces:
         counts, far, replication = piece.row_counts, piece.outliers, piece.sample.prepared.replication
         prefix = f"{piece.sample.names[0]}: " if fit.parts else ""

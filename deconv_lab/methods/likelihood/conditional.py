@@ -1,0 +1,316 @@
+"""X given covariates: one shape for all rows, whose location and scale, and any point mass, follow the covariates.
+
+In standard units X = μ + σ·U, where the log density of U is a spline, log σ and the point mass's log odds are linear in
+the covariates' columns, and μ is linear in those and in σ, so that an effect may add to X or multiply it. The chance of
+a row's error class depends on the covariates as well as on X. Each block of coefficients has a normal prior whose sd is
+learned by MacKay's updates. The information is taken from the rows' own scores (Berndt, Hall, Hall and Hausman).
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag, cho_solve
+from scipy.special import expit, logit, ndtri
+
+from deconv_lab._types import Array
+from deconv_lab.data.design import sampling_errors
+from deconv_lab.latent.smooth import Penalty
+from deconv_lab.methods.likelihood.fitting import Problem
+from deconv_lab.numerics.knots import Pilot, midpoints
+from deconv_lab.numerics.scoring import cholesky
+from deconv_lab.numerics.spline import Spline, basis
+
+_NODES, _REACH = 129, 3.2  # U's log density is linear between nodes that are even in arcsinh(u / 2), up to this far.
+_SLIGHT, _FREEDOM = 0.03, 1.0  # A block's prior sd follows Student's law with this scale, in sds of X.
+_VAGUE = 10.0  # The prior sd of a plain effect.
+_SEARCH = 4000  # The search runs on so many rows; the last steps take all.
+_RUN = 512  # Rows at a time, so that the temporaries stay in cache.
+
+
+class Table(NamedTuple):
+    """The rows, along the first axis of each."""
+
+    columns: Array  # Of the covariates' `Basis`.
+    likelihoods: Array  # In each cell of X.
+    classes: Array
+    weights: Array  # These add to the effective sample size,
+    squares: Array  # and so do these.
+    clusters: Array
+
+    def only(self, rows: Array | slice) -> "Table":
+        return Table(*(each[rows] for each in self))
+
+    def runs(self) -> Iterator["Table"]:
+        return (self.only(slice(start, start + _RUN)) for start in range(0, len(self.weights), _RUN))
+
+
+class Parameters(NamedTuple):
+    location: Array  # The intercept, then a coefficient for each column.
+    scale: Array
+    atom: Array
+    origin: Array  # Of σ in μ.
+    shape: Array
+    offsets: Array  # Of the error classes.
+    dependence: (
+        Array  # The power of the classes' fitted dependence on X, then the columns' effects on the error's size.
+    )
+
+
+@cache
+def _shape() -> tuple[Penalty, Array]:
+    """The prior of U's log density round the standard normal's, and the (nodes, coefficients) spline."""
+    knots, u = (2 * np.sinh(np.linspace(-_REACH, _REACH, count)) for count in (41, _NODES))
+    points = ndtri((np.arange(400) + 0.5) / 400)
+    pilot = Pilot(points, np.full(400, 1 / 400), np.zeros(400), 400, 1.0, 0.0, (-4, 4))
+    return Penalty(Spline([knots], 4), [pilot], 3), basis(knots, u)
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    problem: Problem  # The fit without covariates.
+    sizes: tuple[int, ...]  # Of the blocks of columns.
+    vector: Array
+    sds: Array  # The prior sds of the blocks in the location and then in the scale, and of the shape's differences.
+    root: Array | None = None  # The lower Cholesky factor of the posterior precision.
+
+    @staticmethod
+    def cells(problem: Problem) -> Array:
+        """The edges of the cells of X in which rows' likelihoods are given. Any point mass is one more."""
+        return problem.grid.edges[0][::2]
+
+    @cached_property
+    def edges(self) -> Array:
+        return self.cells(self.problem)
+
+    @cached_property
+    def _marginal(self) -> tuple[float, float, float]:
+        """The centre and the robust sd of X without covariates, and the share of its point mass."""
+        (edges,), masses = self.problem.grid.edges, self.problem.average.masses
+        running = np.r_[0, np.cumsum(masses[: len(edges) - 1])]
+        low, centre, high = np.interp(running[-1] * np.array([0.1, 0.5, 0.9]), running, edges)
+        unit = max((high - low) / 2.563, self.problem.grid.pilots[0].scale / 2)
+        return centre, unit, float(masses[len(edges) - 1 :].sum())
+
+    @cached_property
+    def _cuts(self) -> Array:
+        width, classes = 1 + sum(self.sizes), self.problem.data.model
+        atom, dependent = (1 + self.sizes[0]) * (self._marginal[2] > 0), len(classes.terms) > 0
+        return np.cumsum(
+            [width, width, atom, 1, len(_shape()[0].mean), len(classes.shares) * dependent, width * dependent]
+        )
+
+    def split(self, vector: Array) -> Parameters:
+        return Parameters(*np.split(vector, self._cuts[:-1], axis=-1))
+
+    @cached_property
+    def prior(self) -> tuple[Array, Array]:
+        """The mean and the precision."""
+        penalty, sizes, lengths = _shape()[0], self.sizes, Parameters(*np.diff(self._cuts, prepend=0))
+        location, scale = self.sds[:-1].reshape(2, -1)
+        before: list[Any] = [
+            [_VAGUE],
+            np.repeat(location, sizes),
+            [0.7],
+            np.repeat(scale, sizes),
+            np.full(lengths.atom, 1.5),
+            [1.5],
+        ]
+        after = [np.full(lengths.offsets, 2.0), np.ones(lengths.dependence)]
+        shape = penalty.roughness / self.sds[-1] ** 2 + 100 * penalty.vague
+        precision = block_diag(np.diag(np.concatenate(before) ** -2), shape, np.diag(np.concatenate(after) ** -2))
+        mean = self.split(vector := np.zeros(self._cuts[-1]))
+        mean.scale[0], mean.shape[:], mean.atom[:1], mean.dependence[:1] = (
+            -0.3,
+            penalty.mean,
+            logit(self._marginal[2]),
+            1,
+        )
+        return vector, precision
+
+    def place(self, columns: Array, vector: Array) -> tuple[Array, Array, Array]:
+        """Each row's μ, σ and share in the point mass."""
+        (centre, unit, _), own = self._marginal, self.split(vector)
+        spread = np.clip(columns @ own.scale[1:], -4, 4)
+        sigma = unit * np.exp(np.clip(own.scale[0], -4, 4) + spread)
+        mu = centre + unit * (own.location[0] + columns @ own.location[1:] + own.origin * np.expm1(spread))
+        atom = expit(own.atom[0] + columns[:, : self.sizes[0]] @ own.atom[1:]) if len(own.atom) else 0 * mu
+        return mu, sigma, atom
+
+    def _density(self, columns: Array, edges: Array, vector: Array, logs: Array) -> tuple[Array, Array, Array, Array]:
+        """The rows' (rows, cells) masses, and for each entry its u and its place among the nodes."""
+        mu, sigma, atom = self.place(columns, vector)
+        u = (midpoints(edges) - mu[:, None]) / sigma[:, None]
+        along = np.clip((np.arcsinh(u / 2) + _REACH) * ((_NODES - 1) / 2 / _REACH), 0, _NODES - 1.000001)
+        index = along.astype(np.intp)
+        along -= index
+        masses = logs[index] + along * np.diff(logs)[index]
+        masses = np.exp(np.maximum(masses - masses.max(axis=1, keepdims=True), -200)) * np.diff(edges)
+        masses *= ((1 - atom) / masses.sum(axis=1))[:, None]
+        return masses if self.problem.grid.place is None else np.c_[masses, atom], u, index, along
+
+    def masses(self, columns: Array, edges: Array, vector: Array | None = None) -> Array:
+        """The (rows, cells) masses between `edges`, at the fitted parameters or at a draw of them."""
+        spline, shape = _shape()[1], self.split(self.vector).shape
+        vector, logs = self.vector if vector is None else vector, spline @ shape
+        change = spline @ (self.split(vector).shape - shape)  # Its log is taken in tails of which nothing is known.
+        return self._density(columns, edges, vector, logs + np.arcsinh(change - change[logs.argmax()]))[0]
+
+    @cached_property
+    def seen(self) -> Array | None:
+        return self.problem.seen([self.edges])
+
+    @cached_property
+    def _classes(self) -> tuple[Array, Array]:
+        """The (classes, cells) log chances without covariates, about their means; and the classes' error sizes."""
+        data, grid = self.problem.data, self.problem.grid
+        logs = np.log(data.model.within(data.values) + 1e-9) - np.log(data.model.shares + 1e-9)[:, None]
+        return logs[:, grid.nearest(self.edges)], data.model.sizes[:, :1].sum(axis=1)
+
+    def _sums(self, columns: Array, vector: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """The rows' masses; and a function that sums their logs' derivatives, under weights that add to 0 by row."""
+        own, (_, unit, _), count = self.split(vector), self._marginal, len(columns)
+        logs, (_, sigma, atom) = _shape()[1] @ own.shape, self.place(columns, vector)
+        masses, u, index, along = self._density(columns, self.edges, vector, logs)
+        spread, ones, cells = (
+            np.expm1(np.clip(columns @ own.scale[1:], -4, 4)),
+            np.c_[np.ones(count), columns],
+            len(u.T),
+        )
+
+        def sums(weights: Array) -> Array:
+            by_atom, flat = weights[:, cells:].sum(axis=1), (index + _NODES * np.arange(count)[:, None]).ravel()
+            body = weights[:, :cells]
+            if len(own.atom):  # The rest is normalised by itself.
+                body = body + masses[:, :cells] * (by_atom / (1 - atom + 1e-300))[:, None]
+            pulls = body * np.diff(logs)[index] / np.sqrt(4 + u * u) * (-(_NODES - 1) / 2 / _REACH)
+            by_mu, by_sigma, upper = pulls.sum(axis=1) * unit / sigma, np.einsum("rk,rk->r", pulls, u), body * along
+            nodes = np.bincount(flat, (body - upper).ravel(), count * _NODES)
+            nodes[1:] += np.bincount(flat, upper.ravel(), count * _NODES)[:-1]
+            parts = [
+                by_mu[:, None] * ones,
+                np.c_[by_sigma, (by_sigma + by_mu * own.origin * (1 + spread))[:, None] * columns],
+                by_atom[:, None] * ones[:, : len(own.atom)],
+                (by_mu * spread)[:, None],
+                nodes.reshape(count, -1) @ _shape()[1],
+            ]
+            return np.hstack(parts)
+
+        return masses, sums
+
+    def means(self, columns: Array, x: Array) -> tuple[Array, Array]:
+        """Each row's mean of `x`, which has a value in each cell, and its (rows, parameters) derivative."""
+        masses, sums = self._sums(columns, self.vector)
+        slopes = sums(masses * (x - (masses @ x)[:, None]))
+        return masses @ x, np.pad(slopes, [(0, 0), (0, len(self.vector) - slopes.shape[1])])
+
+    def chances(self, rows: Table, vector: Array) -> tuple[Array, Array, Array]:
+        """The (rows, cells) chance of each row's class; and its (rows, classes) and (classes, cells) factors."""
+        own, model, (tilts, sizes) = self.split(vector), self.problem.data.model, self._classes
+        if not len(own.offsets):
+            return np.broadcast_to(1.0, rows.likelihoods.shape), tilts, tilts
+        sized = np.exp(np.clip(own.offsets + np.outer(rows.columns @ own.dependence[1:], sizes), -30, 30))
+        sized *= model.shares * model.blocks[rows.classes]
+        tilted = np.exp(np.clip(own.dependence[0] * tilts, -60, 60))
+        return sized[np.arange(len(sized)), rows.classes, None] * tilted[rows.classes] / (sized @ tilted), sized, tilted
+
+    def posteriors(self, rows: Table, vector: Array) -> tuple[Array, Array, Array, Callable[[Array], Array]]:
+        """Each row's log likelihood, posterior and scores; and as in `_sums`, a function for the posterior's logs."""
+        own, (prior, by_prior) = self.split(vector), self._sums(rows.columns, vector)
+        chances, sized, tilted = self.chances(rows, vector)
+        joint, (tilts, sizes) = prior * rows.likelihoods * chances, self._classes
+        total = joint.sum(axis=1) + 1e-300
+        posterior = joint / total[:, None]
+        if self.seen is not None:
+            total, prior = total / (prior @ self.seen), prior * self.seen / (prior @ self.seen)[:, None]
+
+        def sums(weights: Array, of_class: Array) -> Array:
+            if not len(own.offsets):
+                return by_prior(weights)
+            scaled = of_class / (sized @ tilted)
+            offsets = np.eye(len(sizes))[rows.classes] * of_class.sum(axis=1)[:, None] - sized * (scaled @ tilted.T)
+            power = (of_class * tilts[rows.classes]).sum(axis=1) - (sized * (scaled @ (tilted * tilts).T)).sum(axis=1)
+            return np.c_[by_prior(weights), offsets, power, (offsets @ sizes)[:, None] * rows.columns]
+
+        return np.log(total), posterior, sums(posterior - prior, posterior), lambda weights: sums(weights, weights)
+
+    def _totals(self, table: Table, vector: Array) -> tuple[float, Array, Array]:
+        """The log likelihood, its gradient and the information."""
+        objective, gradient, information = 0.0, np.zeros(len(vector)), np.zeros((len(vector),) * 2)
+        for rows in table.runs():
+            logs, _, scores, _ = self.posteriors(rows, vector)
+            objective, gradient = objective + rows.weights @ logs, gradient + rows.weights @ scores
+            information += (scores.T * rows.weights) @ scores
+        return objective, gradient, information
+
+    def fitted(self, table: Table, steps: int) -> "Conditional":
+        """From this start, for `steps` at most."""
+        model, totals, length = self, self._totals(table, self.vector), 1.0
+        for taken in range(steps + 1):
+            (mean, precision), vector = model.prior, model.vector
+            root, gradient = cholesky(totals[2] + precision), totals[1] - precision @ (vector - mean)
+            step = cho_solve((root, True), gradient)
+            if taken == steps or (gradient @ step < 0.02 and taken > 1):
+                break
+            length, objective = min(1.0, 2.5 * length), totals[0] - (vector - mean) @ precision @ (vector - mean) / 2
+            while length > 1e-4:
+                trial = vector + length * step
+                found = model._totals(table, trial)
+                if (
+                    found[0] - (trial - mean) @ precision @ (trial - mean) / 2
+                    > objective + 0.1 * length * gradient @ step
+                ):
+                    break
+                length /= 2.5
+            else:
+                break
+            totals, near = found, gradient @ step < 30
+            model = replace(model, vector=trial, sds=model._learned(trial, root) if near else model.sds)
+        return replace(model, root=root)
+
+    def _learned(self, vector: Array, root: Array) -> Array:
+        """MacKay's update of the prior sds."""
+        covariance, penalty, sds = cho_solve((root, True), np.eye(len(root))), _shape()[0], self.sds.copy()
+        places = self.split(np.arange(len(vector)))
+        blocks = [block for own in places[:2] for block in np.split(own[1:], np.cumsum(self.sizes)[:-1])]
+        for k, block in enumerate(blocks[1:], 1):
+            freedom = max(len(block) - covariance[block, block].sum() / sds[k] ** 2, 0)
+            sds[k] = np.sqrt((_FREEDOM * _SLIGHT**2 + vector[block] @ vector[block]) / (_FREEDOM + freedom))
+        own = np.ix_(places.shape, places.shape)
+        freedom = max(len(penalty.rows) - np.sum(covariance[own] * penalty.roughness) / sds[-1] ** 2, 0)
+        squares = np.sum((penalty.rows @ vector[places.shape]) ** 2)
+        sds[-1] = np.sqrt((_FREEDOM * (_SLIGHT / 3) ** 2 + squares) / (_FREEDOM + freedom))
+        return sds
+
+    def draws(self, table: Table, count: int, rng: np.random.Generator, survey: np.random.Generator) -> Array:
+        """(count, parameters) draws, under the weights and the survey's design."""
+        assert self.root is not None
+        parts = (
+            (
+                rows.weights[:, None] * self.posteriors(rows, self.vector)[2],
+                rows.squares / rows.weights**2,
+                rows.clusters,
+            )
+            for rows in table.runs()
+        )
+        strata = self.problem.model.strata
+        pulls = sampling_errors(parts, strata, count, rng if strata is None else survey)
+        pulls += rng.standard_normal(pulls.shape) @ cholesky(self.prior[1]).T
+        freedom = max(table.weights.sum() - self.sizes[0] - 1, 2)
+        return self.vector + cho_solve((self.root, True), pulls.T).T * np.sqrt(
+            freedom / rng.chisquare(freedom, (count, 1))
+        )
+
+
+def fit(problem: Problem, sizes: tuple[int, ...], table: Table) -> Conditional:
+    sds = np.r_[_VAGUE, np.full(len(sizes) - 1, 0.3), np.full(len(sizes), 0.1), 0.1]
+    model = Conditional(problem, sizes, np.zeros(0), sds)
+    start = model.prior[0].copy()
+    model.split(start).shape[:] = _shape()[0].start
+    some = table.only(np.random.default_rng(0).permutation(len(table.weights))[:_SEARCH])
+    if len(some.weights) == len(table.weights):
+        return replace(model, vector=start).fitted(table, 60)
+    some = some._replace(weights=some.weights * (min(_SEARCH, table.weights.sum()) / some.weights.sum()))
+    return replace(model, vector=start).fitted(some, 40).fitted(table, 8)

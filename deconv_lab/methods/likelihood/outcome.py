@@ -1,0 +1,129 @@
+"""Regression of an outcome on true values that are known only by each row's posterior.
+
+The outcome's mean is h(η), where η is linear in functions of the true values and in the covariates. Its mean m and
+variance V, given all that was read in a row, are integrals over that row's posterior. The coefficients solve the
+quasi-likelihood equations Σ w · ∂m · (y − m) / V = 0, which need no law for the scatter. For a yes-or-no outcome they
+are the likelihood's.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_ndtr
+
+from deconv_lab._types import Array
+
+FAMILIES = ("linear", "logistic", "poisson")
+_RUN = 2048
+_ENDLESS = 40.0  # A coefficient of a standardised term that grows past this has no finite estimate.
+
+
+class Diverged(ValueError):
+    """The equations have no finite solution."""
+
+
+class Posteriors(NamedTuple):
+    """Each row's posterior, as masses on points. Either may be shared by all rows."""
+
+    values: Array  # (rows or 1, points, terms)
+    masses: Array  # (rows or 1, points)
+
+    def only(self, rows: slice) -> "Posteriors":
+        return Posteriors(*(each if len(each) == 1 else each[rows] for each in self))
+
+
+class Moments(NamedTuple):
+    """Of the outcome in some rows."""
+
+    means: Array
+    slopes: Array  # (rows, coefficients): their derivatives.
+    spreads: Array  # The part of the variance that the doubt about the true values makes.
+    offsets: Array  # (rows, points): the mean at each point less the row's, times the point's mass.
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The rows, with terms that are about standardised. Coefficients are the true values', then the covariates'."""
+
+    family: str
+    y: Array
+    variances: Array  # Of its own error.
+    sides: Array  # −1 or 1 where it is only known to lie below or above `y`; otherwise 0.
+    covariates: Array  # (rows, terms), the first of which is 1.
+    weights: Array
+    posteriors: Posteriors
+
+    def runs(self) -> Iterator[slice]:
+        return (slice(start, start + _RUN) for start in range(0, len(self.y), _RUN))
+
+    def mean(self, eta: Array) -> tuple[Array, Array]:
+        """h(η) and its slope."""
+        if self.family == "linear":
+            return eta, np.ones_like(eta)
+        mean = expit(eta) if self.family == "logistic" else np.exp(np.minimum(eta, 50))
+        return mean, mean * (1 - mean) if self.family == "logistic" else mean
+
+    def moments(self, coefficients: Array, rows: slice) -> Moments:
+        (values, masses), z = self.posteriors.only(rows), self.covariates[rows]
+        own, others = np.split(coefficients, [values.shape[2]])
+        at, slopes = self.mean(values @ own + (z @ others)[:, None])
+        means, slopes = (masses * at).sum(axis=1), masses * slopes
+        offsets = masses * (at - means[:, None])
+        by_own = slopes @ values[0] if len(values) == 1 else np.einsum("rk,rkt->rt", slopes, values)
+        return Moments(means, np.c_[by_own, slopes.sum(axis=1)[:, None] * z], (offsets * at).sum(axis=1), offsets)
+
+    def solved(self, start: Array, roughness: Array | None = None) -> "Solution":
+        """`roughness` is a penalty on the coefficients, whose weight MacKay's updates choose."""
+        coefficients, scatter, smoothing = start, 0.5, 1.0
+        penalty = np.zeros((len(start),) * 2) if roughness is None else roughness
+        for _ in range(200):
+            parts = [self.moments(coefficients, rows)[:3] for rows in self.runs()]
+            means, slopes, spreads = map(np.concatenate, zip(*parts))
+            residuals, variances, shares, scatter = self._residuals(means, spreads, scatter, len(start))
+            gains = slopes * (self.weights / variances)[:, None]
+            inverse = np.linalg.pinv((gains.T * shares) @ slopes + smoothing * penalty, 1e-13, hermitian=True)
+            gradient = residuals @ gains - smoothing * penalty @ coefficients
+            step, before = inverse @ gradient, smoothing
+            coefficients = coefficients + step / max(np.abs(step).max(), 1)
+            if roughness is not None:
+                freedom = np.count_nonzero(roughness.diagonal()) - smoothing * np.sum(inverse * roughness)
+                smoothing = (max(freedom, 0) + 0.2) / (coefficients @ roughness @ coefficients + 0.002)
+            if np.abs(coefficients).max() > _ENDLESS and self.family != "linear":
+                break
+            if gradient @ step < 1e-6 and np.abs(step).max() < 1e-3 and abs(np.log(smoothing / before)) < 0.02:
+                return Solution(
+                    coefficients, scatter**0.5, inverse, gains, gains * residuals[:, None], before * penalty
+                )
+        raise Diverged
+
+    def _residuals(self, means: Array, spreads: Array, scatter: float, count: int) -> tuple[Array, Array, Array, float]:
+        """The residuals, their variances, the share of its information that each row keeps, and the squared scatter."""
+        residuals, shares, n = self.y - means, np.ones(len(means)), self.weights.sum()
+        if self.family == "logistic":
+            return residuals, means * (1 - means) + 1e-300, shares, np.nan
+        if self.family == "poisson":
+            return residuals, means + spreads + 1e-300, shares, np.nan
+        known, limited, filled = spreads + self.variances + 1e-12, np.flatnonzero(self.sides), residuals.copy()
+        for _ in range(30):
+            variances, sides = known + scatter, self.sides[limited]
+            # Beyond a limit, the residual is taken to be normal, and stands at its mean there.
+            z = sides * residuals[limited] / np.sqrt(variances[limited])
+            hazard = np.exp(-z * z / 2 - log_ndtr(-z)) / np.sqrt(2 * np.pi)
+            filled[limited], shares[limited] = sides * hazard * np.sqrt(variances[limited]), hazard * (hazard - z)
+            excess = filled**2 * n / max(n - count, 1) - shares * variances
+            change = np.average(excess, weights=self.weights / variances**2)
+            scatter = max(scatter + change, 0.0)
+            if abs(change) < 1e-4 * scatter or not scatter:
+                break
+        return filled, known + scatter, shares, scatter
+
+
+class Solution(NamedTuple):
+    coefficients: Array
+    scatter: float
+    inverse: Array  # Of the information.
+    gains: Array  # (rows, coefficients): w · ∂m / V.
+    scores: Array  # The same, times the residuals.
+    penalty: Array

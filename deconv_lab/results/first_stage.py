@@ -1,0 +1,107 @@
+"""What a regression needs of a fit: each row's posterior given its covariates, and how the fit's own doubt moves it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from deconv_lab._types import Array
+from deconv_lab.data.rows import Block
+from deconv_lab.methods.likelihood.outcome import Outcome, Posteriors, Solution
+
+if TYPE_CHECKING:
+    from deconv_lab.results.fit import Fit
+
+# From a solved regression on these posteriors, to each row's influence on its equations by way of the fit.
+Influence: TypeAlias = Callable[[Outcome, Solution], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class FirstStage:
+    places: Array  # Of the rows, in the user's table.
+    posteriors: Posteriors  # In the user's units.
+    influence: Influence
+
+    @classmethod
+    def of(cls, fit: "Fit", terms: Callable[[Array], Array]) -> "FirstStage":
+        """`terms` gives the covariates' (rows, terms) columns at some places."""
+        return _one_column(fit) if fit.dimension == 1 else _several(fit, terms)
+
+
+def _one_column(fit: "Fit") -> FirstStage:
+    adjusted = fit._job.adjusted(fit._columns[0])
+    model, table = adjusted.model, adjusted.table
+    masses = np.vstack([model.posteriors(rows, model.vector)[1].astype(np.float32) for rows in table.runs()])
+
+    def influence(outcome: Outcome, solution: Solution) -> Array:
+        slopes = np.zeros((len(solution.coefficients), len(model.vector)))
+        for rows in outcome.runs():
+            sums = model.posteriors(table.only(rows), model.vector)[3]
+            slopes += solution.gains[rows].T @ sums(outcome.moments(solution.coefficients, rows).offsets)
+        moves = cho_solve((model.root, True), slopes.T)
+        return -np.vstack(
+            [rows.weights[:, None] * model.posteriors(rows, model.vector)[2] @ moves for rows in table.runs()]
+        )
+
+    return FirstStage(adjusted.places, Posteriors(adjusted.centres(model.edges)[None, :, None], masses), influence)
+
+
+def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
+    """Each posterior is taken as normal, with its own mean and sds and the rows' usual correlation.
+
+    The covariates count as further readings, linear in the true values.
+    """
+    if len(fit.pieces) > 1:
+        raise ValueError("regress needs the columns' joint fit: leave out independent=True, or take marginal(column).")
+    rows, d = fit.pieces[0][0].sample.prepared.rows, fit.dimension
+    places, weights = map(np.concatenate, zip(*rows.sum(_weights)))
+    table, weights, unit = fit.posterior().iloc[places], weights / weights.sum(), fit.std()
+    means, sds = ((table[name].to_numpy() - centre) / unit for name, centre in (("mean", fit.mean()), ("sd", 0)))
+    usual, typical = fit.cov() / np.outer(unit, unit) - (means.T * weights) @ means, np.sqrt(weights @ sds**2) + 1e-9
+    correlation = np.clip(usual / np.outer(typical, typical), -0.99, 0.99)
+    np.fill_diagonal(correlation, 1)
+    covariances = sds[:, :, None] * _positive(correlation) * sds[:, None, :]
+
+    def regressed(y: Array, x: Array) -> tuple[Array, Array]:
+        slopes = np.linalg.lstsq(x * np.sqrt(weights)[:, None], y * np.sqrt(weights)[:, None])[0]
+        return slopes, y - x @ slopes
+
+    z = np.nan_to_num(terms(places))
+    if z.shape[1] > 1:
+        slopes, residuals = regressed(z[:, 1:], np.c_[z[:, 0], means])
+        crossed = covariances @ slopes[1:]
+        rest = _positive((residuals.T * weights) @ residuals - slopes[1:].T @ np.tensordot(weights, crossed, 1))
+        gains = crossed @ np.linalg.inv(rest + slopes[1:].T @ crossed)
+        means, covariances = (
+            means + (gains @ residuals[:, :, None])[..., 0],
+            covariances - gains @ crossed.swapaxes(1, 2),
+        )
+    values, vectors = np.linalg.eigh(covariances)
+    arms = (vectors * np.sqrt(d * np.maximum(values, 0))[:, None]).swapaxes(1, 2)
+    arms = np.concatenate([arms, -arms], axis=1)
+
+    def influence(outcome: Outcome, solution: Solution) -> Array:
+        # Under a normal law for X given the covariates, with the sufficient statistics x·z and x·x.
+        residuals, (a, b) = regressed(means, z)[1], np.triu_indices(d)
+        second = residuals[:, a] * residuals[:, b] + covariances[:, a, b]
+        scores = np.c_[(residuals[:, :, None] * z[:, None]).reshape(len(z), -1), second - weights @ second]
+        offsets = np.vstack([outcome.moments(solution.coefficients, run).offsets for run in outcome.runs()])
+        moves = np.einsum("rk,rkj->rj", offsets, arms)
+        changes = (moves[:, :, None] * z[:, None]).reshape(len(z), -1)
+        changes = np.c_[changes, moves[:, a] * residuals[:, b] + moves[:, b] * residuals[:, a]]
+        inverse = np.linalg.pinv((scores.T * weights) @ scores, hermitian=True)
+        return -weights[:, None] * scores @ inverse @ (changes.T @ solution.gains)
+
+    points = fit.mean() + unit * (means[:, None] + arms)
+    return FirstStage(places, Posteriors(points, np.full((1, 2 * d), 0.5 / d)), influence)
+
+
+def _positive(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 1e-3)) @ vectors.T
+
+
+def _weights(block: Block) -> list[tuple[Array, Array]]:
+    return [(block.places, block.masses)]

@@ -1,0 +1,174 @@
+"""Covariates, derived fits and regression, each against its known truth or a textbook estimate."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+import deconv_lab as dl
+from deconv_lab.methods.likelihood.conditional import Table
+
+
+@pytest.fixture(scope="module")
+def people():
+    rng, n = np.random.default_rng(21), 2500
+    table = pd.DataFrame(
+        {"age": rng.uniform(20, 80, n), "sex": rng.choice(["f", "m"], n), "se": rng.lognormal(-0.4, 0.3, n)}
+    )
+    table["x"] = 10 + 0.03 * table["age"] + (table["sex"] == "m") + rng.normal(0, 0.8, n)
+    return table.assign(y=rng.normal(table["x"], table["se"]))
+
+
+@pytest.fixture(scope="module")
+def fit(people):
+    return dl.deconvolve(people[["y", "se", "age", "sex"]], dl.Normal(sd="se"), covariates=["age", "sex"], threshold=11)
+
+
+def test_the_scores_are_the_derivatives_of_the_likelihood(people):
+    x = np.where(people["age"] < 45, 0, people["x"] - 9)[:600]
+    y = x + (people["y"] - people["x"])[:600]
+    adjusted = dl.deconvolve(y, dl.Normal(sd=people["se"]), covariates=people[["age"]])._job.adjusted(0)
+    model, rows = adjusted.model, Table(*adjusted.table).only(slice(200))
+    assert len(model.split(model.vector).atom) == 2
+    scores, steps = model.posteriors(rows, model.vector)[2], 1e-6 * np.eye(len(model.vector))
+    slow = [model.posteriors(rows, model.vector + h)[0] - model.posteriors(rows, model.vector - h)[0] for h in steps]
+    np.testing.assert_allclose(scores, np.transpose(slow) / 2e-6, atol=5e-3, rtol=1e-2)
+
+
+def test_effects_are_those_of_a_meta_regression(fit, people):
+    design, weights = (
+        np.c_[np.ones(2500), people["age"], people["sex"] == "m"],
+        1 / (people["se"].to_numpy() ** 2 + 0.64),
+    )
+    covariance = np.linalg.inv((design.T * weights) @ design)
+    expected, errors = (covariance @ (design.T * weights) @ people["y"])[1:], np.sqrt(covariance.diagonal())[1:]
+    assert list(fit.effects.index) == ["age", "sex: m"]
+    assert (np.abs(fit.effects["estimate"] - expected) < 0.2 * errors).all()
+    assert (fit.effects["high"] - fit.effects["low"]).tolist() == pytest.approx(3.92 * errors, rel=0.15)
+
+
+def test_a_fit_at_given_values_is_a_full_fit(fit):
+    given = fit.given(age=50, sex="f")
+    share = given.summary().table.loc["share below 11"]
+    assert share["low"] < stats.norm.cdf(11, 11.5, 0.8) < share["high"] < share["low"] + 0.1
+    assert given.std() == pytest.approx(0.8, abs=0.05)
+    assert given.refit(threshold=12).headline().count("below 12") == 1
+    assert pickle.loads(pickle.dumps(given)).cdf(11) == given.cdf(11)
+
+
+def test_the_whole_is_the_mix_of_its_parts(fit, people):
+    shares, x = people["sex"].value_counts(normalize=True), np.linspace(9, 15, 7)
+    np.testing.assert_allclose(sum(w * fit.given(sex=k).cdf(x) for k, w in shares.items()), fit.cdf(x), atol=1e-4)
+    grouped = fit.refit(groups=people["sex"])
+    np.testing.assert_allclose(sum(w * grouped.groups[k].cdf(x) for k, w in shares.items()), grouped.cdf(x), atol=1e-4)
+    assert grouped.contrast("m", "f").low < 1 < grouped.contrast("m", "f").high
+
+
+def test_an_effect_may_bend_and_multiply():
+    rng = np.random.default_rng(22)
+    dose = rng.uniform(-2, 2, 3000)
+    x = np.exp(0.5 * np.cos(1.5 * dose)) * rng.gamma(6, 1, 3000)
+    fit = dl.deconvolve(rng.normal(x, 1.5), dl.Normal(sd=1.5), covariates={"dose": dose})
+    for at in (-1.7, 0, 1):
+        truth = np.exp(0.5 * np.cos(1.5 * at)) * stats.gamma(6).ppf([0.1, 0.5, 0.9])
+        assert fit.given(dose=at).ppf([0.1, 0.5, 0.9]) == pytest.approx(truth, rel=0.1)
+
+
+def test_covariates_sharpen_each_rows_value(fit, people):
+    rows, plain = fit.posterior(), fit.refit(covariates=None).posterior()
+    assert np.std(rows["mean"] - people["x"]) < 0.95 * np.std(plain["mean"] - people["x"])
+    assert ((rows["lower"] < people["x"]) & (people["x"] < rows["upper"])).mean() == pytest.approx(0.95, abs=0.015)
+    np.testing.assert_allclose(fit.predict(people[:6])["mean"], rows["mean"][:6], atol=0.02)
+
+
+def test_a_threshold_for_each_row(people):
+    needs = 9.5 + 0.03 * people["age"].round(-1) + (people["sex"] == "m")
+    fit = dl.deconvolve(people["y"], dl.Normal(sd=people["se"]), threshold=needs, groups=people["sex"])
+    share = fit.summary().table.loc["share below their own threshold"]
+    assert share["low"] < stats.norm.cdf(-0.5 / 0.805) < share["high"] < share["low"] + 0.07
+    assert share["raw"] == pytest.approx((people["y"] <= needs).mean())
+    assert "own threshold" in fit.groups["f"].headline()
+    assert "below 11" in fit.refit(threshold=11).headline()
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (lambda t: t[["age"]].assign(one=1.0), "'one' is constant"),
+        (lambda t: t[["age", "sex"]].assign(months=12 * t["age"]), "'months' is collinear with 'age'"),
+        (lambda t: t[["sex"]].assign(male=t["sex"] == "m"), "'male' is collinear with 'sex: m'"),
+        (lambda t: t["age"].astype(str), "over the limit"),
+    ],
+)
+def test_bad_covariates_are_named(people, columns, message):
+    with pytest.raises(ValueError, match=message):
+        dl.deconvolve(people["y"][:300], dl.Normal(sd=0.5), covariates=columns(people))
+
+
+def test_bad_questions_are_named(fit, people):
+    for ask, message in [
+        (lambda: fit.given(sex="x"), "no category 'x'"),
+        (lambda: fit.given(height=2), "no covariate 'height'"),
+        (lambda: fit.predict(people[:1].assign(sex="x")), "no category 'x'"),
+        (lambda: fit.regress(people["age"], "logistic"), "must be 0 or 1"),
+        (lambda: fit.regress(people["age"], "poisson"), "must be a count"),
+        (lambda: fit.regress(people["age"] > 50, "logistic"), "perfect separation"),
+        (lambda: fit.derive(lambda x: np.log(x["y"] - 12)), "no finite value"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ask()
+
+
+@pytest.fixture(scope="module")
+def confounded():
+    rng, n = np.random.default_rng(23), 4000
+    z = rng.normal(size=n)
+    x = 0.5 * z + rng.gamma(3, 0.5, n)
+    return x, z, dl.deconvolve(rng.normal(x, 1), dl.Normal(sd=1), covariates={"z": z})
+
+
+@pytest.mark.parametrize("family", ["linear", "logistic", "poisson"])
+def test_a_confounder_gets_no_credit(confounded, family):
+    (x, _, fit), rng, slope = confounded, np.random.default_rng(24), 0.4 if family == "poisson" else 1
+    eta = slope * x - 1
+    outcome = {
+        "linear": rng.normal(eta, 0.5),
+        "logistic": rng.random(4000) < expit(eta),
+        "poisson": rng.poisson(np.exp(eta)),
+    }
+    table = fit.regress(outcome[family], family).table
+    truth = pd.Series({"intercept": -1, "x": slope, "z": 0})
+    assert (np.abs(table["estimate"] - truth) < 0.7 * (table["high"] - table["low"])).all()
+    assert table.loc["x", "high"] - table.loc["x", "low"] < 0.5 * slope
+    assert table.loc["x", "naive"] < 0.55 * slope
+
+
+def test_the_outcome_may_have_bars_and_limits(confounded):
+    (x, _, fit), rng = confounded, np.random.default_rng(25)
+    sd = rng.uniform(0.2, 1.5, 4000)
+    y = rng.normal(x, np.hypot(sd, 0.7))
+    result = fit.regress(np.maximum(y, 0.5), sd=sd, below=y < 0.5)
+    assert (result.table.loc["x", "estimate"], result.scatter) == pytest.approx((1, 0.7), abs=0.1)
+
+
+def test_the_curve_assumes_no_line(confounded):
+    x, _, fit = confounded
+    result, at = fit.regress(np.random.default_rng(26).normal((x - 1.5) ** 2, 0.5)), np.array([0.5, 1.5, 3])
+    _, low, high = result.curve_interval(at)
+    assert result.curve(at) == pytest.approx((at - 1.5) ** 2, abs=0.3)
+    assert ((low < (at - 1.5) ** 2) & ((at - 1.5) ** 2 < high) & (high - low < [1, 1, 2.5])).all()
+
+
+def test_two_noisy_values_and_their_ratio():
+    rng, n = np.random.default_rng(27), 4000
+    x = pd.DataFrame(rng.multivariate_normal([10, 8], [[1, 0.6], [0.6, 1]], n), columns=["a", "b"])
+    fit = dl.deconvolve(x + rng.normal(0, 0.7, (n, 2)), dl.Normal(sd=0.7))
+    table = fit.regress(x["a"] + rng.normal(0, 0.5, n)).table
+    assert table.loc[["a", "b"], "estimate"].tolist() == pytest.approx([1, 0], abs=0.08)
+    ratio = fit.derive(lambda v: v["a"] / v["b"], "ratio").refit(threshold=1.4, side="above")
+    share = ratio.summary().table.loc["share above 1.4"]
+    assert share["low"] < stats.norm.sf(1.2 / np.sqrt(1 + 1.96 - 1.68)) < share["high"] < share["raw"]
+    assert fit.derive(lambda v: (v["a"] > 10) * 1.0).cdf(0) == pytest.approx(fit.marginal("a").cdf(10), abs=0.003)
