@@ -74,7 +74,7 @@ def main(dimension, target="cdf"):
             for rep in range(5 if dimension == 1 else 1):
                 rng = signals.generator("calibrate", name, noise, ratio, n, rep)
                 y = rvs(n, rng) + signals.errors(noise, ratio * sd, (n, dimension), rng)
-                runs.append(errors(dl.deconvolve(y, laws, target=target), error, target))
+                runs.append(errors(dl.deconvolve(y, laws, method="kernel", target=target), error, target))
             rows.append(np.mean(runs, axis=0))
     scores = np.exp(np.log(rows).mean(axis=0))
     table = (scores[1:] / scores[0]).reshape(len(INNER), len(OUTER))

@@ -56,7 +56,7 @@ def _about_zero(label: str, *values: Array) -> Axis:
 
 
 def _projections(scene: Scene, focus: Focus) -> dict[str, Scene | None]:
-    """The fit under each norm; None for one that is still to come. A density is projected in L² alone."""
+    """The fit under each norm; None for one that is still to come. A fit for the density shows only its own."""
     own = scene.tuned(focus.columns[0])[0].projection.norm
     if scene.for_density is scene:
         return {own: scene}

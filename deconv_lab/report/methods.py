@@ -177,7 +177,7 @@ def _kernel(fit: Fit) -> Iterator[str]:
     else:
         yield f"{subject} set by the analyst."
     norm = {"l1": "L¹", "l2": "L²"}[fit.projection.norm]
-    yield f"The estimate was then projected in {norm} onto the nearest proper {target}."
+    yield f"The estimate was then projected in {norm} onto the nearest proper distribution function."
 
 
 def _pointwise(fit: Fit) -> Iterator[str]:

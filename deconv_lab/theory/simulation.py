@@ -147,8 +147,9 @@ def _options(methods: Any, loss: str) -> dict[str, dict[str, Any]]:
 
 
 def _tuned(options: Mapping[str, Any], loss: str) -> dict[str, Any]:
-    tune = loss == "density" and options.get("method", "kernel") == "kernel"
-    return {"target": "density", **options} if tune else dict(options)
+    """A study's method is the kernel's unless another is named, and is then tuned for the loss."""
+    options = {"method": "kernel", **options}
+    return {"target": "density", **options} if loss == "density" and options["method"] == "kernel" else dict(options)
 
 
 def _sizes(sizes: Any) -> list[int]:
