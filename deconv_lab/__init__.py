@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from deconv_lab.api import deconvolve
     from deconv_lab.measurement.censored import Censored
     from deconv_lab.measurement.counts import Binomial, Poisson
+    from deconv_lab.measurement.selected import Selected
     from deconv_lab.measurement.standardisation import BoxCox
     from deconv_lab.results.fit import Fit
     from deconv_lab.results.transport import wasserstein
@@ -50,6 +51,7 @@ __all__ = [
     "Poisson",
     "ReplicateWeights",
     "Replicates",
+    "Selected",
     "StudentT",
     "SymmetricGamma",
     "Uniform",
@@ -66,6 +68,7 @@ _ON_FIRST_USE = {
     "Censored": "measurement.censored",
     "Fit": "results.fit",
     "Poisson": "measurement.counts",
+    "Selected": "measurement.selected",
     "deconvolve": "api",
     "simulate": "theory.simulation",
     "wasserstein": "results.transport",

@@ -89,6 +89,7 @@ class Measurement(ABC):
     strata: Array | None  # Of a survey's clusters.
 
     explains_zeros: ClassVar[bool] = False  # Whether a pile of readings at exactly 0 is to be expected.
+    selective: ClassVar[bool] = False  # Whether rows may be lost, so that the matrix's columns add to less than 1.
 
     @property
     def dimension(self) -> int:
@@ -156,10 +157,6 @@ class Measurement(ABC):
     def require_room(self, names: Sequence[str], factor: float) -> None:
         """Refuse a noise that, times `factor`, the readings cannot hold."""
         return
-
-    def seen(self, edges: Sequence[Array]) -> Array | None:
-        """The chance that a row is in the data at all, for each cell of X; None if it is 1."""
-        return None
 
     @property
     def visible(self) -> Array:

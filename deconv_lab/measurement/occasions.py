@@ -79,7 +79,7 @@ def padded(data: Any, labels: Sequence[str]) -> tables.Columns:
         given = list(frame.by_name.values()) if frame else table.columns if len(table.columns) > 1 else [data]
         frame = tables.Columns(dict(zip(labels, given)))
     lead = next(frame.by_name[label] for label in labels if label in frame.by_name)
-    none = lead * np.nan if tables.is_pandas(lead) else np.full(len(lead), np.nan)
+    none = lead.where(lead.isna()).astype(float) if tables.is_pandas(lead) else np.full(len(lead), np.nan)
     return tables.Columns({label: frame.by_name.get(label, none) for label in labels})
 
 

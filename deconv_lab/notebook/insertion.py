@@ -90,6 +90,18 @@ NOISE_KINDS = {
         (_SD, Field("Below the limit", "labels")),
         "Tick one column, and pick the one that is true at its limits. Text such as “<0.5” is read with any noise.",
     ),
+    "cut": NoiseKind(
+        "Error bars; only readings above a cut were kept",
+        "Selected(Normal(sd={}), chance=lambda y: y >= {})",
+        (_BARS, Field("Cut")),
+        "Tick one column, pick the one that holds its error bars, and give the least reading that could be kept.",
+    ),
+    "published": NoiseKind(
+        "Error bars; significant results were favoured",
+        "Selected(Normal(sd={}), chance=lambda y, sd: (abs(y) > 1.96 * sd).clip({}, 1))",
+        (_BARS, Field("Chance if not significant")),
+        "Tick the estimates, pick their standard errors, and give the chance that one with p > 0.05 was reported.",
+    ),
     "NoNoise": NoiseKind("None: exact readings", "NoNoise()", (), "Tick columns."),
 }
 ROW_SETTINGS = {"groups": Field("Groups", "labels"), "weights": Field("Weights", "numbers")}

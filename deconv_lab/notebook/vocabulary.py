@@ -9,7 +9,7 @@ from deconv_lab.measurement.laws import LAWS
 
 PARAMETERS = inspect.signature(deconvolve).parameters
 SETTINGS = (*PARAMETERS, "box")  # The names that the body may assign.
-NOISES = (*LAWS, "Replicates", "Binomial", "Poisson", "Censored")
+NOISES = (*LAWS, "Replicates", "Binomial", "Poisson", "Censored", "Selected")
 BUILDERS: dict[str, Any] = {name: getattr(deconv_lab, name) for name in (*NOISES, "HigherOrder", "BoxCox")}
 FLAGS = ("--report", "--quiet", "--panel")
 USAGE = "%%deconv [NAME] [--report FILE.html] [--quiet] [--panel NAME]"

@@ -35,16 +35,30 @@ def censored_replicates(rng):
     return truth, days, 'Censored("replicates")'
 
 
+def completeness(y):
+    return np.interp(y, [4, 6], [0.3, 1])
+
+
+def selected(rng):
+    truth, bars = rng.normal(5, 1, 2 * N), rng.uniform(0.3, 0.8, 2 * N)
+    y = rng.normal(truth, bars)
+    lost = rng.random(2 * N) > completeness(y)
+    table = {"y": y[~lost], "e": bars[~lost]}
+    return np.r_[truth[~lost], truth[lost]], table, 'Selected(Normal(sd="e"), chance=completeness)'
+
+
 class Case:
     def __init__(self, simulate):
         self.truth, columns, self.code = simulate(np.random.default_rng(0))
         self.table = pd.DataFrame(columns)
-        self.noise = run_body(f"data = table\nnoise = {self.code}", {"table": self.table})["noise"]
+        self.noise = run_body(f"data = table\nnoise = {self.code}", {"table": self.table, **globals()})["noise"]
         self.fit, self.cuts = dl.deconvolve(self.table, self.noise), np.quantile(self.truth, [0.4, 0.6, 0.9])
 
 
 @pytest.fixture(
-    scope="module", params=[binomial, poisson, censored, censored_replicates], ids=lambda simulate: simulate.__name__
+    scope="module",
+    params=[binomial, poisson, censored, censored_replicates, selected],
+    ids=lambda simulate: simulate.__name__,
 )
 def case(request):
     return Case(request.param)

@@ -235,6 +235,8 @@ def test_every_kind_of_noise_makes_a_cell_that_runs(shell, key):
         table["mass"] = table["mass"].to_numpy()[::2].repeat(2) + table["blank"]
     if key in ("Binomial", "Poisson", "exposure"):
         table["mass"], table["bar"] = (2 * table["mass"]).abs().round(), 20
+    if key == "cut":
+        table["mass"] = table["mass"].abs() + 0.5
     if key == "below":
         table["mass"], table["who"] = table["mass"].clip(-1), table["mass"] < -1
     source = new_cell("table", key, columns)

@@ -85,7 +85,8 @@ class Dependent(Counts):
         return len(self.values)
 
     def at(self, parameters: Array) -> "Dependent":
-        return replace(self, matrix=self.given * self.model.chances(parameters)[self.classes], values=parameters)
+        matrix = self.given * self.model.chances(parameters)[self.classes]
+        return replace(self, matrix=matrix, seen=None if self.seen is None else matrix.sum(axis=0), values=parameters)
 
     @cached_property
     def fixed(self) -> Counts:
@@ -102,7 +103,8 @@ class Dependent(Counts):
         for block in np.unique(model.blocks, axis=0):
             own, typical = block[self.classes], model.sizes[block].T @ within[block]
             slopes[own] -= self.matrix[own] @ (typical * model.terms * masses).T / (self.matrix[own] @ masses)[:, None]
-        return np.hstack([offsets, slopes])
+        scores = np.hstack([offsets, slopes])
+        return scores if self.seen is None else scores - self.expected(masses) @ scores
 
 
 def fit(data: Dependent, family: Family, prior: Prior, start: Array, scale: float) -> tuple[Dependent, Mode, float]:

@@ -37,15 +37,12 @@ class Problem:
     def of(cls, model: Measurement, grid: Grid, support: Sequence[tuple[float, float]]) -> "Problem":
         classes, cells = Classes.of(model, grid.points, grid.place is not None), model.cells(grid.spline.knots)
         counts = model.entries.n * np.bincount(cells.members, model.entries.weights, len(cells.classes))
-        given, seen = matrix(model, grid.edges, grid.place, cells), _seen(model, grid.edges, grid.place)
+        given = matrix(model, grid.edges, grid.place, cells)
+        seen = given.sum(axis=0) if model.selective else None
         data = Dependent(
             counts, given, seen, cells.reported, model=classes, classes=cells.classes, given=given, values=classes.none
         )
         return cls(model, grid, cells, data.at(classes.none), support)
-
-    def seen(self, edges: Sequence[Array]) -> Array | None:
-        """The chance that a row is in the data, for X in other cells than the fit's."""
-        return _seen(self.model, edges, self.grid.place)
 
     @property
     def score(self) -> float:
@@ -82,11 +79,6 @@ def matrix(model: Measurement, edges: Sequence[Array], place: float | None, cell
     if place is not None:
         chances = np.hstack([chances, model.matrix(cells, [np.full(2, place)])])
     return np.maximum(chances, _UNEXPLAINED, out=chances)
-
-
-def _seen(model: Measurement, edges: Sequence[Array], place: float | None) -> Array | None:
-    seen = model.seen(edges)
-    return seen if seen is None or place is None else np.r_[seen, model.seen([np.full(2, place)])]
 
 
 def fit(model: Measurement, support: Sequence[tuple[float, float]], place: float | None, *, trust: bool) -> Problem:

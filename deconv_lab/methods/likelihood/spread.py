@@ -60,10 +60,10 @@ def _posterior(problem: Problem, wide: Array, means: Array, sds: Array) -> tuple
     masses *= shape.sum() / (masses.sum(axis=-1, keepdims=True) + 1e-100)
     masses = np.c_[masses.reshape(places.size, -1), np.tile(atom, (places.size, 1))] + 1e-100
     held, chances = data.counts > 0, data.model.chances(data.values)[:, grid.nearest(wide)]
-    likelihood = matrix(problem.model, [wide], grid.place, problem.cells)[held] * chances[data.classes[held]]
-    logs = np.log(masses @ likelihood.T) @ data.counts[held]
-    if (seen := problem.seen([wide])) is not None:
-        logs -= data.n * np.log(masses @ seen)
+    likelihood = matrix(problem.model, [wide], grid.place, problem.cells) * chances[data.classes]
+    logs = np.log(masses @ likelihood[held].T) @ data.counts[held]
+    if data.seen is not None:
+        logs -= data.n * np.log(masses @ likelihood.sum(axis=0))
     posterior = (np.exp(logs - logs.max()).reshape(places.shape) * steps).ravel()
     return places.ravel(), scales.repeat(len(_PLACES)), posterior / posterior.sum()
 
