@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from deconv_lab._types import Array, Seed
 from deconv_lab.numerics.grid import accumulate
 
+OUT_OF_RANGE = "The fit has no density at the given values: they lie outside the range of their columns."
 _BLOCK = 2**15  # Points evaluated at a time, so that the temporaries stay in cache.
 
 

@@ -1,0 +1,138 @@
+"""Joint fits of many columns with a bar on each cell, against pygmmis in the same run.
+
+    python benchmarks/many_columns.py [peer] [large] [coverage] [--rows 10000 100000] [--columns 5 10] [--seed 100]
+
+Times are processor time on one thread. pygmmis is told that there are four components, and has tol=1e-5. Held-out log
+densities are means over 50,000 new rows: of their readings, and of their true values.
+"""
+
+import argparse
+import resource
+import time
+from multiprocessing.pool import ThreadPool
+from unittest import mock
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from deconv_lab.distributions.mixture import Mixture
+from deconv_lab.methods.mixture import fit_mixture, log_likelihood
+
+HELD_OUT = 50_000
+
+
+def correlation(rng, d):
+    factor = rng.standard_normal((d, 2 * d))
+    factor /= np.linalg.norm(factor, axis=1, keepdims=True)
+    return factor @ factor.T
+
+
+def four_normals(rng, d):
+    """Overlapping components of unequal shares and shapes."""
+    covariances = np.array([correlation(rng, d) * rng.uniform(0.5, 1.5) for _ in range(4)])
+    return Mixture(np.array([0.4, 0.3, 0.2, 0.1]), rng.normal(0, 3 / np.sqrt(d), (4, d)), covariances).rvs
+
+
+def skewed(rng, d):
+    """Correlated lognormal columns, with skewness 1.75."""
+    normal = Mixture(np.ones(1), np.zeros((1, d)), correlation(rng, d)[None])
+    return lambda n, rng: 2 * np.exp(normal.rvs(n, rng) / 2)
+
+
+SIGNALS = {"mixture": four_normals, "skewed": skewed}
+
+
+def measured(signal, n, rng):
+    """True values, their readings, and the bars."""
+    x = signal(n, rng)
+    sd = rng.uniform(0.3, 1, x.shape)
+    return x, x + sd * rng.standard_normal(x.shape), sd
+
+
+def by_pygmmis(y, sd):
+    import pygmmis
+
+    peer = pygmmis.GMM(K=4, D=y.shape[1])
+    np.random.seed(0)  # noqa: NPY002 (its k-means start draws from the global state)
+    with mock.patch("multiprocessing.Pool", lambda: ThreadPool(1)):  # So that its time is this process's.
+        pygmmis.fit(peer, y, covar=sd[:, :, None] ** 2 * np.eye(y.shape[1]), init_method="kmeans", tol=1e-5)
+    return Mixture(peer.amp, peer.mean, peer.covar)
+
+
+def by_us(y, sd):
+    return fit_mixture(y, sd=sd).distribution
+
+
+def timed(job, *arguments):
+    start = time.process_time()
+    return job(*arguments), time.process_time() - start
+
+
+def cases(options):
+    for name, make in SIGNALS.items():
+        for d in options.columns:
+            rng = np.random.default_rng([options.seed, d])
+            yield name, d, make(rng, d), rng
+
+
+def peer(options):
+    print("| Signal | Columns | Rows | Components | Time | pygmmis | Ratio | Gain on readings | On true values |")
+    for name, d, signal, rng in cases(options):
+        x, y, sd = measured(signal, HELD_OUT, rng)
+        for n in options.rows:
+            data = measured(signal, n, rng)[1:]
+            (ours, time_ours), (theirs, time_theirs) = timed(by_us, *data), timed(by_pygmmis, *data)
+            readings = np.mean(log_likelihood(ours, y, sd=sd) - log_likelihood(theirs, y, sd=sd))
+            values = np.mean(ours.logpdf(x) - theirs.logpdf(x))
+            print(
+                f"| {name} | {d} | {n:,} | {len(ours.weights)} | {time_ours:.2f} s | {time_theirs:.1f} s | "
+                f"{time_ours / time_theirs:.2f} | {readings:+.4f} | {values:+.4f} |",
+                flush=True,
+            )
+
+
+def large(options):
+    for name, make in SIGNALS.items():
+        rng = np.random.default_rng(options.seed)
+        fitted, seconds = timed(by_us, *measured(make(rng, 10), 10**6, rng)[1:])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        print(f"{name}, 10⁶ × 10: {len(fitted.weights)} components, {seconds:.0f} s; the process's peak {peak:.0f} MB")
+
+
+def coverage(options):
+    """How often 95% intervals hold the truth, over the columns and the runs."""
+
+    def statistics(mixture, cuts):
+        shares = [mixture.marginal([j]).cdf(cut) for j, cut in enumerate(cuts.T)]
+        return np.array([mixture.mean(), *spreads(mixture.cov()), *np.transpose(shares)])
+
+    def spreads(cov):
+        sd = np.sqrt(np.diag(cov))
+        return sd, np.diag(np.roll(cov / np.outer(sd, sd), 1, axis=1))
+
+    levels = np.array([0.1, 0.5, 0.9])
+    print("| Signal | Columns | Mean | Sd | Correlation | Share at 10% | At 50% | At 90% |")
+    for name, d, signal, rng in cases(options):
+        x = signal(10**6, rng)
+        cuts = np.quantile(x, levels, axis=0)
+        truth, held = np.array([x.mean(axis=0), *spreads(np.cov(x.T)), *np.outer(levels, np.ones(d))]), []
+        for run in range(options.runs):
+            _, y, sd = measured(signal, 2000, rng)
+            draws = [statistics(each, cuts) for each in fit_mixture(y, sd=sd).draws(200, run)]
+            low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+            held.append((low <= truth) & (truth <= high))
+        print(f"| {name} | {d} | " + " | ".join(f"{share:.0%}" for share in np.mean(held, axis=(0, 2))) + " |")
+
+
+if __name__ == "__main__":
+    parts = {"peer": peer, "large": large, "coverage": coverage}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--rows", type=int, nargs="+", default=[10**4, 10**5])
+    parser.add_argument("--columns", type=int, nargs="+", default=[5, 10])
+    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=100)
+    chosen = parser.parse_args()
+    with threadpool_limits(1):
+        for part in chosen.parts:
+            parts[part](chosen)

@@ -1,0 +1,114 @@
+"""The likelihood estimate of three or more columns: a mixture of normal laws, whose number the data choose.
+
+Bovy, Hogg and Roweis (2011). Extreme deconvolution. Annals of Applied Statistics 5, 1657–1677.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+from scipy.sparse import diags_array
+
+from deconv_lab._types import Array
+from deconv_lab.data.design import Design
+from deconv_lab.data.rows import Block, Sums
+from deconv_lab.distributions.mixture import Mixture
+from deconv_lab.limits import MIXTURE_COLUMNS
+from deconv_lab.measurement.normal_errors import NormalErrors
+from deconv_lab.measurement.prepared import Prepared
+from deconv_lab.measurement.standardisation import Scale, Standardisation
+from deconv_lab.methods.base import Estimate, Settings
+from deconv_lab.methods.mixture.fitting import Problem, Units
+from deconv_lab.methods.mixture.uncertainty import Uncertainty
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixtureEstimate(Estimate):
+    method: ClassVar[str] = "likelihood"
+    takes: ClassVar[frozenset[str]] = frozenset({"grid", "point_mass"})
+    max_dimension: ClassVar[int] = MIXTURE_COLUMNS
+
+    problem: Problem
+    mixture: Mixture  # Of the quantities, which are `distribution`, and then of any error bars that depend on them.
+    factor: float  # Of the noise.
+
+    @property
+    def components(self) -> int:
+        return len(self.mixture.weights)
+
+    @classmethod
+    def of(cls, prepared: Prepared, problem: Problem, factor: float, settings: Settings) -> "MixtureEstimate":
+        names = prepared.plan.names
+        mixture = problem.solve(*NormalErrors.of(prepared, factor))
+        return cls(
+            settings=settings,
+            distribution=mixture.marginal(range(len(names))),  # type: ignore[arg-type]
+            notes=tuple(_notes(problem.units, names)),
+            problem=problem,
+            mixture=mixture,
+            factor=factor,
+        )
+
+    def frame(self, prepared: Prepared) -> Standardisation:
+        units, learned = self.problem.units, prepared.learned
+        scales = (
+            learned[j].scale(centre, unit) if j in learned else Scale(centre, unit, 0.0, transform)
+            for j, (centre, unit, transform) in enumerate(zip(units.centre, units.scale, prepared.plan.transforms))
+        )
+        return Standardisation(tuple(scales)).with_noise_scaled(self.factor)
+
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:
+        return Uncertainty.of(self.mixture, self.problem.held, self.problem.prior)
+
+    def draws(
+        self, prepared: Prepared, count: int, rng: np.random.Generator, survey: np.random.Generator
+    ) -> list[Mixture]:
+        """Plausible mixtures, in standard units. `survey` gives the changes to the weights of a design's clusters."""
+        uncertainty, strata, gradients = self._uncertainty, prepared.plan.strata, None
+        if strata is not None:
+            rows, reader = NormalErrors.of(prepared, self.factor)
+            weights, totals = rows.sum(partial(_clusters, reader, self.problem.units, uncertainty, len(strata)))
+            changes = Design(diags_array(weights).tocsr(), strata).changes(count, survey)
+            gradients = changes / np.maximum(weights, 1e-300) @ totals
+        parts = uncertainty.steps(count, rng, gradients), *self._noise_doubt(prepared, count, rng)
+        return [uncertainty.draw(*each).marginal(range(len(prepared.plan.names))) for each in zip(*parts)]
+
+    def _noise_doubt(self, prepared: Prepared, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The changes to the mean and the covariance of X that another sample of replicates might have made."""
+        size, replication = self.mixture.dimension, prepared.replication
+        shifts, widenings = np.zeros((count, size)), np.zeros((count, size, size))
+        if replication is None:
+            return shifts, widenings
+        rows, frame, own = self.problem.held, self.frame(prepared), list(prepared.learned)
+        for j, quantity in prepared.learned.items():
+            usual, *changes = quantity.doubt
+            places, middle = frame.to_standard(j, usual), len(usual) // 2
+            slope = np.ptp(places[middle - 1 : middle + 2]) / np.ptp(usual[middle - 1 : middle + 2])
+            shifts[:, j] = rng.normal(0, np.linalg.norm(np.array(changes)[:, middle]) * slope, count)
+        # A reading's variance is the sum of that of X and that of its error, so what the one gains the other loses.
+        precisions = rows.read[own] * rows.weights / (self.mixture.var()[own, None] + rows.variances[own]) ** 2
+        sds = np.sqrt(np.sum(precisions * rows.variances[own], axis=1) / precisions.sum(axis=1))
+        widenings[np.ix_(range(count), own, own)] = -replication.covariance_errors(count, rng) * np.outer(sds, sds)
+        return shifts, widenings
+
+
+def _clusters(reader: NormalErrors, units: Units, uncertainty: Uncertainty, count: int, block: Block) -> Sums:
+    """Each cluster's weight and gradient."""
+    codes = block.sides["clusters"].astype(np.intp)
+    return Sums((np.bincount(codes, block.masses, count), uncertainty.totals(units(reader(block)), codes, count)))
+
+
+def _notes(units: Units, names: Sequence[str]) -> Iterator[str]:
+    def listed(columns: Sequence[int]) -> str:
+        return ", ".join(names[j] for j in sorted(columns))
+
+    if units.bars.columns:
+        yield f"The error bars of {listed(units.bars.columns)} depend on the true values, which was allowed for."
+    if units.bars.from_readings:
+        yield (
+            f"The error bars of {listed(units.bars.from_readings)} seem to have been worked out from the readings. "
+            "They were taken as given, which favours the rows with small bars; a fit of one column allows for that."
+        )

@@ -1,0 +1,144 @@
+"""The whole fit: standardise, search on ever larger samples, and finish on all the rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.data.rows import Block, Rows, Sums
+from deconv_lab.distributions.mixture import Mixture
+from deconv_lab.measurement.normal_errors import Readings
+from deconv_lab.measurement.standardisation import constant
+from deconv_lab.methods.mixture.ascent import maximise
+from deconv_lab.methods.mixture.bars import Bars
+from deconv_lab.methods.mixture.likelihood import Statistics
+from deconv_lab.methods.mixture.observations import Observations
+from deconv_lab.methods.mixture.prior import Prior
+from deconv_lab.methods.mixture.sample import Sample
+from deconv_lab.methods.mixture.search import Search
+
+SEARCH_ROWS = 2**15
+_FIRST_ROWS = 1500
+_TOLERANCE = 0.005
+_WORK = 6e9  # The last climb stops when passes × rows × components × columns² comes to this, but has four passes.
+
+Reader = Callable[[Block], Readings]
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The way from readings to the mixture's columns: (reading − centre) / scale, and then any bars."""
+
+    centre: Array
+    scale: Array
+    bars: Bars
+    weight: float  # Makes the weights of all the rows add to their effective number.
+
+    def __call__(self, readings: Readings) -> Observations:
+        return self.bars.joined(Observations.of(readings, self.centre, self.scale)).weighted(self.weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What the first passes over the rows find."""
+
+    units: Units
+    prior: Prior
+    sample: Sample  # In those units.
+    count: int  # Of all the rows,
+    size: float  # and their effective number.
+
+    @classmethod
+    def of(cls, rows: Rows, reader: Reader, names: Sequence[str], barred: Sequence[int]) -> "Problem":
+        """`barred` are the columns whose error bars may depend on X."""
+        mean, sd, count, size, total = _moments(rows, reader, names)
+        sample = rows.sum(partial(_sample, reader, mean, sd))
+        median, spread, prior = _robust_units(sample.first(SEARCH_ROWS)[0])
+        sample = replace(sample, rows=sample.rows.rescaled(median, spread))
+        bars = Bars.of(sample.first(SEARCH_ROWS, independent=True)[0], barred)
+        more = (0, len(bars.columns))
+        prior = Prior(np.pad(prior.centre, more), np.pad(prior.variances, more, constant_values=1))
+        units = Units(mean + sd * median, sd * spread, bars, size / total)
+        return cls(units, prior, replace(sample, rows=bars.joined(sample.rows)), count, size)
+
+    @cached_property
+    def held(self) -> Observations:
+        """The sample, with weights that add to the effective number of all the rows."""
+        rows = self.sample.first(SEARCH_ROWS)[0]
+        return rows.weighted(self.size / rows.weights.sum())
+
+    def solve(self, rows: Rows, reader: Reader) -> Mixture:
+        def summation(mixture: Mixture) -> Statistics:
+            if self.sample.complete:
+                return Statistics.of(mixture, self.held)
+            return rows.sum(partial(_statistics, reader, self.units, mixture))
+
+        mixture = _searched(self.sample, self.prior)
+        passes = int(np.clip(_WORK / (self.count * mixture.covariances.size), 4, 200))
+        return maximise(mixture, summation, self.prior, _TOLERANCE, passes=passes).mixture
+
+
+def _searched(sample: Sample, prior: Prior) -> Mixture:
+    """Coarse structure shows in few rows, where passes are cheap, so each sample is four times the last."""
+    sizes = [min(len(sample.rows), sample.size)]
+    while sizes[0] >= 4 * _FIRST_ROWS:
+        sizes.insert(0, sizes[0] // 4)
+    point = None
+    for size in sizes:
+        rows, effective = sample.first(size)
+        search = Search(rows.weighted(effective / rows.weights.sum()), prior)
+        point = search.grown(search.start() if point is None else point.mixture, thorough=size == sizes[-1])
+    assert point is not None
+    return search.pruned(point).mixture
+
+
+def _sample(reader: Reader, centre: Array, scale: Array, block: Block) -> Sample:
+    return Sample.of(Observations.of(reader(block), centre, scale), SEARCH_ROWS)
+
+
+def _statistics(reader: Reader, units: Units, mixture: Mixture, block: Block) -> Statistics:
+    return Statistics.of(mixture, units(reader(block)))
+
+
+def _moments(rows: Rows, reader: Reader, names: Sequence[str]) -> tuple[Array, Array, int, float, float]:
+    """Each column's mean and sd; and the number of rows, their effective number and their total weight."""
+
+    def powers(origin: Array | float, block: Block) -> Sums:
+        values, noise, weights, squares = reader(block)
+        read = np.isfinite(values) & np.isfinite(noise if noise.ndim == 2 else np.diagonal(noise).T)
+        offsets = np.where(read, values - origin, 0)
+        return Sums((read @ weights, offsets @ weights, offsets**2 @ weights, len(block), weights.sum(), squares.sum()))
+
+    present, sums, _, count, total, squares = rows.sum(partial(powers, 0.0))
+    if not present.all():
+        raise constant(names[present.argmin()], None, np.empty(0), np.empty(0))
+    mean = sums / present
+    sd = np.sqrt(rows.sum(partial(powers, mean[:, None]))[2] / present)
+    if (same := sd <= 1e-13 * np.abs(mean)).any():
+        raise constant(names[same.argmax()], None, mean[same], mean[same])
+    return mean, sd, count, total**2 / squares, total
+
+
+def _robust_units(rows: Observations) -> tuple[Array, Array, Prior]:
+    """Each column's median and typical distance from it, and the prior in those units.
+
+    The prior's variances take in far clusters and stray rows, but not readings that are far only by their huge bars.
+    """
+    columns = []
+    for x, variances, read in zip(rows.values, np.broadcast_to(rows.variances, rows.values.shape), rows.read):
+        x, variances, weights = x[read], variances[read], rows.weights[read]
+        median = _median(x, weights)
+        spread = _median(np.abs(x - median)[x != median], weights[x != median]) or 1.0
+        z, weights = (x - median) / spread, weights / (1 + variances / (10 * spread) ** 2)
+        mean = np.average(z, weights=weights)
+        columns.append((median, spread, mean, max(np.average((z - mean) ** 2, weights=weights), 1)))
+    medians, spreads, means, variances = np.transpose(columns)
+    return medians, spreads, Prior(means, variances)
+
+
+def _median(x: Array, weights: Array) -> float:
+    """The weighted median, interpolated so that rounding error in the weights cannot make it jump; 0 of nothing."""
+    order = np.argsort(x)
+    return float(np.interp(weights.sum() / 2, np.cumsum(weights[order]) - weights[order] / 2, x[order])) if len(x) else 0

@@ -1,0 +1,136 @@
+"""A mixture of normal laws in the place of a gridded fit, for three or more columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.data.rows import Block
+from deconv_lab.distributions.mixture import Mixture
+from deconv_lab.distributions.mixture_draws import MixtureDraws
+from deconv_lab.distributions.outliers import Outliers
+from deconv_lab.measurement.normal_errors import NormalErrors
+from deconv_lab.measurement.prepared import Prepared
+from deconv_lab.measurement.standardisation import Scale
+from deconv_lab.methods.base import Settings
+from deconv_lab.methods.mixture.estimate import MixtureEstimate
+from deconv_lab.methods.mixture.fitting import Problem
+from deconv_lab.methods.mixture.posterior import posteriors
+from deconv_lab.numerics.threads import single_threaded
+from deconv_lab.results.component import ComponentFit, Support, standard_support
+from deconv_lab.results.sample import Sample
+
+_DRAWS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureComponent(ComponentFit):
+    """A far row gets a normal law of its own, so there are no `outliers`."""
+
+    estimate: MixtureEstimate
+
+    @classmethod
+    @single_threaded()
+    def of(cls, sample: Sample, support: Support, factor: float, settings: Settings) -> "MixtureComponent":
+        prepared, key = sample.prepared, ("mixture", factor)
+        if (found := sample.fits.get(key)) is None:
+            problem = Problem.of(*NormalErrors.of(prepared, factor), sample.names, prepared.plan.barred)
+            _require_room(sample, problem, factor)
+            estimate, d = MixtureEstimate.of(prepared, problem, factor, settings), len(support)
+            none = Outliers(np.empty((0, d)), np.empty(0), np.empty(0))
+            found = cls(sample, prepared.row_counts, estimate.frame(prepared), none, estimate, support, factor)
+            sample.keep(key, found)
+        assert isinstance(found, cls)
+        if (support, settings.grid) != (found.support, found.estimate.settings.grid):
+            found = replace(found, support=support, estimate=replace(found.estimate, settings=settings))
+        if np.isfinite(support).any():
+            rows = found.estimate.problem.held
+            own = [(np.sort(y[read]), rows.weights[read][np.argsort(y[read])]) for y, read in zip(rows.values, rows.read)]
+            standard_support(sample.names, found.frame, support, [(y, w / w.sum()) for y, w in own], found.row_counts.n)
+        return found
+
+    @cached_property
+    def _scales(self) -> tuple["_UserScale", ...]:
+        return tuple(map(_UserScale, self.frame.columns, self.support))
+
+    def whole(self, bulk: Any, *, outliers: bool = True) -> Any:
+        """A column with no transform and no bounds is only rescaled, which keeps its moments exact."""
+        plain = np.array([each.linear for each in self._scales])
+        centres = np.array([column.centre for column in self.frame.columns])
+        moved = bulk.affine(centres * plain, np.diag(np.where(plain, self.frame.scale, 1)))
+        transforms = tuple(None if each.linear else each for each in self._scales)
+        return replace(moved, transforms=transforms, grid=self.estimate.settings.grid or ())
+
+    def likelihood(self, columns: Sequence[int]) -> tuple[ComponentFit, list[int]]:
+        return self, list(columns)
+
+    @single_threaded()
+    def _draws(self, seed: int | None) -> Any:
+        draws = self.estimate.draws(self.sample.prepared, _DRAWS, *self.generators(seed))
+        return MixtureDraws.of(self.whole(self.estimate.distribution), [self.whole(each) for each in draws])
+
+    def summaries(self, prepared: Prepared, columns: list[int], level: float, cuts: Array) -> list[tuple[Array, Array]]:
+        """For each block: its rows' places, and their (5, rows, columns) means, sds, limits and chances above `cuts`."""
+        rows, reader = NormalErrors.of(prepared, self.noise_factor)
+        scales = replace(self.estimate.mixture.marginal(columns), transforms=tuple(self._scales[j] for j in columns))
+        return rows.sum(partial(_summaries, self.estimate, reader, scales, columns, level, cuts))
+
+
+def _summaries(
+    estimate: MixtureEstimate,
+    reader: NormalErrors,
+    scales: Mixture,
+    columns: list[int],
+    level: float,
+    cuts: Array,
+    block: Block,
+) -> list[tuple[Array, Array]]:
+    parts = [
+        np.array([*each.moments(), each.quantile((1 - level) / 2), each.quantile((1 + level) / 2), each.above(cuts)])
+        for each in posteriors(estimate.mixture, estimate.problem.units(reader(block)), scales, columns)
+    ]
+    return [(block.places, np.hstack(parts))] if parts else []
+
+
+def _require_room(sample: Sample, problem: Problem, factor: float) -> None:
+    """A column whose noise seems wider than its readings is put to the test that a fit of it alone would make."""
+    rows = problem.held
+    for j, name in enumerate(sample.names):
+        weights = rows.weights * rows.read[j] / (rows.weights @ rows.read[j])
+        spread = weights @ (rows.values[j] - weights @ rows.values[j]) ** 2
+        if np.sum(weights * rows.variances[j]) > spread:
+            sample.columns[j].measurement.require_room([name], factor)
+
+
+@dataclass(frozen=True, eq=False)
+class _UserScale:
+    """The map between a column's standard values and the user's. What would lie beyond the support lies at its edge."""
+
+    scale: Scale
+    support: tuple[float, float]
+
+    @property
+    def linear(self) -> bool:
+        return self.scale.transform is None and bool(np.isinf(self.support).all())
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array] | None:
+        """Where a value is an average over the errors, which is slow to work out and slower to invert."""
+        scale = self.scale
+        if scale.errors is None or scale.transform is None or not scale.transform.power:
+            return None
+        z = np.sinh(np.linspace(-9, 9, 4095))
+        x = scale.to_user(z)
+        rising = np.flatnonzero(np.diff(x) > 0)[0]
+        return z[rising:], x[rising:]
+
+    def forward(self, x: Array) -> Array:
+        table, (low, high) = self._table, self.support
+        z = self.scale.to_standard(x) if table is None else np.interp(x, *table[::-1], left=-np.inf, right=np.inf)
+        return np.select([(x < low) | (x == -np.inf), x >= high], [-np.inf, np.inf], z)
+
+    def inverse(self, z: Array) -> Array:
+        return np.clip(self.scale.to_user(z) if self._table is None else np.interp(z, *self._table), *self.support)
