@@ -9,14 +9,16 @@ densities are means over 50,000 new rows: of their readings, and of their true v
 import argparse
 import resource
 import time
+from functools import partial
 from multiprocessing.pool import ThreadPool
 from unittest import mock
 
 import numpy as np
+from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
+import deconv_lab as dl
 from deconv_lab.distributions.mixture import Mixture
-from deconv_lab.methods.mixture import fit_mixture, log_likelihood
 
 HELD_OUT = 50_000
 
@@ -60,7 +62,17 @@ def by_pygmmis(y, sd):
 
 
 def by_us(y, sd):
-    return fit_mixture(y, sd=sd).distribution
+    return dl.deconvolve(y, dl.Normal(sd=sd)).distribution
+
+
+def log_likelihood(mixture, y, sd):
+    """Of each row's readings."""
+    terms = []
+    for weight, mean, covariance in zip(mixture.weights, mixture.means, mixture.covariances):
+        total = covariance + sd[:, :, None] ** 2 * np.eye(len(mean))
+        distance = np.sum((y - mean) * np.linalg.solve(total, (y - mean)[:, :, None])[:, :, 0], axis=1)
+        terms.append(np.log(weight) - (distance + np.linalg.slogdet(2 * np.pi * total)[1]) / 2)
+    return logsumexp(terms, axis=0)
 
 
 def timed(job, *arguments):
@@ -82,7 +94,7 @@ def peer(options):
         for n in options.rows:
             data = measured(signal, n, rng)[1:]
             (ours, time_ours), (theirs, time_theirs) = timed(by_us, *data), timed(by_pygmmis, *data)
-            readings = np.mean(log_likelihood(ours, y, sd=sd) - log_likelihood(theirs, y, sd=sd))
+            readings = np.mean(log_likelihood(ours, y, sd) - log_likelihood(theirs, y, sd))
             values = np.mean(ours.logpdf(x) - theirs.logpdf(x))
             print(
                 f"| {name} | {d} | {n:,} | {len(ours.weights)} | {time_ours:.2f} s | {time_theirs:.1f} s | "
@@ -102,9 +114,9 @@ def large(options):
 def coverage(options):
     """How often 95% intervals hold the truth, over the columns and the runs."""
 
-    def statistics(mixture, cuts):
-        shares = [mixture.marginal([j]).cdf(cut) for j, cut in enumerate(cuts.T)]
-        return np.array([mixture.mean(), *spreads(mixture.cov()), *np.transpose(shares)])
+    def statistics(fit, cuts):
+        shares = [fit.marginal(j).cdf(cut) for j, cut in enumerate(cuts.T)]
+        return np.array([fit.mean(), *spreads(fit.cov()), *np.transpose(shares)])
 
     def spreads(cov):
         sd = np.sqrt(np.diag(cov))
@@ -116,10 +128,9 @@ def coverage(options):
         x = signal(10**6, rng)
         cuts = np.quantile(x, levels, axis=0)
         truth, held = np.array([x.mean(axis=0), *spreads(np.cov(x.T)), *np.outer(levels, np.ones(d))]), []
-        for run in range(options.runs):
+        for _ in range(options.runs):
             _, y, sd = measured(signal, 2000, rng)
-            draws = [statistics(each, cuts) for each in fit_mixture(y, sd=sd).draws(200, run)]
-            low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+            _, low, high = dl.deconvolve(y, dl.Normal(sd=sd)).interval(partial(statistics, cuts=cuts))
             held.append((low <= truth) & (truth <= high))
         print(f"| {name} | {d} | " + " | ".join(f"{share:.0%}" for share in np.mean(held, axis=(0, 2))) + " |")
 

@@ -38,8 +38,9 @@ def deconvolve(
 ) -> Fit:
     """Estimate the distribution of X from noisy readings Y = X + ε.
 
-    Time is linear in the number of rows. A joint fit takes up to 4 columns ("pointwise" 3, "likelihood" 2), and an
-    independent fit any number. A row counts for the cells that it has. None means the method's default.
+    Time is linear in the number of rows. A joint fit takes up to 20 columns if the noise is normal or learned from
+    replicates, and otherwise 4 ("pointwise" 3); an independent fit, any number. A row counts for the cells that it has.
+    None means the method's default.
 
     Parameters
     ----------
@@ -49,7 +50,7 @@ def deconvolve(
         Such as Normal(sd=0.5), Laplace(sd=table["error"]), Normal(var="column") or FromSample(blanks).
     method : "likelihood", "kernel" or "pointwise"
         By default the likelihood, which is the most accurate; but the kernel method if one of its own options is given,
-        or for a joint fit of three or four columns. "pointwise" suits a density with sharp and broad parts.
+        or for three or four columns whose noise is not normal. "pointwise" suits a density with sharp and broad parts.
     target : "cdf" or "density"
         What the smoothing is tuned for.
     bandwidth : number, one for each column, or a matrix

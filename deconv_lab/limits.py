@@ -1,7 +1,8 @@
 """The stated limits, checked before anything large is allocated."""
 
 MEMORY_BYTES = 2**30
-JOINT_COLUMNS = 4
+JOINT_COLUMNS = 4  # On a grid,
+MIXTURE_COLUMNS = 20  # and as a mixture of normal laws.
 FEWEST_ROWS = 3
 MOST_COLUMNS = 10_000
 MOST_GROUPS = 50

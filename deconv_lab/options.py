@@ -13,9 +13,9 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.data import matching, tables
 from deconv_lab.data import units as unit
-from deconv_lab.limits import JOINT_COLUMNS
+from deconv_lab.limits import JOINT_COLUMNS, MIXTURE_COLUMNS
 from deconv_lab.measurement.laws.base import positive
-from deconv_lab.measurement.source import PER_ROW
+from deconv_lab.measurement.source import PER_ROW, Kind
 from deconv_lab.measurement.standardisation import TRANSFORMS, BoxCox
 from deconv_lab.methods import METHODS, estimator
 from deconv_lab.methods.base import Settings
@@ -130,6 +130,7 @@ class Options:
     """The options, checked, with one value for each column where they may differ. All are in the user's units."""
 
     method: str
+    fallback: bool  # Whether it is the kernel method only because the likelihood cannot take the noise.
     independent: bool
     settings: Settings
     support: tuple[tuple[float, float], ...]
@@ -143,16 +144,19 @@ class Options:
 
     @classmethod
     def read(
-        cls, given: Mapping[str, Any], names: Sequence[str], units: Sequence[Any], *, replicates: bool
+        cls, given: Mapping[str, Any], names: Sequence[str], units: Sequence[Any], kinds: Sequence[Kind]
     ) -> "Options":
+        """`kinds` are those of the columns' noise."""
         for name in (*_WORDS_ONLY, "penalty"):
             if name in given:
                 choose(name, given[name])
         independent = _flag("independent", given.get("independent", False))
         dimension = 1 if independent else len(names)
-        beyond = dimension > estimator("likelihood").max_dimension
+        likelihood = MIXTURE_COLUMNS if all(kind.normal for kind in kinds) else estimator("likelihood").max_dimension
+        beyond = likelihood < dimension <= JOINT_COLUMNS
         method = given.get("method", "kernel" if beyond or _asks_for_kernel(given) else "likelihood")
-        _require_honoured(given, method, dimension, replicates)
+        _require_honoured(given, method, any(kind.replicates for kind in kinds))
+        _require_dimension(method, dimension, likelihood)
 
         def each(name: str, read: Callable[[Any], Any], single: Callable[[Any], bool] = np.isscalar) -> tuple[Any, ...]:
             return _per_column(name, given.get(name), names, read, single)
@@ -171,18 +175,20 @@ class Options:
             point_mass=_point_mass(given.get("point_mass"), dimension),
         )
         transforms = each("transform", _transform, _not_a_list)
-        if "noise_scale" in given and (replicates or not any(transforms)):
+        if "noise_scale" in given and not any(t and not kind.replicates for t, kind in zip(transforms, kinds)):
             raise ValueError("noise_scale is only for a stated noise together with a transform.")
+        unset = each("transform", lambda t: t is None and "bandwidth" not in given, _not_a_list)
         labels = each("units", lambda label: label, lambda label: np.isscalar(label) or not np.iterable(label))
         by_group = given["threshold"] if "groups" in given and _by_group(given.get("threshold"), names) else {}
         own = by_group or isinstance(given.get("threshold"), PerRow)
         return cls(
             method=method,
+            fallback=beyond and "method" not in given and not _asks_for_kernel(given),
             independent=independent,
             settings=settings,
             support=each("support", _bounds, _is_pair),
             transforms=transforms,
-            choose=each("transform", lambda t: t is None and replicates and "bandwidth" not in given, _not_a_list),
+            choose=tuple(free and kind.replicates for free, kind in zip(unset, kinds)),
             original=given.get("noise_scale") == "original",
             noise_factor=positive("noise_factor", given.get("noise_factor", 1.0), zero=True),
             threshold=(None,) * len(names) if own else each("threshold", _threshold),
@@ -199,7 +205,7 @@ class Options:
             raise ValueError(f"threshold has no value for group {absent[0]!r}; it names {list(self.thresholds)}.")
 
 
-def _require_honoured(given: Mapping[str, Any], method: str, dimension: int, replicates: bool) -> None:
+def _require_honoured(given: Mapping[str, Any], method: str, replicates: bool) -> None:
     kind = estimator(method)
     for name in STEERING:
         if name in given and name not in kind.takes:
@@ -209,12 +215,25 @@ def _require_honoured(given: Mapping[str, Any], method: str, dimension: int, rep
         raise ValueError("penalty steers the choice of a bandwidth, so it has no use when bandwidth is given.")
     if "reference" in given and not replicates:
         raise ValueError('reference names an occasion, so it is only for noise="replicates".')
-    if dimension > kind.max_dimension:
-        cure = f', method="kernel" (up to {JOINT_COLUMNS})' if dimension <= JOINT_COLUMNS else ""
-        raise ValueError(
-            f'method="{method}" fits up to {kind.max_dimension} columns jointly; the data have {dimension}. Use '
-            f'independent=True{cure}, or fit pairs of columns. If they repeat one reading, use noise="replicates".'
-        )
+
+
+def _require_dimension(method: str, dimension: int, likelihood: int) -> None:
+    """`likelihood` is the most columns that the likelihood method takes under this noise."""
+    most = likelihood if method == "likelihood" else estimator(method).max_dimension
+    if dimension <= most:
+        return
+    cures, noise = ["independent=True"], ""
+    if dimension <= likelihood:
+        cures.append('method="likelihood"')
+    elif dimension <= JOINT_COLUMNS:
+        cures.append(f'method="kernel" (up to {JOINT_COLUMNS})')
+    if likelihood < dimension <= MIXTURE_COLUMNS:
+        noise = " under a noise that is not normal" * (method == "likelihood")
+        cures.append(f"the default method with a Normal noise of the same sd (up to {MIXTURE_COLUMNS})")
+    raise ValueError(
+        f'method="{method}" fits up to {most} columns jointly{noise}; the data have {dimension}. Use '
+        f'{", ".join(cures)}, or fit pairs of columns. If they repeat one reading, use noise="replicates".'
+    )
 
 
 def _per_column(

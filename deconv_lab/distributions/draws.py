@@ -1,13 +1,13 @@
 """Many distributions on one grid, whose scatter is the uncertainty of a fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.distributions.gridded import Distribution, LinearBSplines
+from deconv_lab.distributions.gridded import Distribution, LinearBSplines, conditioned
 from deconv_lab.numerics.grid import contract
 
 
@@ -30,11 +30,18 @@ class Draws:
     def tents(self) -> tuple[LinearBSplines, ...]:
         return tuple(map(LinearBSplines, self.knots))
 
+    @property
+    def average(self) -> Distribution:
+        return Distribution(self.knots, self.masses.mean(axis=0))
+
     def marginal(self, columns: Sequence[int]) -> "Draws":
         axes = list(range(len(self.knots)))
         if list(columns) == axes:
             return self
         return Draws(tuple(self.knots[j] for j in columns), np.einsum(self.masses, [..., *axes], [..., *columns]))
+
+    def given(self, values: Mapping[int, float]) -> "Draws":
+        return Draws(*conditioned(self.tents, self.masses, values))
 
     def mapped(self, maps: Sequence[Callable[[Array], Array]]) -> "Draws":
         return Draws(tuple(f(knots) for f, knots in zip(maps, self.knots)), self.masses)

@@ -1,7 +1,7 @@
 """The one distribution type that every estimator returns."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from deconv_lab._types import Array, Seed
 from deconv_lab.numerics.grid import accumulate
 
-OUT_OF_RANGE = "The fit has no density at the given values: they lie outside the range of their columns."
 _BLOCK = 2**15  # Points evaluated at a time, so that the temporaries stay in cache.
 
 
@@ -216,6 +215,10 @@ class Distribution:
             tuple(self.knots[j] for j in columns), np.einsum(self.masses, range(self.dimension), list(columns))
         )
 
+    def given(self, values: Mapping[int, float]) -> "Distribution":
+        """The distribution of the other columns, where those named by position take these values."""
+        return Distribution(*conditioned(self.tents, self.masses, values))
+
     def mapped(self, maps: Sequence[Callable[[Array], Array]]) -> "Distribution":
         """The distribution after an increasing map of each column."""
         return Distribution(tuple(f(knots) for f, knots in zip(maps, self.knots)), self.masses)
@@ -242,6 +245,20 @@ class Distribution:
         for j, k in itertools.combinations(range(self.dimension), 2):
             cov[j, k] = cov[k, j] = centred[j] @ self.marginal([j, k]).masses @ centred[k]
         return cov
+
+
+def conditioned(
+    tents: Sequence[LinearBSplines], masses: Array, values: Mapping[int, float]
+) -> tuple[tuple[Array, ...], Array]:
+    """The knots and masses of the columns that have no value. Leading dimensions are a batch."""
+    d, free = len(tents), [each.knots for j, each in enumerate(tents) if j not in values]
+    batch = masses.ndim - d
+    for j in sorted(values, reverse=True):
+        masses = np.moveaxis(masses, batch + j, -1) @ tents[j].densities(np.array([values[j]]))[0]
+    totals = masses.sum(axis=tuple(range(batch, masses.ndim)), keepdims=True)
+    if not (totals > 0).all():
+        raise ValueError("The fit has no density at the given values, so it says nothing of the other columns there.")
+    return tuple(free), masses / totals
 
 
 def as_points(x: ArrayLike, dimension: int) -> tuple[Array, tuple[int, ...]]:

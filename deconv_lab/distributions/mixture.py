@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp, ndtr, ndtri, softmax
 
 from deconv_lab._types import Array, Seed
-from deconv_lab.distributions.gridded import OUT_OF_RANGE, as_points
+from deconv_lab.distributions.gridded import as_points
 from deconv_lab.limits import require_memory
 from deconv_lab.numerics.grid import accumulate
 from deconv_lab.numerics.normal import box_probability, hermite_rule, mixture_quantile, sobol
@@ -175,7 +175,7 @@ class Mixture:
         fixed, free = self.marginal(known), self.marginal(rest)
         z = fixed.forward(np.array([[values[j] for j in known]]))
         if not np.isfinite(z).all():
-            raise ValueError(OUT_OF_RANGE)
+            raise ValueError("The given values lie on the edge of their columns' support: give values within it.")
         weights = softmax(fixed._log_terms(z)[:, 0])
         between = self.covariances[:, known][:, :, rest]
         slopes = np.linalg.solve(fixed.covariances, between)

@@ -1,6 +1,6 @@
 """Many mixtures, whose scatter is the uncertainty of a fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,8 +20,10 @@ class MixtureDraws:
 
     @classmethod
     def of(cls, fit: Mixture, draws: Sequence[Mixture]) -> "MixtureDraws":
-        arrays = {name: np.array([getattr(each, name) for each in draws]) for name in ("weights", "means", "covariances")}
-        return cls(fit, Mixture(**arrays, transforms=fit.transforms))
+        weights, means, covariances = map(
+            np.array, zip(*((each.weights, each.means, each.covariances) for each in draws))
+        )
+        return cls(fit, Mixture(weights, means, covariances, fit.transforms))
 
     def __len__(self) -> int:
         return len(self.stack.weights)
@@ -43,6 +45,24 @@ class MixtureDraws:
 
     def given(self, values: Mapping[int, float]) -> "MixtureDraws":
         return MixtureDraws.of(self.average.given(values), [each.given(values) for each in self._each])
+
+    def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Callable[[int], Array]]:
+        """(count, d) points from the fit, and the weights under which they stand for draw k."""
+        fit = self.average
+        z, centre = replace(fit, transforms=()).rvs(count, rng).reshape(count, -1), fit.means[fit.weights.argmax()]
+        terms, (i, j) = np.c_[np.ones(count), z - centre].T, np.triu_indices(fit.dimension + 1)
+        products = terms[i] * terms[j]
+
+        def density(law: Mixture) -> Array:
+            """Up to a constant. Each exponent is a quadratic form in (1, z), so one product of matrices gives all."""
+            offsets = np.dstack([centre - law.means, np.broadcast_to(np.eye(fit.dimension), law.covariances.shape)])
+            forms = -(offsets.mT @ np.linalg.solve(law.covariances, offsets))[:, i, j] / (1 + (i == j))
+            forms[:, 0] += np.log(law.weights) - (np.linalg.slogdet(law.covariances)[1] - volume) / 2
+            return np.exp(np.maximum(forms @ products, -300)).sum(axis=0)
+
+        volume = np.linalg.slogdet(fit.covariances)[1].min()
+        own = density(fit)
+        return fit.inverse(z), lambda k: density(self[k]) / own
 
     def prob(self, lower: Array, upper: Array) -> Array:
         error = self.average.prob(lower, upper, _POINTS) - self.average.prob(lower, upper)

@@ -47,6 +47,11 @@ class NormalErrors:
         rows = prepared.measured if prepared.replication is None else prepared.transformed
         return rows, cls(prepared.plan.stated, prepared.replication, factor)
 
+    @property
+    def repeated(self) -> list[int]:
+        """The quantities that have replicates."""
+        return [] if self.replication is None else list(range(len(self.replication.quantities)))
+
     def __call__(self, block: Block) -> Readings:
         values, noise = self._stated(block) if self.replication is None else self.replication.normal_means(block)
         return Readings(values, noise * self.factor**2, block.masses, block.sides.get("squares", block.masses))

@@ -36,6 +36,12 @@ class Plan:
         """Whether the stated noise differs from row to row on the working scale."""
         return self.stated is not None and (self.stated.per_row or self.original)
 
+    @property
+    def barred(self) -> list[int]:
+        """The quantities that came with an error bar in each row, on the working scale."""
+        columns = () if self.stated is None else self.stated.columns
+        return [j for j, column in enumerate(columns) if column.bars and not (self.original and self.transforms[j])]
+
     def only(self, j: int) -> "Plan":
         """The plan for one quantity."""
         columns, reference = slice(j * self.occasions, (j + 1) * self.occasions), self.reference

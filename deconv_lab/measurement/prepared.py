@@ -12,7 +12,7 @@ from deconv_lab.data.cleaning import MISSING, MISSING_BAR, RowCounts
 from deconv_lab.data.histogram import Histogram
 from deconv_lab.data.rows import Block, Rows, Sums
 from deconv_lab.measurement.plan import Plan
-from deconv_lab.measurement.replicates import Replication, row_means
+from deconv_lab.measurement.replicates import Quantity, Replication, row_means
 from deconv_lab.measurement.scheme import Scheme
 from deconv_lab.measurement.standardisation import BoxCox, transformed
 from deconv_lab.measurement.stated import Stated
@@ -54,7 +54,7 @@ class Prepared:
                     "and no fit would be right. To fit the amount on the occasions that had any, make the zeros NaN."
                 )
         if any(plan.transforms):
-            self._transformed(rows).sum(len)  # A reading that a given transform cannot take is named first.
+            self.transformed.sum(len)  # A reading that a given transform cannot take is named first.
         replication = Replication.learn(rows, plan, whole.replication if whole else None, marks)
         plan = replace(plan, transforms=tuple(each.transform for each in replication.quantities))
         return replace(self, plan=plan, replication=replication)
@@ -66,6 +66,18 @@ class Prepared:
         return self.kept
 
     @property
+    def learned(self) -> dict[int, Quantity]:
+        """What replicates taught, by the position of the quantity."""
+        return {} if self.replication is None else dict(enumerate(self.replication.quantities))
+
+    @property
+    def transformed(self) -> Rows:
+        """Every reading, on its working scale."""
+        plan = self.plan
+        each = tuple(transform for transform in plan.transforms for _ in range(plan.occasions))
+        return self.rows.map(partial(transformed, plan.labels, each)) if any(each) else self.rows
+
+    @property
     def as_read(self) -> Rows:
         """One value a row for each quantity, in the user's units: with replicates, the plain mean."""
         return self.rows if self.replication is None else self.rows.map(partial(row_means, self.plan.occasions))
@@ -73,7 +85,7 @@ class Prepared:
     @property
     def working(self) -> Rows:
         """One value a row for each quantity, on the working scale: with replicates, the mean after the shifts."""
-        rows = self._transformed(self.rows)
+        rows = self.transformed
         return rows if self.replication is None else rows.map(self.replication.means)
 
     @property
@@ -95,7 +107,7 @@ class Prepared:
         plan, replication = self.plan.only(j), self.replication
         bars = () if plan.stated is None else plan.stated.columns[0].bars
         rows = self.rows.map(partial(_only, j, plan.occasions, bars))
-        replication = replication and Replication(replication.quantities[j : j + 1], np.eye(1))
+        replication = replication and replication.only(j)
         return Prepared(plan, rows, RowCounts.of(rows), self.zeros[j : j + 1], replication)
 
     def like(self, rows: Rows, stated: Stated | None, scheme: Scheme | None) -> "Prepared":
@@ -107,11 +119,6 @@ class Prepared:
             raise ValueError("This fit learned no noise from replicates: give the new readings' law.")
         plan = plan if stated is None else replace(plan, labels=plan.names)
         return Prepared(plan, rows, RowCounts.of(rows), self.zeros, None if stated else self.replication)
-
-    def _transformed(self, rows: Rows) -> Rows:
-        plan = self.plan
-        each = tuple(transform for transform in plan.transforms for _ in range(plan.occasions))
-        return rows.map(partial(transformed, plan.labels, each)) if any(each) else rows
 
     @cached_property
     def complete(self) -> "Prepared":
@@ -143,11 +150,9 @@ def _measured(stated: Stated, transforms: Sequence[BoxCox | None], block: Block)
         transforms, replace(block, values=list(np.where(lacking, 1, block.values))).with_sides(**sides)
     )
     noise, d = block.sides["noise"], len(lacking)
-    noise[:d], noise[d : 2 * d], noise[2 * d :] = (
-        np.where(lacking, 0, noise[:d]),
-        noise[d : 2 * d] * ~lacking,
-        noise[2 * d :] * ~lacking.any(axis=0),
-    )
+    noise[:d], noise[d : 2 * d] = np.where(lacking, 0, noise[:d]), noise[d : 2 * d] * ~lacking
+    for covariance, (i, j) in zip(noise[2 * d :], stated.pairs):
+        covariance[lacking[i] | lacking[j]] = 0
     return replace(block, values=list(np.where(lacking, np.nan, block.values)))
 
 

@@ -11,9 +11,12 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.data.histogram import Histogram, lattice_step, quantiles
 from deconv_lab.data.rows import Block, Rows, Tally, hashed
+from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.measurement import error_law
 from deconv_lab.measurement.error_law import Model, Readings
-from deconv_lab.measurement.laws.repeated import Repeated
+from deconv_lab.measurement.laws.bars import Normal
+from deconv_lab.measurement.laws.base import Noise
+from deconv_lab.measurement.laws.repeated import Repeated, rounding_variance
 from deconv_lab.measurement.occasions import LONG_TABLE
 from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.standardisation import BoxCox, Scale
@@ -93,6 +96,7 @@ class Quantity:
 class Replication:
     quantities: tuple[Quantity, ...]
     correlation: Array  # Of their errors on one occasion.
+    freedom: Array  # The degrees of freedom behind each entry of that.
 
     @classmethod
     def learn(
@@ -110,7 +114,10 @@ class Replication:
         quantities = [
             _learn(cube[:, j], signs[:, j], weights, plan, j, whole.quantities[j] if whole else None) for j in range(d)
         ]
-        return cls(tuple(quantities), _correlation(np.where(signs, np.nan, cube), weights, quantities))
+        return cls(tuple(quantities), *_correlation(np.where(signs, np.nan, cube), weights, quantities))
+
+    def only(self, j: int) -> "Replication":
+        return Replication(self.quantities[j : j + 1], np.eye(1), self.freedom[j : j + 1, j : j + 1])
 
     def law(self, counts: Array, unit: Array | float = 1.0) -> Repeated:
         """Of the means of a row with these `counts` of each kind of occasion, in multiples of `unit`."""
@@ -123,10 +130,61 @@ class Replication:
             mixing, shares = np.c_[mixing, shock], np.vstack([shares, vectors[:, -1] ** 2 @ shares])
         return Repeated(sds[:, None] * mixing, shares, boxes, counts)
 
+    @cached_property
+    def covariance(self) -> Array:
+        """Of one reading's errors. Correlations that come from different rows are made consistent."""
+        values, vectors = np.linalg.eigh(self.correlation)
+        root = vectors * np.sqrt(np.maximum(values, 0))
+        root *= np.array([[each.sd] for each in self.quantities]) / np.linalg.norm(root, axis=1, keepdims=True)
+        return root @ root.T
+
     @property
-    def single(self) -> Repeated:
-        """The law of one reading of every quantity."""
+    def single(self) -> Noise:
+        """The law of one reading of every quantity. In many columns it is taken to be normal."""
+        if len(self.quantities) > JOINT_COLUMNS:
+            return Normal(cov=self.covariance + np.diag([each.box**2 / 12 for each in self.quantities]))
         return self.law(np.eye(2 ** len(self.quantities) - 1)[-1])
+
+    def covariance_errors(self, count: int, rng: np.random.Generator) -> Array:
+        """(count, d, d) sampling errors of the errors' covariance, each entry in units of its two sds."""
+        values, vectors = np.linalg.eigh(self.correlation)
+        root, d = vectors * np.sqrt(np.maximum(values, 0)), len(values)
+        normal = root @ rng.standard_normal((count, d, d)) @ root.T
+        errors = (normal + normal.mT) / np.sqrt(2 * np.maximum(self.freedom, 1))
+        for j, each in enumerate(self.quantities):  # Heavy tails add to the doubt in a variance.
+            points, weights = each.errors
+            excess = max(weights @ points**4 / (weights @ points**2) ** 2 - 3, 0)
+            errors[:, j, j] += rng.normal(0, np.sqrt(excess / max(2 * self.freedom[j, j], 1)), count)
+        return errors
+
+    def _adjusted(self, block: Block) -> Array:
+        """The (quantities, occasions, rows) readings less their shifts."""
+        raw = _cube(len(self.quantities[0].labels), block)
+        return np.array([each.adjusted(readings) for each, readings in zip(self.quantities, raw)])
+
+    @property
+    def typical_count(self) -> float:
+        """The mean number of readings in a row."""
+        counts = np.array([each.count for each in self.quantities])
+        return float(np.mean(counts / np.maximum(counts - self.freedom.diagonal(), 1)))
+
+    def differences(self, block: Block) -> Array:
+        """The (d, rows) differences over √2 between the two occasions on which each row has the most quantities."""
+        cube = self._adjusted(block)
+        best = np.argsort(np.isnan(cube).sum(axis=0), axis=0, kind="stable")[:2]
+        return np.diff(np.take_along_axis(cube, best[None], axis=1), axis=1)[:, 0] / np.sqrt(2)
+
+    def normal_means(self, block: Block) -> tuple[Array, Array]:
+        """The (d, rows) means, and their errors' (d, d, rows) covariances: (d, d, 1) if all rows have the same."""
+        cube = self._adjusted(block)
+        present = ~np.isnan(cube)
+        present = present[..., :1] if (present == present[..., :1]).all() else present
+        both, d = np.einsum("akn,bkn->abn", *[present.astype(np.float32)] * 2), len(cube)
+        counts = np.maximum(np.diagonal(both).T, 1)
+        covariances = self.covariance[:, :, None] * (both / counts / counts[:, None])
+        sds, boxes = np.array([(each.sd, each.box) for each in self.quantities]).T[:, :, None]
+        covariances[range(d), range(d)] += rounding_variance(sds, boxes, counts)
+        return _means(cube), covariances
 
     def means(self, block: Block) -> Block:
         """Each row's mean of each quantity, from readings on the working scale.
@@ -134,8 +192,7 @@ class Replication:
         The side "noise" says how many occasions have each set of quantities, and "slips" how many readings were set
         aside. With one quantity, "spread" is the sd of the row's readings.
         """
-        raw = _cube(len(self.quantities[0].labels), block)
-        cube = np.array([each.adjusted(readings) for each, readings in zip(self.quantities, raw)])
+        raw, cube = _cube(len(self.quantities[0].labels), block), self._adjusted(block)
         present, means = ~np.isnan(cube), _means(cube)
         codes = np.sum([present[j].astype(np.uint8) << j for j in range(len(cube))], axis=0, dtype=np.uint8)
         counts = np.array([(codes == code).sum(axis=0) for code in range(1, 2 ** len(cube))], dtype=float)
@@ -337,15 +394,18 @@ def _alike(z: Array, labels: Sequence[str]) -> tuple[str, str, float] | None:
     return (*least[2:], float(np.exp(least[0] - typical[0]))) if plain else None
 
 
-def _correlation(cube: Array, weights: Array, quantities: Sequence[Quantity]) -> Array:
+def _correlation(cube: Array, weights: Array, quantities: Sequence[Quantity]) -> tuple[Array, Array]:
     z = [
         each.adjusted((table if each.transform is None else each.transform.forward(table)).T)
         for each, table in zip(quantities, cube.swapaxes(0, 1))
     ]
-    result = np.eye(len(z))
-    for a, b in itertools.combinations(range(len(z)), 2):
-        both = np.where(np.isnan(z[a] + z[b]), np.nan, [z[a], z[b]])
-        residuals = np.nan_to_num(both - _means(both)[:, None])
-        products = np.einsum("akn,bkn,n->ab", residuals, residuals, weights)
-        result[a, b] = result[b, a] = products[0, 1] / max(np.sqrt(products[0, 0] * products[1, 1]), 1e-300)
-    return result
+    result, freedom = np.eye(len(z)), np.zeros((len(z), len(z)))
+    for a, b in itertools.combinations_with_replacement(range(len(z)), 2):
+        shared = ~np.isnan(z[a] + z[b])
+        freedom[a, b] = freedom[b, a] = np.maximum(shared.sum(axis=0) - 1, 0) @ weights
+        if a != b:
+            both = np.where(shared, [z[a], z[b]], np.nan)
+            residuals = np.nan_to_num(both - _means(both)[:, None])
+            products = np.einsum("akn,bkn,n->ab", residuals, residuals, weights)
+            result[a, b] = result[b, a] = products[0, 1] / max(np.sqrt(products[0, 0] * products[1, 1]), 1e-300)
+    return result, freedom

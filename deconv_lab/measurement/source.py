@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,19 @@ from deconv_lab.measurement import occasions as repeats
 from deconv_lab.measurement import stated as errors
 from deconv_lab.measurement.laws.bars import Bars
 from deconv_lab.measurement.laws.formulas import NoNoise
+from deconv_lab.measurement.normal_errors import is_normal
 from deconv_lab.measurement.occasions import Replicates, Subjects
 from deconv_lab.measurement.scheme import Scheme
 
 PER_ROW = ("weights", "counts", "clusters", "strata", "replicate_weights", "groups", "covariates")
 _MOST_CLUSTERS = 2000  # More are merged at random within their strata, which leaves the variance unbiased.
+
+
+class Kind(NamedTuple):
+    """What the options need to know of one quantity's noise."""
+
+    replicates: bool
+    normal: bool  # Whether it has a closed form in many columns.
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +111,11 @@ class Source:
     @property
     def replicates(self) -> bool:
         return isinstance(self.noise, Replicates)
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """Of each quantity's noise."""
+        return (Kind(self.replicates, is_normal(self.scheme or self.noise)),) * len(self.names)
 
     @property
     def units(self) -> tuple[Any, ...]:

@@ -24,7 +24,7 @@ def box_probability(lower: Array, upper: Array, correlation: Array, points: int 
     if d < 2:
         return np.prod(ndtr(upper) - ndtr(lower), axis=-1)
     if d == 2:
-        total = np.zeros(shape)
+        total: Array = np.zeros(shape)
         for corner in itertools.product((False, True), repeat=2):
             h, k = np.moveaxis(np.where(corner, lower, upper), -1, 0)
             if not np.all(np.minimum(h, k) == -_REACH):
@@ -73,6 +73,12 @@ def _separated(lower: Array, upper: Array, roots: Array, uniform: Array) -> Arra
         if j < len(uniform):
             drawn[:, j] = np.clip(ndtri(low + uniform[j] * (high - low)), -_REACH, _REACH)
     return chance.mean(axis=1)
+
+
+def matrix_power(matrices: Array, power: float) -> Array:
+    """Of covariance matrices."""
+    values, axes = np.linalg.eigh(matrices)
+    return axes * np.maximum(values, 1e-300)[..., None, :] ** power @ axes.mT
 
 
 def mixture_quantile(level: Array | float, weights: Array, means: Array, sds: Array) -> Array:

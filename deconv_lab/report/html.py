@@ -19,6 +19,7 @@ from deconv_lab.charts import catalogue
 from deconv_lab.charts.distribution import headline
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.palette import COLOURS
+from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.report import downloads, methods, reader, svg
 from deconv_lab.report.privacy import PrivateScene
 from deconv_lab.results.disclosure import FEWEST
@@ -56,9 +57,9 @@ def render(fit: Fit, title: str | None = None) -> str:
     """The text of the report."""
     scene, summary = PrivateScene(fit), fit.summary(private=True)
     groups = {label: group.summary(private=True) for label, group in fit.groups.items()}
-    views, tables = _views(scene), _blocks(fit, summary.text)
+    views, tables = _views(scene), _blocks(fit, summary.stacked)
     csvs = {"distribution.csv": downloads.margins(scene)}
-    if fit.dimension > 1 and not fit.parts:
+    if 1 < fit.dimension <= JOINT_COLUMNS and not fit.parts:
         csvs["joint_distribution.csv"] = downloads.joint(scene)
     script = _asset("reader.js")
     return _template().render(
@@ -76,7 +77,7 @@ def render(fit: Fit, title: str | None = None) -> str:
                 table.drop(_withheld(tables[column]), errors="ignore"),
             )
             for label, each in groups.items()
-            for column, table in _blocks(fit, each.text).items()
+            for column, table in _blocks(fit, each.stacked).items()
         ],
         concerns=[
             *fit.checks.concerns,

@@ -20,6 +20,7 @@ _REFERENCES = {
     "kernel": "Scricciolo, “Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, "
     "and a 1-Wasserstein equivalence”.",
     "pointwise": "Goldenshluger and Lepski, “On adaptive minimax density estimation on ℝᵈ”.",
+    "mixture": "Bovy, Hogg and Roweis, “Extreme deconvolution”.",
 }
 # What a law prints in place of an array or a function, with the name of the argument if it has one.
 _ABSENT = re.compile(r"(\w+=)?<(array|lambda|[\d,]+ errors)[^>]*>")
@@ -34,7 +35,7 @@ def paragraph(fit: Fit) -> str:
 
 
 def reference(fit: Fit) -> str | None:
-    return _REFERENCES.get((fit.cross_check or fit).method)
+    return _REFERENCES.get("mixture" if fit.components else (fit.cross_check or fit).method)
 
 
 def call(fit: Fit) -> str:
@@ -43,7 +44,9 @@ def call(fit: Fit) -> str:
     supplied = ["data", *supplied, *(name for name, value in fit.options.items() if isinstance(value, PerRow))]
     lines = ["data,", f"{law},"]
     lines += [f"{name}={name if isinstance(v, PerRow) else literal(v)}," for name, v in fit.options.items()]
-    margin = "" if fit.names == fit.full.names else f".marginal({literal(list(fit.names))})"
+    names = [*fit.names, *fit.condition]
+    margin = "" if names == list(fit.full.names) else f".marginal({literal(names)})"
+    margin += f".given(**{literal(dict(fit.condition))})" if fit.condition else ""
     text = "\n    ".join(["fit = deconvolve(", *lines]) + f"\n){margin}{_group(fit)}"
     used = [name for name in deconv_lab.__all__ if re.search(rf"\b{name}\(", text)]
     return f"from deconv_lab import {', '.join(used)}\n\n# Supply: {', '.join(supplied)}\n{text}"
@@ -125,7 +128,11 @@ def _noise(fit: Fit) -> Iterator[str]:
     if not schemes or len(schemes) < len(fit.pieces) or schemes[0].additive:
         yield from _added_error(fit, repr(schemes[0].noise) if schemes else fit.noise_code)
     yield from dict.fromkeys(scheme.account for scheme in schemes)
-    if fit.method == "likelihood" and any(piece.problem.joint is not None for piece, _ in fit.pieces):
+    if (
+        fit.method == "likelihood"
+        and not fit.components
+        and any(piece.problem.joint is not None for piece, _ in fit.pieces)
+    ):
         yield "The distribution could depend on the size of a row's error, under a prior that shrinks that effect."
 
 
@@ -192,7 +199,24 @@ def _pointwise(fit: Fit) -> Iterator[str]:
     yield "The estimate was then made non-negative, with a total mass of one."
 
 
+def _mixture(fit: Fit) -> Iterator[str]:
+    yield (
+        f"The true values were modelled as a mixture of multivariate normal laws ({fit.components} in all), fitted by "
+        "penalised likelihood with the error of each row taken as normal (Bovy, Hogg and Roweis). Components were "
+        "split and merged for as long as each parameter gained two units of log likelihood."
+    )
+
+
 def _likelihood(fit: Fit) -> Iterator[str]:
+    yield from _mixture(fit) if fit.components else _families(fit)
+    if fit.cross_check is not None:
+        yield (
+            "A deconvolution kernel estimate (Scricciolo), with its bandwidth chosen by a Goldenshluger–Lepski rule "
+            f"({_bandwidths(fit.cross_check)}), served as a cross-check."
+        )
+
+
+def _families(fit: Fit) -> Iterator[str]:
     single = fit.pieces[0][0].dimension == 1
     yield (
         "Each row's likelihood was that of its readings, integrated over the density of the true values. Several "
@@ -201,11 +225,6 @@ def _likelihood(fit: Fit) -> Iterator[str]:
         "by their marginal likelihood."
     )
     yield from _point_masses(fit)
-    if fit.cross_check is not None:
-        yield (
-            "A deconvolution kernel estimate (Scricciolo), with its bandwidth chosen by a Goldenshluger–Lepski rule "
-            f"({_bandwidths(fit.cross_check)}), served as a cross-check."
-        )
 
 
 def _point_masses(fit: Fit) -> Iterator[str]:
@@ -222,6 +241,9 @@ def _point_masses(fit: Fit) -> Iterator[str]:
 def _structure(fit: Fit) -> Iterator[str]:
     if "support" in fit.options:
         yield f"True values were confined to {literal(fit.options['support'])}."
+    if fit.condition:
+        values = _listed([f"{name} is {value:g}" for name, value in fit.condition.items()])
+        yield f"The results are conditional: they hold where the true value of {values}."
     if fit.parts:
         yield "The columns were assumed to be independent, so each was fitted alone."
     if fit.groups:

@@ -26,7 +26,6 @@ from deconv_lab.results.sample import Sample
 
 Support = tuple[tuple[float, float], ...]
 _DRAWS = (800, 300, 120, 100)  # By dimension.
-_KEPT = 4  # Likelihood fits of one sample.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +53,7 @@ class ComponentFit:
         if settings.bandwidth is not None:
             settings = replace(settings, bandwidth=settings.bandwidth[columns] / frame.scale)
         readings = [(axis.nodes, binned.histogram(j)) for j, axis in enumerate(binned.axes)]
-        bounds, earlier = _standard_support(sample.names, frame, support, readings, binned.n), None
+        bounds, earlier = standard_support(sample.names, frame, support, readings, binned.n), None
         assert issubclass(kind, BinnedEstimate)
         if previous is not None and isinstance(previous.estimate, kind):
             earlier, binned = previous.estimate, previous.estimate.sample
@@ -74,16 +73,15 @@ class ComponentFit:
         model = model if factor == 1 else model.scaled(factor)
         frame, named = model.frame, settings.point_mass
         readings = [(pilot.points, pilot.weights) for pilot in model.pilots]
-        bounds = _standard_support(sample.names, frame, support, readings, model.entries.n)
+        bounds = standard_support(sample.names, frame, support, readings, model.entries.n)
         possible = model.dimension == 1 and named is not False and not (named is None and frame.columns[0].transform)
         possible &= named is not None or model.visible[0, 0] <= frame.to_standard(0, 0) <= model.visible[0, 1]
         place = float(named or 0) if possible else None
         standard = None if place is None else float(frame.to_standard(0, place))
         estimate = LikelihoodEstimate.of(fitting.fit(model, bounds, standard, trust=factor != 1), settings)
         counts, outliers = sample.prepared.row_counts, model.strays.within(bounds)
-        found = sample.fits[key] = cls(sample, counts, frame, outliers, estimate, support, factor, place)
-        for old in list(sample.fits)[1:-_KEPT]:
-            sample.fits.pop(old, None)
+        found = cls(sample, counts, frame, outliers, estimate, support, factor, place)
+        sample.keep(key, found)
         return found
 
     @property
@@ -198,7 +196,7 @@ class ComponentFit:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-def _standard_support(
+def standard_support(
     names: Sequence[str], frame: Standardisation, support: Support, readings: Sequence[tuple[Array, Array]], n: float
 ) -> Support:
     """`readings` has each column's increasing values in standard units, and their shares."""

@@ -17,6 +17,7 @@ from deconv_lab.distributions.binning import tents_for
 from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.measurement.prepared import BINS
+from deconv_lab.measurement.source import Kind
 from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.checks import Checks
@@ -38,7 +39,7 @@ class Derived(Fit):
         self.parent: Fit = parent
         self._recipe, self._own = recipe, own
         super().__init__(parent._job, parent._columns[:1], whole)
-        self._options = known.Options.read(own, self.names, [None], replicates=False)
+        self._options = known.Options.read(own, self.names, [None], [Kind(replicates=False, normal=True)])
         _ = self._factors
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 import copy
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,7 @@ from deconv_lab.results.conditional import Population
 from deconv_lab.results.cross_check import disagreements
 from deconv_lab.results.headline import headline
 from deconv_lab.results.job import Job
+from deconv_lab.results.mixture import MixtureComponent
 from deconv_lab.results.questions import Questions
 from deconv_lab.results.wording import multiple_of, round_step
 
@@ -195,6 +196,11 @@ class Fit(Questions):
         chosen = tuple(self._columns[j] for j in places)
         return self if chosen == self._columns else Fit(self._job, chosen, self._whole and self._whole.marginal(places))
 
+    @property
+    def condition(self) -> Mapping[str, Any]:
+        """The true values of other columns that this fit is `given`."""
+        return {}
+
     @cached_property
     def full(self) -> "Fit":
         """The fit of all the columns, of which this may be a marginal."""
@@ -256,6 +262,12 @@ class Fit(Questions):
         if len(self.pieces) > 1:
             raise ValueError("An independent fit has one of these for each column: take marginal(column) first.")
         return self.pieces[0][0].estimate
+
+    @property
+    def components(self) -> int | None:
+        """The number of normal laws in a likelihood fit of three or more columns; None for any other fit."""
+        piece = self._job.pieces[0]
+        return piece.estimate.components if isinstance(piece, MixtureComponent) else None
 
     @property
     def frame(self) -> Standardisation:
@@ -355,9 +367,15 @@ class Fit(Questions):
         return Function(self, (function, "derived" if name is None else str(name)), {})
 
     def given(self, **values: Any) -> "Fit":
-        """The fit at some values of covariates. Those not named are as in the rows nearest to these values."""
-        from deconv_lab.results.derived import Given
+        """The fit at some values of covariates, or at some true values of other columns, as in `given(kcal=2000)`.
 
+        Covariates that are not named are as in the rows nearest to these values.
+        """
+        from deconv_lab.results.derived import Given
+        from deconv_lab.results.given_columns import given
+
+        if self.dimension > 1 and ("covariates" not in self.options or values.keys() & set(self.names)):
+            return given(self, values)
         if "covariates" not in self.options:
             raise ValueError("This fit has no covariates: pass covariates=, with a frame or the names of columns.")
         if self.dimension > 1:
@@ -557,8 +575,9 @@ class Fit(Questions):
     @cached_property
     def checks(self) -> Checks:
         """Whether the model is believable."""
-        pairs = zip(self.pieces, self.cross_check.pieces if self.cross_check else ())
-        further = [text for (own, columns), (kernel, _) in pairs for text in disagreements(own, kernel, columns)]
+        kernel = None if self.components else self.cross_check  # Beyond two columns its grid is too coarse to judge by.
+        pairs = zip(self.pieces, kernel.pieces if kernel else ())
+        further = [text for (own, columns), (other, _) in pairs for text in disagreements(own, other, columns)]
         return Checks.of(self._places, further)
 
     @cached_property

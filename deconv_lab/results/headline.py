@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block, Sums
+from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.results.intervals import Interval
 from deconv_lab.results.wording import figure, percent, share_with_interval
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
 LEVEL = 0.95
-_COLUMNS = 3  # Of an independent fit, that the headline gives.
+_COLUMNS = 3  # That the headline gives, where it takes them one by one.
 
 
 class Share(NamedTuple):
@@ -82,8 +83,8 @@ def limit(fit: "Fit") -> str:
 
 def headline(fit: "Fit", threshold: ArrayLike | None = None, intervals: bool = True) -> str:
     point = fit.threshold if threshold is None else np.broadcast_to(np.asarray(threshold, dtype=float), fit.dimension)
-    if fit.parts:
-        shown = [(part, None if threshold is None else value) for part, value in zip(fit.parts[:_COLUMNS], point)]
+    if fit.parts or fit.dimension > JOINT_COLUMNS:  # Hardly any row lies beyond so many thresholds at once.
+        shown = [(fit.marginal(j), None if threshold is None else value) for j, value in enumerate(point[:_COLUMNS])]
         more = f" The table has all {fit.dimension:,}." * (fit.dimension > _COLUMNS)
         return " ".join(f"{part.names[0]}: {headline(part, value, intervals)}" for part, value in shown) + more
 

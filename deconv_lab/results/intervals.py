@@ -55,6 +55,8 @@ class Band:
     def of(
         cls, parts: Sequence[tuple[Distribution, Draws]], n: float, level: float, simultaneous: bool, density: bool
     ) -> "Band":
+        if max(part[0].dimension for part in parts) > len(_NODES):
+            raise ValueError(f"A band needs at most {len(_NODES)} columns: take marginal(columns) first.")
         each = checked(level) ** (1 / len(parts))  # Where every factor's band holds, so does their product.
         factors = [(_envelope(*part, n, each, simultaneous, density), part[0].dimension) for part in parts]
         return cls(level, simultaneous, factors)
@@ -80,7 +82,7 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
     nodes = [_nodes(knots, _NODES[fitted.dimension - 1]) for knots in draws.knots]
     curves = draws.pdf_grid(nodes) if density else draws.cdf_grid(nodes)
     centre = curves.mean(axis=0)
-    mean: Distribution | None = Distribution(draws.knots, draws.masses.mean(axis=0))
+    mean: Distribution | None = draws.average
     ends = _ends(curves, level)
     if simultaneous:
         # Each side of the pointwise band is stretched until `level` of the draws lie wholly within. Neither is
@@ -95,10 +97,12 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
         centre, mean = np.zeros_like(centre), None
     offsets = (ends - centre).reshape(2, -1)
 
+    def curve(distribution: Distribution, points: Array) -> Array:
+        return distribution.pdf(points) if density else distribution.cdf(points)
+
     def edges(points: Array) -> tuple[Array, Array]:
         places = [np.interp(x, own, np.arange(len(own))) for x, own in zip(np.nan_to_num(points.T), nodes)]
         cells = [(k := np.minimum(place.astype(np.intp), len(own) - 2), place - k) for place, own in zip(places, nodes)]
-        curve = Distribution.pdf if density else Distribution.cdf
         own, middle = curve(fitted, points).reshape(-1), 0 if mean is None else curve(mean, points).reshape(-1)
         lower, upper = middle + np.sum([share * offsets[:, at] for at, share in corners(cells, centre.shape)], axis=0)
         lower, upper = np.where(np.isinf(points).all(axis=1), own, [lower, upper])

@@ -18,11 +18,13 @@ from deconv_lab.measurement.laws.algebra import Linear, side_by_side
 from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.prepared import NO_ROWS, Prepared
-from deconv_lab.measurement.source import PER_ROW, Opened, Source
+from deconv_lab.measurement.source import PER_ROW, Kind, Opened, Source
 from deconv_lab.measurement.standardisation import BoxCox
+from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate
 from deconv_lab.options import Options, PerRow
 from deconv_lab.results.component import ComponentFit
 from deconv_lab.results.conditional import Adjusted
+from deconv_lab.results.mixture import MixtureComponent
 from deconv_lab.results.sample import Sample
 
 
@@ -31,6 +33,7 @@ class Job:
     source: Source | None  # None once pickled, if the rows were too many to keep.
     names: tuple[str, ...]
     units: tuple[Any, ...]  # Those that came with the data.
+    kinds: tuple[Kind, ...]
     noise: str  # As it would be typed.
     given: Mapping[str, Any]  # What the user set.
     options: Options
@@ -51,7 +54,7 @@ class Job:
         given = _kept(
             {**given, "threshold": PerRow()} if "threshold" in source.given else given, source.names, source.units
         )
-        options = Options.read(given, source.names, source.units, replicates=source.replicates)
+        options = Options.read(given, source.names, source.units, source.kinds)
         opened, reference = source.opened(), given.get("reference")
         known.require_noise_scale(given, options.transforms, source.noisy)
         plan = Plan(
@@ -67,7 +70,16 @@ class Job:
         )
         samples, labels = _samples(opened, plan, options.independent), source.given.get("groups", (None, ()))[1]
         options.require_groups(labels)
-        whole = cls(source, source.names, source.units, repr(source.scheme or source.noise), given, options, samples)
+        whole = cls(
+            source,
+            source.names,
+            source.units,
+            source.kinds,
+            repr(source.scheme or source.noise),
+            given,
+            options,
+            samples,
+        )
 
         def job(code: int) -> "Job":
             own = _samples(opened, plan, options.independent, code, samples)
@@ -106,7 +118,7 @@ class Job:
                 raise ValueError("This is one group's fit: change groups on the fit of all rows.")
             return self._read(self.source.changed(changes), given, self.group)
         given = _kept(given, self.names, self.units)
-        options = Options.read(given, self.names, self.units, replicates=self.replicates)
+        options = Options.read(given, self.names, self.units, self.kinds)
         if self.group is None:
             options.require_groups([*self.groups, *self.refused])
         groups = {label: job.changed(changes) for label, job in self.groups.items()}
@@ -115,7 +127,7 @@ class Job:
 
     def _has_scales(self, given: Mapping[str, Any]) -> bool:
         """Whether the rows are on the scales that these options ask for."""
-        options = Options.read(_kept(given, self.names, self.units), self.names, self.units, replicates=self.replicates)
+        options = Options.read(_kept(given, self.names, self.units), self.names, self.units, self.kinds)
         chosen = [each for sample in self.samples for each in sample.prepared.plan.choose]
         return options.original == self.options.original and all(
             was if choose else wanted == transform
@@ -203,6 +215,9 @@ class Job:
 
     @cached_property
     def pieces(self) -> tuple[ComponentFit, ...]:
+        options = self.options
+        if options.method == "likelihood" and len(self.samples[0].names) > LikelihoodEstimate.max_dimension:
+            return (MixtureComponent.of(self.samples[0], options.support, options.noise_factor, options.settings),)
         alone, previous, pieces = len(self.samples) == 1, self.previous or (None,) * len(self.samples), []
         for j, (sample, earlier) in enumerate(zip(self.samples, previous)):
             with _naming(None if alone else self.names[j]):

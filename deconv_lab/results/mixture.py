@@ -48,7 +48,9 @@ class MixtureComponent(ComponentFit):
             found = replace(found, support=support, estimate=replace(found.estimate, settings=settings))
         if np.isfinite(support).any():
             rows = found.estimate.problem.held
-            own = [(np.sort(y[read]), rows.weights[read][np.argsort(y[read])]) for y, read in zip(rows.values, rows.read)]
+            own = [
+                (np.sort(y[read]), rows.weights[read][np.argsort(y[read])]) for y, read in zip(rows.values, rows.read)
+            ]
             standard_support(sample.names, found.frame, support, [(y, w / w.sum()) for y, w in own], found.row_counts.n)
         return found
 
@@ -64,19 +66,23 @@ class MixtureComponent(ComponentFit):
         transforms = tuple(None if each.linear else each for each in self._scales)
         return replace(moved, transforms=transforms, grid=self.estimate.settings.grid or ())
 
-    def likelihood(self, columns: Sequence[int]) -> tuple[ComponentFit, list[int]]:
-        return self, list(columns)
+    def draws(self, columns: Sequence[int], seed: int | None) -> Any:
+        return (self._kept_draws if seed is None else self._draws(seed)).marginal(columns)
 
     @single_threaded()
     def _draws(self, seed: int | None) -> Any:
         draws = self.estimate.draws(self.sample.prepared, _DRAWS, *self.generators(seed))
         return MixtureDraws.of(self.whole(self.estimate.distribution), [self.whole(each) for each in draws])
 
-    def summaries(self, prepared: Prepared, columns: list[int], level: float, cuts: Array) -> list[tuple[Array, Array]]:
-        """For each block: its rows' places, and their (5, rows, columns) means, sds, limits and chances above `cuts`."""
-        rows, reader = NormalErrors.of(prepared, self.noise_factor)
+    @single_threaded()
+    def summaries(self, new: Prepared | None, length: int, columns: list[int], level: float, cuts: Array) -> Array:
+        """The (5, rows, columns) means, sds, limits and chances above `cuts`, of `new` rows or else of its own."""
+        rows, reader = NormalErrors.of(new or self.sample.prepared, self.noise_factor)
         scales = replace(self.estimate.mixture.marginal(columns), transforms=tuple(self._scales[j] for j in columns))
-        return rows.sum(partial(_summaries, self.estimate, reader, scales, columns, level, cuts))
+        values = np.full((5, length, len(columns)), np.nan)
+        for places, found in rows.sum(partial(_summaries, self.estimate, reader, scales, columns, level, cuts)):
+            values[:, places] = found
+        return values
 
 
 def _summaries(

@@ -12,12 +12,14 @@ from deconv_lab.measurement.model import Measurement
 from deconv_lab.measurement.prepared import NO_ROWS, Prepared
 from deconv_lab.measurement.source import Source
 from deconv_lab.methods.likelihood.conditional import Table
+from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate
 from deconv_lab.methods.likelihood.posterior import own_posteriors, posteriors
 from deconv_lab.numerics.knots import midpoints, subdivide
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit
 from deconv_lab.results.conditional import Adjusted
 from deconv_lab.results.intervals import Interval, checked
+from deconv_lab.results.mixture import MixtureComponent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,27 +40,32 @@ def frame(fit: "Fit", source: Source | None, new: Sequence[Prepared], level: flo
     cuts, parts, massed = np.asarray(fit._points(0 if above is None else above), dtype=float), [], False
     if cuts.shape not in ((), (fit.dimension,)) or np.isnan(cuts).any():
         raise ValueError(f"above must be one number, or one for each column; got {above!r}.")
-    each = np.split(np.broadcast_to(cuts, fit.dimension), len(fit.pieces))
-    for (piece, columns), cut, j in zip(fit.pieces, each, fit._columns):
-        own, places = piece.likelihood(columns)
-        model, prepared = own.problem.model, own.sample.prepared
-        if new:
-            prepared = new[j if len(new) > 1 else 0]
-            prepared = prepared if own.dimension == piece.dimension else prepared.only(columns[0])
-            model = model.for_rows(prepared)
-        massed |= own.dimension == 1 and bool(own.estimate.distribution.point_mass)
-        values = np.full((len(HEADINGS), source.table.length, own.dimension), np.nan)
-        each_class: Any = partial(posteriors, own.problem, *_priors(own))
-        if own.dimension == 1 and fit._job.covariates and (not new or "covariates" in source.given):
-            adjusted = fit._job.adjusted(j)
-            table = adjusted.places, adjusted.table
-            table = adjusted.rows_like(model, prepared, source.given["covariates"]) if new else table
-            each_class = partial(_given_covariates, adjusted, *table)
-        summaries = partial(_summaries, own, model, each_class, checked(level), own.to_standard(cut[None], places)[0])
-        with single_threaded():
-            for rows, found in model.rows(prepared).sum(summaries):
-                values[:, rows] = found
-        parts.append(values[:, :, places])
+    level, each = checked(level), iter(np.broadcast_to(cuts, fit.dimension))
+    for (piece, columns), j in zip(fit.pieces, fit._columns):
+        others = new[j if len(new) > 1 else 0] if new else None
+        if isinstance(piece, MixtureComponent):
+            parts.append(piece.summaries(others, source.table.length, columns, level, np.fromiter(each, float)))
+            continue
+        # A grid holds no likelihood of three columns, so there each is taken alone.
+        for some in [columns] if piece.dimension <= LikelihoodEstimate.max_dimension else [[k] for k in columns]:
+            own, places = piece.likelihood(some)
+            model, prepared = own.problem.model, own.sample.prepared
+            if others is not None:
+                prepared = others if own.dimension == piece.dimension else others.only(some[0])
+                model = model.for_rows(prepared)
+            massed |= own.dimension == 1 and bool(own.estimate.distribution.point_mass)
+            values = np.full((len(HEADINGS), source.table.length, own.dimension), np.nan)
+            each_class: Any = partial(posteriors, own.problem, *_priors(own))
+            if own.dimension == 1 and fit._job.covariates and (not new or "covariates" in source.given):
+                adjusted = fit._job.adjusted(some[0] if piece.dimension > 1 else j)
+                table = adjusted.places, adjusted.table
+                table = adjusted.rows_like(model, prepared, source.given["covariates"]) if new else table
+                each_class = partial(_given_covariates, adjusted, *table)
+            cut = own.to_standard(np.fromiter(each, float, len(some))[None], places)[0]
+            with single_threaded():
+                for rows, found in model.rows(prepared).sum(partial(_summaries, own, model, each_class, level, cut)):
+                    values[:, rows] = found
+            parts.append(values[:, :, places])
     shown = (
         [0, 1, 2, 3] + [4] * (above is not None) + [5] * (massed or fit.options.get("point_mass", False) is not False)
     )

@@ -16,11 +16,13 @@ from deconv_lab.measurement import reading
 from deconv_lab.measurement.model import Measurement
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.methods.binned.reduction import Reduction, reduce
+from deconv_lab.results.raw_rows import RawRows
 
 if TYPE_CHECKING:
     from deconv_lab.results.component import ComponentFit
 
 _CELLS = {2: 192, 3: 40, 4: 16}  # On each axis of the raw data's joint histogram.
+_KEPT = 4  # Likelihood fits of one sample.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +71,16 @@ class Sample:
         tied = histogram.weights @ histogram.tied > 0.99 * histogram.weights.sum()
         return lattice_step(histogram.values, histogram.weights, self.prepared.row_counts.readings) if tied else 0.0
 
-    def observed(self, columns: Sequence[int]) -> Distribution:
-        """The raw data of some columns, in the rows that have them all."""
+    def keep(self, key: Any, fit: "ComponentFit") -> None:
+        """The first fit stays, and so do the latest."""
+        self.fits[key] = fit
+        for old in list(self.fits)[1:-_KEPT]:
+            self.fits.pop(old, None)
+
+    def observed(self, columns: Sequence[int]) -> Any:
+        """The distribution of the raw data of some columns, in the rows that have them all."""
+        if len(columns) > max(_CELLS):
+            return RawRows(self.prepared.as_read, tuple(columns), self.observed)
         if (key := tuple(columns)) not in self.tables:
             own = [self.columns[j].histogram for j in key]
             if len(key) == 1:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 PERCENTILES = (5, 10, 25, 50, 75, 90, 95)
 _NAMED_OUTLIERS = 5
-_STACKED = 3  # More independent columns than this are shown a row each.
+_STACKED = 3  # More columns than this are shown a row each.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class Summary:
     table: "pd.DataFrame"
     text: "pd.DataFrame"
     notes: tuple[str, ...]
+    stacked: "pd.DataFrame"  # The text with a row for each statistic, even where many columns are shown a row each.
 
     def to_frame(self) -> "pd.DataFrame":
         return self.table.copy()
@@ -55,7 +56,8 @@ def summarise(fit: "Fit", private: bool) -> Summary:
     table, text = _tables({name: fit.marginal(j) for j, name in enumerate(fit.labels)}, "column", private)
     if fit.dimension == 1:
         table, text = table.droplevel(0), text.droplevel(0)
-    elif fit.parts and fit.dimension > _STACKED:
+    stacked = text
+    if fit.dimension > _STACKED:
         text = overview(text.drop(index=[f"{p}th percentile" for p in (10, 25, 75, 90)], level=1)).fillna("")
     notes, findings = _data_notes(fit, private), fit.checks.findings
     if private and not all(_may_show_moments(fit.marginal(j)) for j in range(fit.dimension)):
@@ -69,7 +71,7 @@ def summarise(fit: "Fit", private: bool) -> Summary:
             for text in findings
             if text in fit.checks.concerns or not (text.startswith(starts) and disclosure.NOISE_SHARE in text)
         )
-    return Summary(headline(fit), _facts(fit), table, text, (*notes, *findings))
+    return Summary(headline(fit), _facts(fit), table, text, (*notes, *findings), stacked)
 
 
 def compare(fit: "Fit") -> "pd.DataFrame":
@@ -150,6 +152,8 @@ def _may_show_moments(fit: "Fit") -> bool:
 
 def _facts(fit: "Fit") -> dict[str, str]:
     facts = {} if fit.group is None else {"Group": str(fit.group)}
+    if fit.condition:
+        facts["Given"] = ", ".join(f"{name} = {figure(value)}" for name, value in fit.condition.items())
     facts["Rows"] = f"{fit.rows:,}"
     if round(fit.n) != fit.rows:
         facts["Effective sample size"] = f"{fit.n:,.0f}"
@@ -157,6 +161,8 @@ def _facts(fit: "Fit") -> dict[str, str]:
     facts["Method"] = fit.method + (", with independent columns" if fit.parts else "")
     if "covariates" in fit.options:
         facts["Covariates"] = ", ".join(each.name for each in fit._job.covariates)
+    if fit.components:
+        facts["Method"] += ", with " + ("one normal law" if fit.components == 1 else f"{fit.components} normal laws")
     if any(fit.transforms):
         facts["Scale"] = ", ".join(map(scale_in_words, fit.transforms[:12]))
         facts["Scale"] += " (chosen from the data)" * ("transform" not in fit.options)
@@ -172,7 +178,7 @@ def _facts(fit: "Fit") -> dict[str, str]:
 def _data_notes(fit: "Fit", private: bool) -> list[str]:
     notes = [fit.derivation] * bool(fit.derivation)
     for piece, _ in fit.pieces:
-        counts, far, replication = piece.row_counts, piece.outliers, piece.sample.prepared.replication
+        counts, far = piece.row_counts, piece.outliers
         prefix = f"{piece.sample.names[0]}: " if fit.parts else ""
         notes += [f"{_rows(count)} {why} left out." for why, count in counts.left_out.items()]
         if counts.partial:
@@ -185,9 +191,11 @@ def _data_notes(fit: "Fit", private: bool) -> list[str]:
                 f"{prefix}{_rows(far.count)} far outside the rest kept as read, with no correction{values}. "
                 "Such values sway the mean and sd; if they are slips or codes for missing, make them NaN."
             )
-        for quantity, scale in zip(replication.quantities if replication else (), piece.frame.columns):
-            notes += _shifts(quantity, scale)
+        for j, quantity in piece.sample.prepared.learned.items():
+            notes += _shifts(quantity, piece.frame.columns[j])
         notes += [prefix + note for note in piece.estimate.notes]
+    if fit._job.options.fallback:
+        notes.append("The kernel method was used, since a likelihood fit of three or more columns needs normal noise.")
     notes += [f"Group {label} could not be fitted. {why}" for label, why in fit.unfitted_groups.items()]
     return list(dict.fromkeys(notes))
 

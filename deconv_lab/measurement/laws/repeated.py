@@ -25,6 +25,16 @@ def exponents(u: Array) -> Array:
     return np.concatenate([-0.5 * u[..., None] ** 2, gammas], axis=-1)
 
 
+def rounding_variance(sds: Array, steps: Array, readings: Array) -> Array:
+    """What rounding adds to the variance of a mean of so many readings.
+
+    Readings whose noise is small beside the step are all rounded the same way. That part does not average out.
+    """
+    m, ratio = np.arange(1, 40), (sds / np.maximum(steps, 1e-100))[..., None]
+    shared = (np.exp(-((2 * math.pi * m * ratio) ** 2)) / (2 * (math.pi * m) ** 2)).sum(axis=-1)
+    return steps**2 * (shared + (1 / 12 - shared) / readings)
+
+
 @dataclass(frozen=True, eq=False)
 class Repeated(Noise):
     """The error of a row's mean, where `counts[k]` occasions have readings of the quantities in the bits of k + 1.
@@ -48,15 +58,12 @@ class Repeated(Noise):
         d = self.dimension
         masks = (np.arange(1, 2**d)[:, None] >> np.arange(d)) & 1
         readings = np.maximum(self.counts @ masks, 1)
-        # Readings whose noise is small beside the step are all rounded the same way. That part does not average out.
-        m, ratio = np.arange(1, 40)[:, None], np.linalg.norm(self.mixing, axis=1) / np.maximum(self.steps, 1e-100)
-        shared = (np.exp(-((2 * math.pi * m * ratio) ** 2)) / (2 * (math.pi * m) ** 2)).sum(axis=0)
         squares = self.mixing**2 + 1e-100
         squares /= squares.sum(axis=1, keepdims=True)
         rates = (squares**2).sum(axis=0) / squares.sum(axis=0)  # These keep the errors' fourth cumulants.
         parts = self.mixing.T / np.sqrt(rates)[:, None]
         lines = [(count * rates, parts * mask / readings) for count, mask in zip(self.counts, masks) if count]
-        return lines, self.steps**2 * (shared + (1 / 12 - shared) / readings)
+        return lines, rounding_variance(np.linalg.norm(self.mixing, axis=1), self.steps, readings)
 
     def characteristic(self, *t: Array) -> Array:
         t, (kinds, rounding) = tuple(np.asarray(u, dtype=float) for u in t), self._lines()

@@ -98,9 +98,13 @@ def maximise(
     history: list[tuple[Array, Array]] = []
     gains, step = [np.inf, np.inf], point.limited(point.scoring_step(point.gradient))
     for _ in range(passes - 1):
-        gap, slope = np.inf if goal is None else goal - point.sums.log_likelihood, step @ point.gradient
+        gap, slope = np.inf if goal is None else goal - point.sums.log_likelihood, float(step @ point.gradient)
         pace = max(*gains[-2:], slope / 2)
-        if max(gains[-1], slope) < enough or slope < enough / 100 or (goal is not None and not 0 < gap < _PATIENCE * pace):
+        if (
+            max(gains[-1], slope) < enough
+            or slope < enough / 100
+            or (goal is not None and not 0 < gap < _PATIENCE * pace)
+        ):
             break
         trial = point.moved(step, summation)
         gain = trial.log_posterior - point.log_posterior

@@ -1,6 +1,6 @@
 """The whole fit: standardise, search on ever larger samples, and finish on all the rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,12 +9,13 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block, Rows, Sums
 from deconv_lab.distributions.mixture import Mixture
-from deconv_lab.measurement.normal_errors import Readings
+from deconv_lab.measurement.normal_errors import NormalErrors, Readings
 from deconv_lab.measurement.standardisation import constant
+from deconv_lab.methods.mixture import tails
 from deconv_lab.methods.mixture.ascent import maximise
 from deconv_lab.methods.mixture.bars import Bars
 from deconv_lab.methods.mixture.likelihood import Statistics
-from deconv_lab.methods.mixture.observations import Observations
+from deconv_lab.methods.mixture.observations import Observations, Tails
 from deconv_lab.methods.mixture.prior import Prior
 from deconv_lab.methods.mixture.sample import Sample
 from deconv_lab.methods.mixture.search import Search
@@ -24,8 +25,6 @@ _FIRST_ROWS = 1500
 _TOLERANCE = 0.005
 _WORK = 6e9  # The last climb stops when passes × rows × components × columns² comes to this, but has four passes.
 
-Reader = Callable[[Block], Readings]
-
 
 @dataclass(frozen=True, eq=False)
 class Units:
@@ -34,10 +33,15 @@ class Units:
     centre: Array
     scale: Array
     bars: Bars
+    tails: Tails | None
     weight: float  # Makes the weights of all the rows add to their effective number.
 
     def __call__(self, readings: Readings) -> Observations:
-        return self.bars.joined(Observations.of(readings, self.centre, self.scale)).weighted(self.weight)
+        return self.completed(Observations.of(readings, self.centre, self.scale)).weighted(self.weight)
+
+    def completed(self, rows: Observations) -> Observations:
+        """From rows that have been standardised."""
+        return replace(self.bars.joined(rows), tails=None if rows.covariances is None else self.tails)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +55,7 @@ class Problem:
     size: float  # and their effective number.
 
     @classmethod
-    def of(cls, rows: Rows, reader: Reader, names: Sequence[str], barred: Sequence[int]) -> "Problem":
+    def of(cls, rows: Rows, reader: NormalErrors, names: Sequence[str], barred: Sequence[int]) -> "Problem":
         """`barred` are the columns whose error bars may depend on X."""
         mean, sd, count, size, total = _moments(rows, reader, names)
         sample = rows.sum(partial(_sample, reader, mean, sd))
@@ -60,8 +64,8 @@ class Problem:
         bars = Bars.of(sample.first(SEARCH_ROWS, independent=True)[0], barred)
         more = (0, len(bars.columns))
         prior = Prior(np.pad(prior.centre, more), np.pad(prior.variances, more, constant_values=1))
-        units = Units(mean + sd * median, sd * spread, bars, size / total)
-        return cls(units, prior, replace(sample, rows=bars.joined(sample.rows)), count, size)
+        units = Units(mean + sd * median, sd * spread, bars, tails.learn(rows, reader, len(prior.centre)), size / total)
+        return cls(units, prior, replace(sample, rows=units.completed(sample.rows)), count, size)
 
     @cached_property
     def held(self) -> Observations:
@@ -69,7 +73,7 @@ class Problem:
         rows = self.sample.first(SEARCH_ROWS)[0]
         return rows.weighted(self.size / rows.weights.sum())
 
-    def solve(self, rows: Rows, reader: Reader) -> Mixture:
+    def solve(self, rows: Rows, reader: NormalErrors) -> Mixture:
         def summation(mixture: Mixture) -> Statistics:
             if self.sample.complete:
                 return Statistics.of(mixture, self.held)
@@ -94,15 +98,15 @@ def _searched(sample: Sample, prior: Prior) -> Mixture:
     return search.pruned(point).mixture
 
 
-def _sample(reader: Reader, centre: Array, scale: Array, block: Block) -> Sample:
+def _sample(reader: NormalErrors, centre: Array, scale: Array, block: Block) -> Sample:
     return Sample.of(Observations.of(reader(block), centre, scale), SEARCH_ROWS)
 
 
-def _statistics(reader: Reader, units: Units, mixture: Mixture, block: Block) -> Statistics:
+def _statistics(reader: NormalErrors, units: Units, mixture: Mixture, block: Block) -> Statistics:
     return Statistics.of(mixture, units(reader(block)))
 
 
-def _moments(rows: Rows, reader: Reader, names: Sequence[str]) -> tuple[Array, Array, int, float, float]:
+def _moments(rows: Rows, reader: NormalErrors, names: Sequence[str]) -> tuple[Array, Array, int, float, float]:
     """Each column's mean and sd; and the number of rows, their effective number and their total weight."""
 
     def powers(origin: Array | float, block: Block) -> Sums:
@@ -141,4 +145,6 @@ def _robust_units(rows: Observations) -> tuple[Array, Array, Prior]:
 def _median(x: Array, weights: Array) -> float:
     """The weighted median, interpolated so that rounding error in the weights cannot make it jump; 0 of nothing."""
     order = np.argsort(x)
-    return float(np.interp(weights.sum() / 2, np.cumsum(weights[order]) - weights[order] / 2, x[order])) if len(x) else 0
+    return (
+        float(np.interp(weights.sum() / 2, np.cumsum(weights[order]) - weights[order] / 2, x[order])) if len(x) else 0
+    )

@@ -19,13 +19,28 @@ _TILE_PAIRS = 6000
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """Some rows under every component. The last two axes are the component and the row."""
+    """Some rows under every component. The last two axes are the component and the row.
+
+    If the noise has `tails`, each component comes once for each of their laws.
+    """
 
     rows: Observations
     whitener: Array  # (d, d, k, n) The inverse of T's Cholesky factor. It is overwritten by the next tile's.
     residuals: Array  # (d, k, n) The readings less the mean, whitened.
     responsibilities: Array  # (k, n) The chance that the row came from the component.
     log_likelihood: Array  # (n,)
+
+    @property
+    def _laws(self) -> int:
+        return 1 if self.rows.tails is None else len(self.rows.tails.chances)
+
+    def repeated(self, array: Array) -> Array:
+        """Something with the mixture's components along its first axis, with this tile's instead."""
+        return array.repeat(self._laws, axis=0)
+
+    def folded(self, array: Array) -> Array:
+        """The reverse, by adding."""
+        return array if self._laws == 1 else array.reshape(-1, self._laws, *array.shape[1:]).sum(axis=1)
 
     @cached_property
     def scores(self) -> Array:
@@ -38,12 +53,17 @@ class Tile:
 
 def tiles(mixture: Mixture, rows: Observations) -> Iterator[Tile]:
     """The rows a few at a time. The mixture's transforms play no part: readings are on the components' scale."""
+    multipliers = None
+    if rows.tails is not None:
+        chances, multipliers = rows.tails.chances, np.tile(rows.tails.multipliers, len(mixture.weights))[..., None]
+        means, covariances = (each.repeat(len(chances), axis=0) for each in (mixture.means, mixture.covariances))
+        mixture = Mixture(np.outer(mixture.weights, chances).ravel(), means, covariances)
     (k, d), whitener = mixture.means.shape, np.empty(0)
     for part in rows.tiles(max(_TILE_PAIRS // k, 64)):
         width = max(part.variances.shape[-1], 1 if part.covariances is None else part.covariances.shape[-1])
         if whitener.shape[-1] != width:
             whitener = np.zeros((d, d, k, width))
-        _whiten(mixture.covariances, part, whitener)
+        _whiten(mixture.covariances, part, multipliers, whitener)
         centred = part.values[:, None] - mixture.means.T[:, :, None]
         residuals = np.empty_like(centred)
         for j in range(d):
@@ -58,7 +78,7 @@ def tiles(mixture: Mixture, rows: Observations) -> Iterator[Tile]:
         yield Tile(part, whitener, residuals, shares / total, top + np.log(total))
 
 
-def _whiten(covariances: Array, rows: Observations, whitener: Array) -> None:
+def _whiten(covariances: Array, rows: Observations, multipliers: Array | None, whitener: Array) -> None:
     """Fill the lower triangle a row at a time, by regressing each column of T on those before it."""
     cholesky_row = np.empty(whitener.shape[1:])
     for j in range(len(whitener)):
@@ -66,8 +86,11 @@ def _whiten(covariances: Array, rows: Observations, whitener: Array) -> None:
         if rows.covariances is None:
             np.matmul(covariances[:, j, None, :j], known.transpose(0, 2, 1, 3), out=row[:, :, None])
         else:
-            np.einsum("imkn,mkn->ikn", known, covariances[:, j, :j].T[:, :, None] + rows.covariances[j, :j, None], out=row)
-        total = covariances[:, j, j, None] + rows.variances[j]
+            noise = rows.covariances[j, :j, None] * (1 if multipliers is None else multipliers[j, :j])
+            np.einsum("imkn,mkn->ikn", known, covariances[:, j, :j].T[:, :, None] + noise, out=row)
+        own = rows.variances[j]
+        own = own if multipliers is None else np.where(own < UNREAD, own * multipliers[j, j], UNREAD)
+        total = covariances[:, j, j, None] + own
         pivot = np.maximum(total - np.einsum("ikn,ikn->kn", row, row), 1e-15 * total)
         np.divide(1, np.sqrt(pivot), out=whitener[j, j])
         row *= -whitener[j, j]
@@ -93,15 +116,15 @@ class Statistics:
         for tile in tiles(mixture, rows):
             shares = tile.responsibilities * tile.rows.weights
             total += tile.log_likelihood @ tile.rows.weights
-            counts += shares.sum(axis=1)
+            counts += tile.folded(shares.sum(axis=1))
             weighted = (tile.scores * shares).swapaxes(0, 1)
-            scores += weighted.sum(axis=2)
-            products += weighted @ tile.scores.transpose(1, 2, 0)
+            scores += tile.folded(weighted.sum(axis=2))
+            products += tile.folded(weighted @ tile.scores.transpose(1, 2, 0))
             if tile.whitener.shape[-1] == 1:
                 shares = shares.sum(axis=1, keepdims=True)
             for j, row in enumerate(tile.whitener):
                 row = row[: j + 1]
-                precisions[:, : j + 1, : j + 1] += (row * shares).swapaxes(0, 1) @ row.transpose(1, 2, 0)
+                precisions[:, : j + 1, : j + 1] += tile.folded((row * shares).swapaxes(0, 1) @ row.transpose(1, 2, 0))
         return cls(total, counts, scores, products, precisions)
 
     def __add__(self, other: "Statistics") -> "Statistics":
@@ -110,4 +133,4 @@ class Statistics:
 
 def responsibilities(mixture: Mixture, rows: Observations) -> Array:
     """The (k, n) chances that each row came from each component."""
-    return np.hstack([tile.responsibilities for tile in tiles(mixture, rows)])
+    return np.hstack([tile.folded(tile.responsibilities) for tile in tiles(mixture, rows)])

@@ -36,7 +36,7 @@ def split(normal: Mixture, rows: Observations) -> Mixture:
 
     If the residuals are heavy-tailed rather than skewed there, the tails are parted from the middle.
     """
-    residuals = np.hstack([tile.residuals[:, 0] for tile in tiles(normal, rows)])
+    residuals = np.hstack([np.sum(tile.residuals * tile.responsibilities, axis=1) for tile in tiles(normal, rows)])
     if not rows.read.all():  # A missing cell's residual is 0, and many of those would look like a peak.
         residuals = np.where(rows.read, residuals, np.random.default_rng(0).standard_normal(residuals.shape))
     shares = rows.weights / rows.weights.sum()

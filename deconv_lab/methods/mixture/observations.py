@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,13 @@ from deconv_lab.measurement.normal_errors import Readings
 UNREAD = 1e30
 
 
+class Tails(NamedTuple):
+    """With each chance, a row's noise has its covariance multiplied, entry by entry, by one of these tables."""
+
+    chances: Array  # (m,)
+    multipliers: Array  # (d, d, m)
+
+
 @dataclass(frozen=True, eq=False)
 class Observations:
     """Where all rows share a noise, its arrays have one entry along the last axis."""
@@ -22,6 +30,7 @@ class Observations:
     covariances: Array | None  # (d, d, n), of which the diagonal is not used. None if the errors are independent.
     weights: Array  # (n,)
     squares: Array  # (n,) The squared weights. For a row that stands for several, the sum of theirs.
+    tails: Tails | None = None  # Only where there are `covariances`.
 
     @classmethod
     def of(cls, readings: Readings, centre: Array, scale: Array) -> "Observations":
@@ -60,7 +69,8 @@ class Observations:
             return array[..., rows] if isinstance(rows, slice) else array.take(rows, axis=-1)
 
         covariances = None if self.covariances is None else cut(self.covariances)
-        return Observations(cut(self.values), cut(self.variances), covariances, cut(self.weights), cut(self.squares))
+        weights, squares = cut(self.weights), cut(self.squares)
+        return Observations(cut(self.values), cut(self.variances), covariances, weights, squares, self.tails)
 
     def tiles(self, size: int) -> Iterator["Observations"]:
         """The rows in runs of about equal length, at most `size`."""

@@ -27,7 +27,9 @@ class Posterior:
         means, variances = self.means, self.sds**2
         if any(self.mixture.transforms):
             nodes, rule = hermite_rule(12)
-            coefficients = np.tensordot(rule, self.mixture.inverse(means + nodes[:, None, None, None] * self.sds), (0, 0))
+            coefficients = np.tensordot(
+                rule, self.mixture.inverse(means + nodes[:, None, None, None] * self.sds), (0, 0)
+            )
             means, variances = coefficients[0], np.sum(coefficients[1:] ** 2, axis=0)
         mean = np.sum(self.weights * means, axis=0)
         return mean, np.sqrt(np.sum(self.weights * (variances + (means - mean) ** 2), axis=0))
@@ -46,10 +48,10 @@ def posteriors(mixture: Mixture, rows: Observations, whole: Mixture, columns: li
 
     Under one component, X has mean m + V T⁻¹ (y − m) and covariance V − V T⁻¹ V.
     """
-    covariances = mixture.covariances[:, :, columns]
-    own = np.einsum("kjj->kj", mixture.covariances)[:, None, columns]
     for tile in tiles(mixture, rows):
-        means = mixture.means[:, None, columns] + tile.scores.transpose(1, 2, 0) @ covariances
+        covariances = tile.repeated(mixture.covariances[:, :, columns])
+        own = covariances[:, None, columns, range(len(columns))]
+        means = tile.repeated(mixture.means[:, None, columns]) + tile.scores.transpose(1, 2, 0) @ covariances
         gains = tile.whitener.transpose(0, 2, 3, 1) @ covariances
         sds = np.sqrt(np.maximum(own - np.einsum("iknj,iknj->knj", gains, gains), 0))
         yield Posterior(whole, tile.responsibilities[:, :, None], means, np.broadcast_to(sds, means.shape))

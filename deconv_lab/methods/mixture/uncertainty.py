@@ -17,6 +17,7 @@ from deconv_lab.distributions.mixture import Mixture
 from deconv_lab.methods.mixture.likelihood import Statistics, Tile, tiles
 from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.methods.mixture.prior import Prior
+from deconv_lab.numerics.normal import matrix_power
 
 
 @cache
@@ -26,12 +27,6 @@ def _symmetric_basis(dimension: int) -> Array:
     basis = np.zeros((len(rows), dimension, dimension))
     basis[np.arange(len(rows)), rows, columns] = basis[np.arange(len(rows)), columns, rows] = 1
     return basis / np.linalg.norm(basis, axis=(1, 2), keepdims=True)
-
-
-def _power(matrices: Array, power: float) -> Array:
-    """Of symmetric positive definite matrices."""
-    values, axes = np.linalg.eigh(matrices)
-    return axes * values[..., None, :] ** power @ axes.mT
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +41,7 @@ class Uncertainty:
     def of(cls, mixture: Mixture, rows: Observations, prior: Prior) -> "Uncertainty":
         (k, d), sums = mixture.means.shape, Statistics.of(mixture, rows)
         typical = (sums.precisions + np.diag(1 / prior.variances)) / (sums.counts + 1)[:, None, None]
-        mean_units, roots = _power(typical, -0.5), np.linalg.cholesky(mixture.covariances)
+        mean_units, roots = matrix_power(typical, -0.5), np.linalg.cholesky(mixture.covariances)
         basis = _symmetric_basis(d)
         size = 1 + d + len(basis)
         information, scatter = np.zeros((2, k * size, k * size))
@@ -55,8 +50,8 @@ class Uncertainty:
         for tile in tiles(mixture, rows):
             scores, precisions = _scores(tile, mean_units, roots)
             shares = (tile.responsibilities * tile.rows.weights)[:, :, None]
-            within -= (scores * shares).mT @ scores
-            fourth += (precisions * shares).mT @ precisions
+            within -= tile.folded((scores * shares).mT @ scores)
+            fourth += tile.folded((precisions * shares).mT @ precisions)
             whole = _mixed(tile, scores)
             for total, weights in ((information, tile.rows.weights), (scatter, tile.rows.squares))[: 2 - alike]:
                 scaled = whole * np.sqrt(weights)[:, None]
@@ -107,18 +102,18 @@ class Uncertainty:
         inverse = np.linalg.inv(root)
         change = inverse @ ((near.cov() - self.mixture.cov()) / small + widening) @ inverse.T
         stretch = np.eye(len(mean)) + change / 2
-        matrix = root @ stretch @ _power(inverse @ moved.cov() @ inverse.T, -0.5) @ inverse
+        matrix = root @ stretch @ matrix_power(inverse @ moved.cov() @ inverse.T, -0.5) @ inverse
         return moved.affine(mean + shift + (near.mean() - mean) / small - matrix @ moved.mean(), matrix)
 
 
 def _mixed(tile: Tile, scores: Array) -> Array:
     """Each row's (n, all coordinates) gradients, from those under each component alone."""
-    return np.hstack(list(scores * tile.responsibilities[:, :, None]))
+    return np.hstack(list(tile.folded(scores * tile.responsibilities[:, :, None])))
 
 
 def _scores(tile: Tile, mean_units: Array, roots: Array) -> tuple[Array, Array]:
     """Each row's (k, n, coordinates) gradients under each component alone, and its (k, n, d²) entries of Bᵀ T⁻¹ B."""
-    by_mean = tile.scores.transpose(1, 2, 0)
+    by_mean, mean_units, roots = tile.scores.transpose(1, 2, 0), tile.repeated(mean_units), tile.repeated(roots)
     k, n, d = by_mean.shape
     whitened = np.ascontiguousarray(tile.whitener.transpose(2, 3, 0, 1)) @ roots[:, None]
     precisions = np.broadcast_to(whitened.mT @ whitened, (k, n, d, d)).reshape(k, n, -1)

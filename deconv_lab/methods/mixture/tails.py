@@ -1,0 +1,58 @@
+"""Replicates whose errors have heavier tails than a normal law's, as when a day is unusual in all its readings.
+
+The difference between two readings of a row shows the error alone. Where the data call for it, the differences are
+fitted with two normal laws about 0, and each row's error then comes from one or the other.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.data.rows import Block, Rows
+from deconv_lab.distributions.mixture import Mixture
+from deconv_lab.measurement.normal_errors import NormalErrors, Readings
+from deconv_lab.methods.mixture.observations import Observations, Tails
+from deconv_lab.methods.mixture.prior import Prior
+from deconv_lab.methods.mixture.sample import Sample
+from deconv_lab.methods.mixture.search import Search
+from deconv_lab.numerics.normal import matrix_power
+
+_ROWS = 6000
+_START = Mixture(np.array([0.8, 0.2]), np.zeros((2, 1)), np.array([0.6, 2.6])[:, None, None])  # As multiples.
+
+
+def learn(rows: Rows, reader: NormalErrors, dimension: int) -> Tails | None:
+    """None if one normal law will do. Columns that have no replicates keep their noise."""
+    replication = reader.replication
+    if replication is None:
+        return None
+    sds = np.sqrt(replication.covariance.diagonal())
+    correlation, d = replication.covariance / np.outer(sds, sds), len(sds)
+    sample = rows.sum(partial(_differences, reader, sds))
+    if len(sample.rows) < 2 * d:
+        return None
+    pairs, size = sample.first(_ROWS)
+    pairs = pairs.weighted(size / pairs.weights.sum() / 2)
+    both = Observations.joined([pairs, pairs.rescaled(np.zeros(d), -np.ones(d))])  # So that the means stay at 0.
+    search = Search(both, Prior(np.zeros(d), np.ones(d)))
+    one = search.fit(search.start())
+    two = search.improved(one, Mixture(_START.weights, np.zeros((2, d)), _START.covariances * one.mixture.cov()))
+    if two is None:
+        return None
+    # The two laws are scaled to have the learned covariance between them. A mean of more readings is nearer to normal.
+    chances, laws = two.mixture.weights, two.mixture.covariances
+    matrix = matrix_power(correlation, 0.5) @ matrix_power(np.tensordot(chances, laws, 1), -0.5)
+    excess = (matrix @ laws @ matrix.T - correlation) * min(np.sqrt(2 / replication.typical_count), 1)
+    multipliers = np.ones((dimension, dimension, 2))
+    ratios = np.divide(excess, correlation, out=np.zeros_like(excess), where=np.abs(correlation) > 1e-12)
+    multipliers[np.ix_(reader.repeated, reader.repeated)] += ratios.transpose(1, 2, 0)
+    return Tails(chances, multipliers)
+
+
+def _differences(reader: NormalErrors, sds: Array, block: Block) -> Sample:
+    assert reader.replication is not None
+    values = reader.replication.differences(block)
+    weights = block.masses * ~np.isnan(values).all(axis=0)
+    readings = Readings(values, np.zeros((len(sds), 1)), weights, block.sides.get("squares", block.masses))
+    return Sample.of(Observations.of(readings, np.zeros(len(sds)), sds), _ROWS)

@@ -1,0 +1,203 @@
+"""Joint fits of three or more columns, as a user meets them."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import deconv_lab as dl
+from deconv_lab.data import rows
+from deconv_lab.measurement import source
+from deconv_lab.methods.mixture import fitting
+
+NAMES = list("abcde")
+NOISE = dl.Normal(sd=0.7)
+
+
+def normal(rng, n, d=5):
+    """Unit variances, and correlations of a half."""
+    return (rng.standard_normal((n, 1)) + rng.standard_normal((n, d))) / np.sqrt(2)
+
+
+def read(x, sd, rng):
+    return pd.DataFrame(x + sd * rng.standard_normal(x.shape), columns=NAMES[: x.shape[1]])
+
+
+@pytest.fixture(scope="module")
+def clusters():
+    """Two clusters, a bar on each cell, and a tenth of the cells missing."""
+    rng = np.random.default_rng(0)
+    x = normal(rng, 3000) + 4 * (rng.random((3000, 1)) < 0.3) * np.array([1, -1, 0, 0, 0])
+    sd = rng.uniform(0.4, 1.2, x.shape)
+    y = read(x, sd, rng).mask(rng.random(x.shape) < 0.1)
+    return x, y, dl.deconvolve(y, dl.Normal(sd=sd), groups=np.arange(3000) % 2)
+
+
+def test_it_finds_the_components_and_takes_the_noise_out(clusters):
+    x, y, fit = clusters
+    assert (fit.method, fit.components, fit.rows) == ("likelihood", 2, 3000)
+    assert fit.cov() == pytest.approx(np.cov(x.T), abs=0.1)
+    assert np.cov(fit.rvs(50_000, 0).T) == pytest.approx(fit.cov(), abs=0.1)
+    estimate, low, high = fit.prob_interval(-1.5, 1.5)
+    truth = (np.abs(x) < 1.5).all(axis=1).mean()
+    assert low < truth < high < low + 0.07
+    assert abs(estimate - truth) < abs((y.dropna().abs() < 1.5).all(axis=1).mean() - truth) / 5
+    assert fit.observed.cdf([1] * 5) == pytest.approx((y.dropna() <= 1).all(axis=1).mean())
+
+
+def test_posteriors_hold_the_truth_in_missing_cells_too(clusters):
+    x, y, fit = clusters
+    table = fit.posterior(0.9, above=0)
+    held = (table["lower"] < x) & (x < table["upper"])
+    assert held.to_numpy()[y.isna()].mean() == pytest.approx(0.9, abs=0.03)
+    assert held.to_numpy().mean() == pytest.approx(0.9, abs=0.015)
+    assert table["p_above"].mean().to_numpy() == pytest.approx((x > 0).mean(axis=0), abs=0.02)
+    assert fit.marginal("c").posterior(0.9)["mean"].to_numpy() == pytest.approx(table["mean", "c"].to_numpy())
+    assert fit.predict(y.dropna()[:3], dl.NoNoise())["mean"].to_numpy() == pytest.approx(y.dropna()[:3].to_numpy())
+
+
+def test_groups_bands_and_the_summary(clusters):
+    fit = clusters[2]
+    estimate, low, high = fit.marginal("a").contrast(0, 1)
+    assert low < min(estimate, 0) <= max(estimate, 0) < high
+    band = fit.marginal("c").band()
+    assert band.lower(1) < stats.norm.cdf(1) < band.upper(1) < band.lower(1) + 0.08
+    summary = pickle.loads(pickle.dumps(fit)).summary()
+    assert (list(summary.text.index), summary.facts["Method"]) == (NAMES, "likelihood, with 2 normal laws")
+    assert fit.checks.concerns == ()
+    with pytest.raises(ValueError, match="at most 4 columns"):
+        fit.band()
+
+
+def test_a_function_of_many_columns(clusters):
+    fit = clusters[2]
+    derived = fit.derive(lambda x: x["a"] + x["b"]).interval("std")
+    assert derived == pytest.approx(fit.interval(lambda d: np.sqrt(d.cov()[:2, :2].sum())), abs=0.02)
+
+
+def test_the_panel_and_the_report(clusters, tmp_path):
+    fit = clusters[2]
+    fit.panel().close()
+    assert "mixture of multivariate normal laws" in fit.to_html(tmp_path / "fit.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("d", "options"), [(2, {}), (2, {"method": "kernel"}), (4, {})])
+def test_given_other_columns(d, options):
+    rng = np.random.default_rng(1)
+    joint = dl.deconvolve(read(normal(rng, 4000, d), 0.7, rng), NOISE, **options)
+    fit = joint.given(a=1).marginal("b")
+    _, low, high = fit.interval("mean")
+    assert low < 0.5 < high < low + 0.3
+    assert (fit.mean(), fit.std()) == pytest.approx((0.5, 0.75**0.5), abs=0.2 if options else 0.06)
+    assert fit.observed.mean() == pytest.approx(1 / 3, abs=0.08)
+    assert fit.summary().facts["Given"] == "a = 1"
+    assert pickle.loads(pickle.dumps(fit)).refit(threshold=0).mean() == pytest.approx(fit.mean())
+    for values, message in [
+        ({"z": 1}, "no column 'z'"),
+        ({"a": 50}, "outside the range"),
+        ({"a": [0, 1]}, "one finite number"),
+        (dict.fromkeys(joint.names, 0), "at least one free"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            joint.given(**values)
+
+
+def test_covariances_on_each_row_with_missing_cells():
+    rng = np.random.default_rng(2)
+    x, cov = normal(rng, 4000, 3), rng.uniform(0.3, 1.2, (4000, 1, 1)) * (0.2 * np.eye(3) + 0.8)
+    y = x + dl.Normal(cov=cov).rvs(4000, rng)
+    y[rng.random(4000) < 0.6, 2] = np.nan
+    assert dl.deconvolve(y, dl.Normal(cov=cov)).cov() == pytest.approx(np.cov(x.T), abs=0.08)
+
+
+def test_cells_that_are_missing_because_of_other_columns():
+    rng = np.random.default_rng(3)
+    y = read(normal(rng, 4000, 3), 0.7, rng)
+    y.loc[y["a"] > 0, "b"] = np.nan
+    assert y["b"].mean() < -0.25
+    assert dl.deconvolve(y, NOISE).mean() == pytest.approx(0, abs=0.13)  # Three standard errors.
+
+
+def test_bars_that_grow_with_the_true_value():
+    rng = np.random.default_rng(4)
+    x = normal(rng, 3000, 3)
+    sd = 0.7 * np.exp(0.5 * x * [1, 0, 0] + rng.normal(0, 0.3, x.shape))
+    fit = dl.deconvolve(read(x, sd, rng), dl.Normal(sd=sd))
+    assert fit.mean() == pytest.approx(x.mean(axis=0), abs=0.04)
+    assert fit.std() == pytest.approx(x.std(axis=0), abs=0.04)
+    assert fit.estimate.notes == ("The error bars of a depend on the true values, which was allowed for.",)
+
+
+def test_replicates_with_correlated_errors_and_a_transform_each():
+    rng = np.random.default_rng(5)
+    z, lost = normal(rng, 2000, 9) * 0.4, rng.random(2000) < 0.3
+    days = np.stack([z + 0.5 * normal(rng, 2000, 9) for _ in range(2)], axis=2)
+    days[lost, :, 1] = np.nan
+    days[:, ::2], z[:, ::2] = np.exp(days[:, ::2]), np.exp(z[:, ::2] + 0.5**2 / 2)
+    fit = dl.deconvolve({f"q{j}": days[:, j] for j in range(9)}, "replicates")
+    assert [each is not None and each.power < 0.1 for each in fit.transforms] == [True, False] * 4 + [True]
+    assert fit.std() == pytest.approx(z.std(axis=0), rel=0.12)
+    assert (fit.cov() / np.outer(fit.std(), fit.std()))[np.triu_indices(9, 1)].mean() == pytest.approx(0.49, abs=0.04)
+    assert fit.noise.cov[1, 3] == pytest.approx(0.125, abs=0.02)
+
+
+def test_weights_counts_and_clusters():
+    rng = np.random.default_rng(6)
+    y, counts = read(normal(rng, 600, 3), 0.7, rng), rng.integers(1, 3, 600)
+    counted, repeated = dl.deconvolve(y, NOISE, counts=counts), dl.deconvolve(y.loc[y.index.repeat(counts)], NOISE)
+    assert counted.cov() == pytest.approx(repeated.cov(), abs=0.01)
+    weights = np.exp(y["a"] / 3)
+    assert dl.deconvolve(y, NOISE, weights=weights).mean() == pytest.approx(np.average(y, 0, weights), abs=0.01)
+    copies = y.loc[y.index.repeat(4)]
+    for fit, rows_ in [
+        (dl.deconvolve(copies, NOISE), 2400),
+        (dl.deconvolve(copies, NOISE, clusters=copies.index), 600),
+    ]:
+        _, low, high = fit.interval("mean")
+        assert high - low == pytest.approx(2 * 1.96 * np.sqrt(1.49 / rows_), rel=0.2)
+
+
+def test_a_stray_row_leaves_the_rest_alone():
+    rng = np.random.default_rng(7)
+    y = read(normal(rng, 2000, 3), 0.7, rng)
+    clean = dl.deconvolve(y, NOISE).cdf([0.5, 0, 1])
+    y.loc[0, "b"] = -99999
+    assert dl.deconvolve(y, NOISE).cdf([0.5, 0, 1]) == pytest.approx(clean, abs=0.005)
+
+
+def test_blocks_and_partitions_give_one_answer(monkeypatch):
+    rng = np.random.default_rng(8)
+    sd = rng.uniform(0.3, 1, (5000, 1))
+    table = read(np.exp(normal(rng, 5000, 3) / 2) * 2, sd, rng).assign(sd=sd)
+    monkeypatch.setattr(fitting, "SEARCH_ROWS", 1000)
+    expected = dl.deconvolve(table, dl.Normal(sd="sd"))
+    for module, name, value in [(rows, "HELD_CELLS", 0), (source, "HELD_CELLS", 0), (rows, "_BLOCK_CELLS", 5000)]:
+        monkeypatch.setattr(module, name, value)
+    for data in (table, dd.from_pandas(table.sort_values("a", ignore_index=True), npartitions=3)):
+        assert dl.deconvolve(data, dl.Normal(sd="sd")).cdf([2, 2, 3]) == pytest.approx(expected.cdf([2, 2, 3]))
+
+
+def test_support_and_the_noise_factor(clusters):
+    fit = clusters[2]
+    bounded = fit.refit(support={"c": (-1, None)}).marginal("c")
+    assert bounded.cdf([-1.01, 0]) == pytest.approx([0, fit.marginal("c").cdf(0)])
+    assert fit.refit(noise_factor=0).var()[2] == pytest.approx(clusters[1]["c"].var(), rel=0.02)
+
+
+def test_other_noise_goes_to_the_kernel_method_or_is_refused(clusters):
+    y = clusters[1].dropna()[:500]
+    fit = dl.deconvolve(y[NAMES[:3]], dl.Laplace(sd=0.5))
+    assert fit.method == "kernel"
+    assert "needs normal noise" in repr(fit.summary())
+    assert fit.posterior()["mean"].notna().all(axis=None)
+    for data, noise, message in [
+        (y, dl.Laplace(sd=0.5), "not normal; the data have 5.*Normal noise"),
+        (np.tile(y, 5), NOISE, "up to 20 columns"),
+        (y.assign(c=1.0), NOISE, "'c' is constant"),
+        (y, dl.Normal(sd=[1, 1, 3, 1, 1]), "The noise in 'c' has an sd of 3"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            dl.deconvolve(data, noise)
