@@ -29,7 +29,6 @@ class NoiseKind:
     fields: tuple[Field, ...] = ()
     hint: str = "Tick columns, and give the noise in each one's own units."
     least: int = 1  # Columns to tick.
-    lines: tuple[str, ...] = ()  # Other settings that this noise needs.
 
 
 _SD, _SHAPE, _SCALE, _BARS = Field("Noise sd"), Field("Shape"), Field("Scale"), Field("Error bars", "numbers")
@@ -67,7 +66,7 @@ NOISE_KINDS = {
     "Normal": NoiseKind("Normal, known sd", "Normal(sd={})", (_SD,)),
     "Laplace": NoiseKind("Laplace, known sd", "Laplace(sd={})", (_SD,)),
     "StudentT": NoiseKind("Student's t", "StudentT(df={}, scale={})", (Field("Degrees of freedom"), _SCALE)),
-    "Uniform": NoiseKind("Uniform", "Uniform(width={})", (Field("Width"),), lines=('method = "likelihood"',)),
+    "Uniform": NoiseKind("Uniform", "Uniform(width={})", (Field("Width"),)),
     "Gamma": NoiseKind("Gamma", "Gamma(shape={}, scale={})", (_SHAPE, _SCALE)),
     "SymmetricGamma": NoiseKind("Symmetric gamma", "SymmetricGamma(shape={}, scale={})", (_SHAPE, _SCALE)),
     "ExpPower": NoiseKind("Exponential power", "ExpPower(shape={}, scale={})", (_SHAPE, _SCALE)),
@@ -155,7 +154,6 @@ def new_cell(
     lines = [
         f"data = {frames.select(frame, variables[frame], positions, numbers=not limits)}",
         f"noise = Censored({law})" if limits and noise != "below" else f"noise = {law}",
-        *kind.lines,
         *(f"{key} = {code(ROW_SETTINGS[key], value)}" for key, value in settings.items() if value is not None),
         *([] if threshold is None else [f"threshold = {literal(threshold)}"]),
     ]

@@ -246,12 +246,17 @@ def test_going_back_to_a_default_is_no_change(opened, start):
         assert panel.fit is fit
 
 
-def test_a_click_on_the_surface_lands_in_its_row_and_a_blank_cell_is_refused(opened):
-    panel = opened(dl.deconvolve(DATA["a"], dl.Normal(sd=1), method="kernel"))
+def test_a_click_on_a_blank_cell_of_the_surface_is_refused(opened):
+    panel = opened(dl.deconvolve(DATA[["a", "c"]], dl.Normal(sd=1), method="kernel"))
     panel.show("surface")
-    click(panel, 0, 0.001, 0.5)
+    click(panel, 0, 0.001, 0.001)
     assert "blank" in message(panel)
     assert panel.changes == {}
+
+
+def test_a_click_on_the_surface_lands_in_its_row(opened):
+    panel = opened(fit_of())
+    panel.show("surface")
     (chart,) = panel.view.charts
     click(panel, 0, 0.7, float(chart.y.fraction(4)))
     used, automatic = panel.view.charts[0].marks[-2:]
