@@ -14,6 +14,7 @@ from deconv_lab.distributions.gridded import Distribution, as_points
 from deconv_lab.numerics.grid import corners
 
 _NODES = (1000, 40, 14, 8)  # By dimension: the most on an axis at which a band is worked out.
+_PADDING = 0.45  # Of the widest part. It was chosen with `benchmarks/intervals.py signals --calibration`.
 
 Edges = Callable[[Array], tuple[Array, Array]]  # From (m, d) points to the lower and upper edge of a band.
 
@@ -85,13 +86,15 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
     mean: Distribution | None = draws.average
     ends = _ends(curves, level)
     if simultaneous:
-        # Each side of the pointwise band is stretched until `level` of the draws lie wholly within. Neither is
-        # narrower than one row's weight, which no sample can rule out.
-        floor = np.quantile(centre, 0.9) / np.sqrt(n) / 10 if density else 1 / n
+        # Each side of the pointwise band is padded, and stretched until `level` of the draws lie wholly within. The
+        # padding moves width to the tails, where the draws rest most on the families' shapes. It is at least one row.
+        floor = max(_PADDING * np.abs(ends - centre).max(), 0 if density else 1 / n)
         below, above = np.hypot(ends - centre, floor)
         excess = np.maximum((centre - curves) / below, (curves - centre) / above).reshape(len(curves), -1).max(axis=1)
-        multiple = max(float(np.quantile(excess, level, method="weibull")), 1)
-        ends = np.array([centre - multiple * below, centre + multiple * above])
+        multiple = float(np.quantile(excess, level, method="weibull"))
+        ends = np.array(
+            [np.minimum(centre - multiple * below, ends[0]), np.maximum(centre + multiple * above, ends[1])]
+        )
     if fitted.dimension == 1 and not density:  # Every knot is then a node, and the edges are made to rise.
         ends = np.array([np.maximum.accumulate(ends[0]), np.minimum.accumulate(ends[1, ::-1])[::-1]])
         centre, mean = np.zeros_like(centre), None

@@ -76,10 +76,20 @@ def on_knots(edges: Sequence[Array], masses: Array, place: float | None) -> tupl
     axes = tuple(np.r_[axis[0], midpoints(axis), axis[-1]] for axis in edges)
     masses = masses.reshape(*masses.shape[:-1], *(len(axis) - 1 for axis in edges))
     for j, (axis, nodes) in enumerate(zip(edges, axes)):
+        masses = np.moveaxis(_sharpened(np.moveaxis(masses, j - d, -1), np.diff(axis)), -1, j - d)
         cell = np.clip(np.arange(len(nodes)) - 1, 0, len(axis) - 2)
         factor = LinearBSplines(nodes).areas / np.diff(axis)[cell]
         masses = masses.take(cell, axis=j - d) * factor.reshape((-1,) + (1,) * (d - 1 - j))
     return axes, masses / masses.sum(axis=tuple(range(-d, 0)), keepdims=True)
+
+
+def _sharpened(masses: Array, widths: Array) -> Array:
+    """Move mass up the density's slope, by just enough to undo the variance that a tent has beyond its cell's."""
+    flow = np.diff(masses / widths) * (np.minimum(widths[1:], widths[:-1]) / 24)
+    flow, result = np.clip(flow, masses[..., 1:] / -3, masses[..., :-1] / 3), masses.copy()
+    result[..., 1:] += flow
+    result[..., :-1] -= flow
+    return result
 
 
 def _regridded(edges: Sequence[Array], masses: Array, grid: Sequence[int]) -> tuple[tuple[Array, ...], Array]:

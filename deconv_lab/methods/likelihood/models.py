@@ -16,7 +16,7 @@ from deconv_lab.numerics.spline import Spline
 _PARTS = {1: 4, 2: 3}  # By dimension: cells of X in each gap between knots.
 _SPLINE_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
 _ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # of the one with local smoothings, whose choice flatters its evidence,
-ATOM_ODDS = -2.0  # and of any model with a point mass against the same without.
+ATOM_ODDS = -1.5  # and of any model with a point mass against the same without.
 _HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
 _UNEVEN = 12.0  # On knots that are more even than this, a spline in their rank is much the same as one in x.
 _CAUTION = 0.3  # The share of the draws that come from a spline far rougher than the best, and so less biased:

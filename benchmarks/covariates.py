@@ -1,0 +1,154 @@
+"""Covariates, regression and derived fits, on simulated data with a known truth.
+
+python benchmarks/covariates.py regression|curve|effects|groups|ratio [--runs N]
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+import signals
+from scipy import interpolate, optimize, stats
+from scipy.special import expit
+
+import deconv_lab as dl
+
+
+def confounded(kind, rng, n=2000):
+    """A skewed X of sd 1, and a covariate that is correlated with it at about 0.5."""
+    if kind == "cause":
+        z = rng.normal(size=n)
+        return 0.5 * z + rng.gamma(3, 0.5, n), z
+    x = rng.gamma(2, 0.5**0.5, n) if kind == "effect" else rng.lognormal(0, 0.5, n) / 0.604
+    return x, 0.5 * x + rng.normal(0, 0.75**0.5, n)
+
+
+def regression(runs):
+    """Noise of reliability 0.5. The true coefficients are 1 for X and 0 for the covariate."""
+    print(f"{'z is X’s':22}{'family':10}{'x':>7}{'covers':>8}{'z':>7}{'covers':>8}{'naive x':>9}")
+    for kind in ("cause", "effect", "effect; replicates"):
+        tables = {"linear": [], "logistic": []}
+        for rep in range(runs):
+            rng = signals.generator(kind, rep)
+            x, z = confounded(kind, rng)
+            data = (
+                (rng.normal(x[:, None], 2**0.5, (2000, 2)), "replicates")
+                if ";" in kind
+                else (rng.normal(x), dl.Normal(sd=1))
+            )
+            fit = dl.deconvolve(*data, covariates={"z": z})
+            for family, y in zip(tables, (rng.normal(x), rng.random(2000) < expit(x - 1.5))):
+                tables[family].append(fit.regress(y, family).table.iloc[1:].assign(true=[1, 0]))
+        for family, found in tables.items():
+            x, z = (pd.concat(found).eval("held = low <= true <= high").loc[name].mean() for name in "xz")
+            print(
+                f"{kind:22}{family:10}{x.estimate:7.3f}{x.held:8.1%}{z.estimate:7.3f}{z.held:8.1%}{x.naive:9.3f}",
+                flush=True,
+            )
+
+
+def curve(runs):
+    """The squared error over X's middle 90%, beside a least-squares spline on the readings."""
+    for name, truth in {
+        "sine": lambda x: np.sin(1.5 * x),
+        "bowl": lambda x: (x - 1.5) ** 2 / 2,
+        "step": lambda x: 2 * expit(4 * x - 6),
+    }.items():
+        found = []
+        for rep in range(runs):
+            rng = signals.generator(name, rep)
+            x = confounded("cause", rng)[0]
+            w, y, at = rng.normal(x), rng.normal(truth(x), 0.5), np.quantile(x, np.linspace(0.05, 0.95, 37))
+            knots = np.r_[[w.min()] * 4, np.quantile(w, [0.25, 0.5, 0.75]), [w.max()] * 4]
+            naive = interpolate.make_lsq_spline(np.sort(w), y[np.argsort(w)], knots)(at)
+            ours, low, high = dl.deconvolve(w, dl.Normal(sd=1)).regress(y).curve_interval(at)
+            found.append(
+                np.mean(
+                    [(ours - truth(at)) ** 2, (naive - truth(at)) ** 2, (low < truth(at)) & (truth(at) < high)], axis=1
+                )
+            )
+        ours, naive, held = np.mean(found, axis=0)
+        print(f"{name:8} squared error over the smoother's {ours / naive:.2f}; the band covers {held:.1%}", flush=True)
+
+
+def reml(y, variances, design):
+    """A meta-regression's coefficients and standard errors. With equal variances it is also a balanced mixed model's."""
+
+    def solved(tau):
+        weights = 1 / (variances + tau**2)
+        covariance = np.linalg.inv((design.T * weights) @ design)
+        slopes = covariance @ (design.T * weights) @ y
+        deviance = weights @ (y - design @ slopes) ** 2 - np.log(weights).sum() - np.linalg.slogdet(covariance)[1]
+        return deviance, slopes[1:], np.sqrt(covariance.diagonal())[1:]
+
+    return solved(optimize.minimize_scalar(lambda tau: solved(tau)[0], bounds=(0, 5)).x)[1:]
+
+
+def effects(runs):
+    """On normal data: the distance from REML's estimate in its standard errors, the width over its, and the coverage."""
+    for kind, n in (("bars", 15), ("bars", 60), ("bars", 1000), ("replicates", 500)):
+        found = []
+        for rep in range(runs):
+            rng, truth = signals.generator(kind, n, rep), np.array([0.2, 0.3])
+            z = pd.DataFrame({"dose": rng.normal(size=n), "blind": rng.permutation(n) % 2})
+            x, se = rng.normal(1 + z @ truth, 0.25), rng.lognormal(np.log(0.2), 0.5 * (kind == "bars"), n)
+            y = rng.normal(x[:, None], 2**0.5 * se[:, None], (n, 2))
+            data = (
+                (y.mean(axis=1), dl.Normal(sd=se)) if kind == "bars" else (y - y.mean(axis=0) + y.mean(), "replicates")
+            )
+            estimate, low, high = dl.deconvolve(*data, covariates=z).effects.to_numpy().T
+            slopes, errors = reml(y.mean(axis=1), se**2, np.c_[np.ones(n), z])
+            found.append(
+                [np.abs(estimate - slopes) / errors, (high - low) / 3.92 / errors, (low < truth) & (truth < high)]
+            )
+        distance, width, held = np.swapaxes(found, 0, 1)
+        print(f"{kind:11}{n:6}: distance {distance.mean():.2f}, under 0.2 in {np.mean(distance < 0.2):.0%}; ", end="")
+        print(f"width {np.median(width):.2f}; covers {held.mean():.1%}", flush=True)
+
+
+def groups(runs):
+    """Two days of a nutrient, in sixteen age-by-sex groups of 100."""
+    age, male, found = np.arange(1600) % 8 * 10 + 10, np.arange(1600) // 800, []
+    centres = 6.2 + 0.2 * male + 0.25 * np.sin((age - 10) / 25) + 0.04 * male * (age < 40)
+    truth = pd.Series(stats.norm.cdf(np.log(550), centres, 0.3)).groupby([age, male]).mean().to_numpy()
+    for rep in range(runs):
+        rng = signals.generator("groups", rep)
+        days = rng.lognormal(centres, 0.3)[:, None] * rng.lognormal(-0.08, 0.4, (1600, 2))
+        alone = dl.deconvolve(days, "replicates", groups=[age, male])
+        shared = alone.refit(covariates={"age": age, "male": male})
+        ends = np.array([each.prob_interval(None, 550) for each in shared.groups.values()]).T
+        own = np.array([each.cdf(550) for each in alone.groups.values()])
+        found.append([(ends[0] - truth) ** 2, (own - truth) ** 2, (ends[1] < truth) & (truth < ends[2])])
+    shared, alone, held = np.mean(found, axis=(0, 2))
+    print(f"RMSE {shared**0.5:.4f}, over that of each group alone {(shared / alone) ** 0.5:.2f}; covers {held:.1%}")
+
+
+def ratio(runs):
+    """The share above 2,000 mg of sodium per 1,000 kcal, from two days of each."""
+
+    def usual(rng, n):
+        kcal = rng.lognormal(7.6, 0.25, n)
+        return kcal, kcal * rng.lognormal(np.log(1.63), 0.15, n)
+
+    truth, found = stats.norm.sf(np.log(2 / 1.63) / 0.15), []
+    for rep in range(runs):
+        rng = signals.generator("ratio", rep)
+        (kcal, sodium), day = usual(rng, 4000), rng.lognormal(-0.045, 0.3, (4000, 2))
+        days = {"kcal": kcal[:, None] * day, "sodium": sodium[:, None] * day * rng.lognormal(-0.03125, 0.25, (4000, 2))}
+        fit = dl.deconvolve(days, "replicates").derive(lambda x: 1000 * x["sodium"] / x["kcal"])
+        found.append([*fit.prob_interval(2000), fit.observed.sf(2000)])
+    estimate, low, high, raw = np.transpose(found)
+    print(
+        f"true {truth:.1%}; ours {estimate.mean():.1%}, off by {100 * np.abs(estimate - truth).mean():.1f} points; ",
+        end="",
+    )
+    print(f"covers {np.mean((low < truth) & (truth < high)):.0%}; raw {raw.mean():.1%}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (regression, curve, effects, groups, ratio)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--runs", type=int, default=200)
+    arguments = parser.parse_args()
+    parts[arguments.part](arguments.runs)
