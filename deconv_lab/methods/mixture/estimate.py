@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
-from scipy.sparse import diags_array
+from scipy.sparse import csr_array
 
 from deconv_lab._types import Array
 from deconv_lab.data.design import Design
@@ -71,8 +71,7 @@ class MixtureEstimate(Estimate):
         if strata is not None:
             rows, reader = NormalErrors.of(prepared, self.factor)
             weights, totals = rows.sum(partial(_clusters, reader, self.problem.units, uncertainty, len(strata)))
-            changes = Design(diags_array(weights).tocsr(), strata).changes(count, survey)
-            gradients = changes / np.maximum(weights, 1e-300) @ totals
+            gradients = Design(csr_array(weights[:, None]), strata).changes(totals, count, survey)
         parts = uncertainty.steps(count, rng, gradients), *self._noise_doubt(prepared, count, rng)
         return [uncertainty.draw(*each).marginal(range(len(prepared.plan.names))) for each in zip(*parts)]
 
