@@ -47,20 +47,27 @@ def builders(fit: "Fit", cross_check: bool = True, *, single_rows: bool = False)
 
     Without `cross_check`, that is not waited for. Only with `single_rows` may a view show a row of the data.
     """
-    kernel = fit.method == "kernel" or (cross_check and fit.cross_check is not None)
-    return {
-        "cdf": distribution.cdf_view,
-        "density": distribution.density_view,
-        **({"groups": distribution.groups_view} if fit.groups else {}),
-        **({"rows": rows.rows_view} if single_rows and fit.noise_code != "NoNoise()" else {}),
-        **(KERNEL_VIEWS if kernel else _POINTWISE_VIEWS if fit.method == "pointwise" else {}),
-        "check": diagnostics.check_view,
-        **({"evidence": selection.evidence_view} if selection.has_evidence(fit) else {}),
-    }
+    found: dict[str, Builder] = {"cdf": distribution.cdf_view, "density": distribution.density_view}
+    if fit.groups:
+        found["groups"] = distribution.groups_view
+    if fit.parent:  # The others show how the parent was fitted.
+        return found
+    if single_rows and not fit.condition and fit.noise_code != "NoNoise()":
+        found["rows"] = rows.rows_view
+    if fit.method == "kernel" or (cross_check and fit.cross_check is not None):
+        found |= KERNEL_VIEWS
+    if fit.method == "pointwise":
+        found |= _POINTWISE_VIEWS
+    found["check"] = diagnostics.check_view
+    if selection.has_evidence(fit):
+        found["evidence"] = selection.evidence_view
+    return found
 
 
 def left_out(fit: "Fit") -> str:
-    """Why a likelihood fit lacks the kernel estimate's views, if it does."""
+    """Why a fit lacks the kernel estimate's views, if its method would have them."""
+    if fit.parent:
+        return "The views of the smoothing, the checks and the rows belong to the fit that this one comes from."
     if fit.cross_check_refusal is None:
         return ""
     return (

@@ -140,7 +140,7 @@ def _box_side(focus: Focus, j: int, up: Axis) -> Area:
 
 
 def _bandwidth(scene: Scene, focus: Focus) -> str:
-    if scene.fit.method != "kernel":
+    if scene.fit.method != "kernel" or scene.kernel is None:
         return ""
     return f" Bandwidth {' and '.join(map(number, scene.part(*focus.columns).bandwidth))}."
 
@@ -148,6 +148,8 @@ def _bandwidth(scene: Scene, focus: Focus) -> str:
 def _own_bandwidth(scene: Scene, focus: Focus) -> tuple[str, ...]:
     if scene.for_density is scene:
         return ()
+    if scene.kernel is None:
+        return ("Drawn from a fit tuned for the density.",)
     widths = " and ".join(map(number, scene.for_density.part(*focus.columns).bandwidth))
     return (f"Drawn from a fit tuned for the density, with bandwidth {widths}.",)
 
@@ -177,7 +179,7 @@ def _cdf_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     alone, edges = len(focus.columns) == 1, scene.edges(j, 160)
     shares, sided = _share_axis(scene), scene.sided
     marks: list[Mark] = [_band(scene, j, "blue", focus.complete, _BAND), upright(at, shares)]
-    if alone and fit.method == "kernel":
+    if alone and fit.method == "kernel" and scene.kernel is not None:
         marks.append(Line(x, sided(fit.raw.cdf_grid([x])), "purple", "Before projection", "dashed", 1.25))
     marks += _overlay(scene, focus, j, density=False)
     marks.append(Line(edges, sided(fit.observed.cdf(edges)), "orange", "Raw data"))

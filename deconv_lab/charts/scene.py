@@ -93,7 +93,7 @@ class Scene:
     def kernel(self) -> "Scene | None":
         """The scene of the kernel estimate: this one, or that of its cross-check."""
         if self.fit.method == "kernel":
-            return self
+            return None if self.fit.parent else self  # The bandwidths are those of the parent's columns.
         return self.keep("kernel", lambda: self.fit.cross_check and type(self)(self.fit.cross_check, self))
 
     def overlaid(self, focus: Focus) -> bool:
@@ -104,7 +104,8 @@ class Scene:
         stamp = self.fit.options.get("noise_factor")
         if not (wait or self.has_shared("likelihood", stamp)):
             return None
-        apart = {} if self.independent or self.fit.full.dimension == 1 else {"independent": True}
+        together = self.independent or self.fit.full.dimension == 1 or self.fit.condition
+        apart = {} if together else {"independent": True}
 
         def make() -> "Fit":
             return self.fit.refit(method="likelihood", **apart)
@@ -121,8 +122,14 @@ class Scene:
 
     def point_mass(self, column: int) -> tuple[float, float] | None:
         """The place and the share of a column's point mass, if it has one."""
-        share = self.part(column).point_mass
-        return (float(self.fit.options.get("point_mass", 0)), share) if share >= _LEAST_MASS else None
+        fit = self.part(column)
+        place, share = float(fit.options.get("point_mass", 0)), fit.point_mass
+        if fit.parent and share:  # A function may pile values up anywhere: this is the largest pile.
+            (basis,), masses = fit.distribution.tents, fit.distribution.masses  # type: ignore[union-attr]
+            largest = np.argmax(masses * (basis.areas == 0))
+            place, share = float(basis.knots[largest]), float(masses[largest])
+        axis = self.axis(column)
+        return (place, share) if share >= _LEAST_MASS and axis.low <= place <= axis.high else None
 
     def groups(self) -> "dict[str, Self]":
         """Each group's scene, by its label as text."""

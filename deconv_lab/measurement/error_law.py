@@ -92,7 +92,8 @@ class Model:
         """Readings on the model's scale, their derivative in the power, and the log of their ratio to the median."""
         if self.shift is None:
             return (y - self.median) / self.unit, np.zeros_like(y), np.zeros_like(y)
-        logs, size = np.log((y + self.shift) / (self.median + self.shift)), (self.median + self.shift) / self.unit
+        level = self.median + self.shift
+        logs, size = np.log(np.maximum((y + self.shift) / level, 1e-12)), level / self.unit  # A root takes zeros.
         below, z, above = (logs * special.exprel((power + change) * logs) for change in (-1e-4, 0, 1e-4))
         return size * z, size * (above - below) / 2e-4, logs
 

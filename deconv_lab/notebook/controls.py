@@ -165,7 +165,7 @@ class FitControls:
         penalties = Axis(text, PENALTIES[0], PENALTIES[-1], log=True)
         smoother = "A larger penalty makes the automatic choice smoother"
         self.penalty.place(multiple(fit, snapshot.state.focus), penalties, smoother)
-        reveal(self.penalty.widget, kernel is not None or fit.method == "pointwise")
+        reveal(self.penalty.widget, kernel is not None or (fit.method == "pointwise" and not fit.parent))
         reveal(self._aside, kernel not in (None, snapshot.scene))
 
     def _match_menus(self, snapshot: Snapshot, settings: dict[str, Any]) -> None:

@@ -72,8 +72,9 @@ class PanelState:
         given = self.fit.options
         if not self.fit.has_replicates or ("bandwidth" in self.options) == ("bandwidth" in given):
             return given.get("transform")
+        scales = (self.fit.parent or self.fit).full.transforms
         names = {transform: name for name, transform in TRANSFORMS.items()}
-        each = [names.get(transform, transform) if transform else False for transform in self.fit.full.transforms]
+        each = [names.get(transform, transform) if transform else False for transform in scales]
         return each[0] if len(set(each)) == 1 else each
 
     @property

@@ -12,6 +12,7 @@ import deconv_lab
 from deconv_lab.measurement.scheme import Scheme
 from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.report.code import literal
+from deconv_lab.results.derived import OWN_OPTIONS, Derived
 from deconv_lab.results.fit import Fit
 from deconv_lab.results.job import PerRow
 from deconv_lab.results.wording import figure, law_in_words, percent
@@ -29,17 +30,30 @@ _LISTED = 8  # Columns or groups that a sentence names.
 
 def paragraph(fit: Fit) -> str:
     """The methods section."""
-    method = {"kernel": _kernel, "pointwise": _pointwise, "likelihood": _likelihood}[fit.method]
     software = f"Computations used deconv_lab {versions()['deconv_lab']}."
-    return " ".join([*_data(fit), *_noise(fit), *method(fit), *_structure(fit), *_intervals(fit), software])
+    return " ".join([*_estimation(fit), *_intervals(fit), software])
+
+
+def _estimation(fit: Fit) -> list[str]:
+    if fit.parent:
+        return [*_estimation(fit.parent), f"The results are for {fit.labels[0]}.", fit.derivation]
+    method = {"kernel": _kernel, "pointwise": _pointwise, "likelihood": _likelihood}[fit.method]
+    return [*_data(fit), *_noise(fit), *method(fit), *_structure(fit)]
 
 
 def reference(fit: Fit) -> str | None:
+    if fit.parent:
+        return reference(fit.parent)
     return _REFERENCES.get("mixture" if fit.components else (fit.cross_check or fit).method)
 
 
 def call(fit: Fit) -> str:
     """The call that made the fit. What has a value in each row is left for the reader to supply."""
+    if isinstance(fit, Derived):
+        own = ", ".join(f"{name}={literal(fit.options[name])}" for name in OWN_OPTIONS if name in fit.options)
+        step = fit.derivation_code(literal) + f".refit({own})" * bool(own)
+        supply = "# Supply: function, " if step.startswith(".derive") else "# Supply: "
+        return call(fit.parent).replace("# Supply: ", supply, 1) + f"\nfit = fit{step}"
     law, supplied = _with_names(fit.noise_code)
     supplied = ["data", *supplied, *(name for name, value in fit.options.items() if isinstance(value, PerRow))]
     lines = ["data,", f"{law},"]

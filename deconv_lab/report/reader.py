@@ -63,7 +63,7 @@ def _stops(fit: Fit, x: Array) -> dict[str, Any]:
     A margin of the kernel estimate is the estimate from that margin, so no stop needs a joint fit.
     """
     own = fit.method == "kernel"
-    if fit.cross_check_refusal:
+    if fit.cross_check_refusal or fit.parent or fit.condition:
         return {"stops": [], "start": 0}
     fit = fit.cross_check or fit
     ((piece, (j,)),) = fit.pieces

@@ -27,7 +27,7 @@ from deconv_lab.results.sample import as_distribution
 if TYPE_CHECKING:
     from deconv_lab.results.conditional import Population
 
-_OWN = ("threshold", "side", "units")  # Options that a derived fit has apart from its parent's.
+OWN_OPTIONS = ("threshold", "side", "units")  # Options that a derived fit has apart from its parent's.
 _POINTS, _DRAWN_POINTS, _DRAWS = 2**18, 2**16, 300
 _UNDEFINED = 0.002  # The most mass on which a function may have no finite value.
 
@@ -50,6 +50,10 @@ class Derived(Fit):
     def _readings(self) -> Rows:
         """The raw data."""
 
+    @abstractmethod
+    def derivation_code(self, literal: Callable[[Any], str]) -> str:
+        """The call on `parent` that makes this fit. `literal` writes a value as source."""
+
     @cached_property
     def observed(self) -> Distribution:
         return as_distribution(Histogram.of(self._readings, 0, *BINS[1]))
@@ -60,7 +64,9 @@ class Derived(Fit):
 
     @property
     def options(self) -> MappingProxyType[str, Any]:
-        return MappingProxyType({k: v for k, v in self.parent.options.items() if k not in _OWN} | dict(self._own))
+        return MappingProxyType(
+            {k: v for k, v in self.parent.options.items() if k not in OWN_OPTIONS} | dict(self._own)
+        )
 
     @property
     def _given_threshold(self) -> Sequence[float | None]:
@@ -84,8 +90,10 @@ class Derived(Fit):
 
     def refit(self, **options: Any) -> Fit:
         """`threshold`, `side` and `units` are this fit's own; other options refit its parent."""
-        own = {name: value for name, value in {**self._own, **options}.items() if name in _OWN and value is not None}
-        others = {name: value for name, value in options.items() if name not in _OWN}
+        own = {
+            name: value for name, value in {**self._own, **options}.items() if name in OWN_OPTIONS and value is not None
+        }
+        others = {name: value for name, value in options.items() if name not in OWN_OPTIONS}
         return type(self)(self.parent.refit(**others) if others else self.parent, self._recipe, own)
 
     @cached_property
@@ -127,6 +135,9 @@ class Function(Derived):
     @property
     def derivation(self) -> str:
         return f"This is a function of the true values of {', '.join(self.parent.names)}, drawn from their fit."
+
+    def derivation_code(self, literal: Callable[[Any], str]) -> str:
+        return f".derive(function, {literal(self.names[0])})"
 
     @property
     def transforms(self) -> tuple[BoxCox | None, ...]:
@@ -213,6 +224,9 @@ class Given(Derived):
     def derivation(self) -> str:
         values = ", ".join(f"{name} = {value}" for name, value in self._recipe.items())
         return f"This is the distribution at {values}, from a model of all rows. The raw data are the nearest rows."
+
+    def derivation_code(self, literal: Callable[[Any], str]) -> str:
+        return f".given(**{literal(dict(self._recipe))})"
 
     def given(self, **values: Any) -> Fit:
         return Given(self.parent, {**self._recipe, **values}, self._own)

@@ -222,6 +222,21 @@ def test_each_group_has_its_own_threshold_until_one_is_set_for_all(opened):
     assert panel._headline.value == fit.headline()
 
 
+@pytest.mark.parametrize("method", ["likelihood", "kernel"])
+def test_a_derived_fit_has_a_panel_whose_controls_refit_its_parent(opened, method):
+    def derived(**options):
+        return fit_of(2, method, independent=True, **options).derive(lambda x: x.sum(axis=1), "total")
+
+    panel = opened(derived())
+    assert [tab for _, tab in panel.viewpoint.tabs.options] == ["distribution"]
+    assert hidden(panel.tuning.bandwidths[0].widget)
+    panel.viewpoint.shape.value = "density"
+    panel.viewpoint.thresholds[0].value = 7
+    panel.tuning.noise.field.value = 0.5
+    assert message(panel) == ""
+    assert panel._headline.value == panel.fit.headline() == derived(noise_factor=0.5).headline(7)
+
+
 def test_a_methods_tuning_stays_with_it(opened):
     panel = opened(fit_of(penalty=2))
     assert "dl-hidden" not in panel.tuning.penalty.widget._dom_classes
@@ -247,9 +262,9 @@ def test_going_back_to_a_default_is_no_change(opened, start):
 
 
 def test_a_click_on_a_blank_cell_of_the_surface_is_refused(opened):
-    panel = opened(dl.deconvolve(DATA[["a", "c"]], dl.Normal(sd=1), method="kernel"))
+    panel = opened(fit_of(penalty="paper"))
     panel.show("surface")
-    click(panel, 0, 0.001, 0.001)
+    click(panel, 0, 0.001, 0.5)
     assert "blank" in message(panel)
     assert panel.changes == {}
 

@@ -96,6 +96,19 @@ def test_a_joint_map_draws_the_readings_only_by_their_bins():
         np.testing.assert_allclose(before, after)
 
 
+@pytest.mark.parametrize("method", ["likelihood", "kernel"])
+def test_a_derived_fits_report_tells_of_its_parent_and_its_call_rebuilds_it(method):
+    names = {"data": pd.DataFrame(readings(d=2), columns=["a", "b"]), "function": lambda x: x["a"] / x["b"]}
+    parent = dl.deconvolve(names["data"], NOISE, method=method, independent=True, threshold=9)
+    fit = parent.derive(names["function"], "ratio").refit(threshold=1.1, side="above")
+    page = html.unescape(render(fit))
+    assert fit.headline() in page
+    assert "The joint distribution of a and b was estimated" in page
+    assert "# Supply: function, data" in page
+    exec(methods.call(fit), names)
+    assert names["fit"].headline() == fit.headline()
+
+
 def test_a_doubt_stands_beside_the_finding():
     fit = dl.deconvolve(readings(), dl.Normal(sd=1))
     finding = html.unescape(render(fit).partition('<section id="table">')[0])
