@@ -38,7 +38,7 @@ def surface_view(scene: Scene, focus: Focus) -> View:
         charts, place = (_pair_surface(scene, focus),), "pair of bandwidths"
     else:
         charts, place = tuple(_penalty_surface(scene, focus, j) for j in focus.columns), "bandwidth and penalty"
-    caption = f"Each cell is one {place}: the paler, the lower its criterion, and blank ones are too noisy to consider."
+    caption = f"Each cell is one {place}: the paler, the lower its criterion, and any that are blank are too noisy."
     hint = "Click a cell for a kernel fit there."
     return View("surface", "Bandwidth surface", caption, charts, _findings(scene, focus), hint)
 

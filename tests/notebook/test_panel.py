@@ -262,9 +262,9 @@ def test_going_back_to_a_default_is_no_change(opened, start):
 
 
 def test_a_click_on_a_blank_cell_of_the_surface_is_refused(opened):
-    panel = opened(fit_of(penalty="paper"))
+    panel = opened(dl.deconvolve(DATA.iloc[:, :2], dl.Normal(sd=1), target="density"))
     panel.show("surface")
-    click(panel, 0, 0.001, 0.5)
+    click(panel, 0, 0.001, 0.001)
     assert "blank" in message(panel)
     assert panel.changes == {}
 
