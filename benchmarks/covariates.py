@@ -72,7 +72,7 @@ def curve(runs):
 
 
 def reml(y, variances, design):
-    """A meta-regression's coefficients and standard errors. With equal variances it is also a balanced mixed model's."""
+    """A meta-regression's coefficients and standard errors; with equal variances, a balanced mixed model's too."""
 
     def solved(tau):
         weights = 1 / (variances + tau**2)
@@ -85,7 +85,7 @@ def reml(y, variances, design):
 
 
 def effects(runs):
-    """On normal data: the distance from REML's estimate in its standard errors, the width over its, and the coverage."""
+    """On normal data: the distance from REML in its standard errors, the width over REML's, and the coverage."""
     for kind, n in (("bars", 15), ("bars", 60), ("bars", 1000), ("replicates", 500)):
         found = []
         for rep in range(runs):

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
 _DRAWS = 4000
-_WAVES = np.arange(1, 11)
+_WAVES = np.arange(1, 21)
 _SMALLER = 0.93  # The factor on a learned noise at which the coefficients' dependence on its size is measured.
 
 

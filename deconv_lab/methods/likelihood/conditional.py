@@ -18,7 +18,7 @@ from scipy.special import expit, logit, ndtri
 from deconv_lab._types import Array
 from deconv_lab.data.design import sampling_errors
 from deconv_lab.latent.smooth import Penalty
-from deconv_lab.methods.likelihood.fitting import Problem
+from deconv_lab.methods.likelihood.fitting import Problem, matrix
 from deconv_lab.numerics.knots import Pilot, midpoints
 from deconv_lab.numerics.scoring import cholesky
 from deconv_lab.numerics.spline import Spline, basis
@@ -27,6 +27,7 @@ _NODES, _REACH = 129, 3.2  # U's log density is linear between nodes that are ev
 _SLIGHT, _FREEDOM = 0.03, 1.0  # A block's prior sd follows Student's law with this scale, in sds of X.
 _VAGUE = 10.0  # The prior sd of a plain effect.
 _SEARCH = 4000  # The search runs on so many rows; the last steps take all.
+_FEW = 100  # The expected information counts for so many rows beside the observed.
 _RUN = 512  # Rows at a time, so that the temporaries stay in cache.
 
 
@@ -160,7 +161,17 @@ class Conditional:
 
     @cached_property
     def seen(self) -> Array | None:
-        return self.problem.seen([self.edges])
+        """The chance that a row is in the data, in each cell of X; None if it is 1."""
+        data, grid = self.problem.data, self.problem.grid
+        if data.seen is None:
+            return None
+        return np.einsum(
+            "ck,ck->k", self._matrix, data.model.chances(data.values)[data.classes][:, grid.nearest(self.edges)]
+        )
+
+    @property
+    def _matrix(self) -> Array:
+        return matrix(self.problem.model, [self.edges], self.problem.grid.place, self.problem.cells)
 
     @cached_property
     def _classes(self) -> tuple[Array, Array]:
@@ -252,7 +263,7 @@ class Conditional:
             (mean, precision), vector = model.prior, model.vector
             root, gradient = cholesky(totals[2] + precision), totals[1] - precision @ (vector - mean)
             step = cho_solve((root, True), gradient)
-            if taken == steps or (gradient @ step < 0.02 and taken > 1):
+            if taken == steps or (gradient @ step < 0.004 and taken > 1):
                 break
             length, objective = min(1.0, 2.5 * length), totals[0] - (vector - mean) @ precision @ (vector - mean) / 2
             while length > 1e-4:
@@ -284,9 +295,25 @@ class Conditional:
         sds[-1] = np.sqrt((_FREEDOM * (_SLIGHT / 3) ** 2 + squares) / (_FREEDOM + freedom))
         return sds
 
+    def _expected_information(self, table: Table) -> Array:
+        """From some of the rows, each with every reading that its class could have given."""
+        problem, some = self.problem, table.only(slice(None, None, 1 + len(table.weights) // _FEW))
+        rows, cells = np.nonzero(some.classes[:, None] == problem.cells.classes)
+        likelihoods = self._matrix
+        joint = self.masses(some.columns, self.edges) * self.chances(some, self.vector)[0]
+        chances = (joint @ likelihoods.T)[rows, cells]
+        weights = some.weights[rows] * chances / np.bincount(rows, chances)[rows]
+        possible = some.only(rows)._replace(likelihoods=likelihoods[cells], weights=weights)
+        return self._totals(possible.only(weights > 1e-5), self.vector)[2] * (table.weights.sum() / weights.sum())
+
     def draws(self, table: Table, count: int, rng: np.random.Generator, survey: np.random.Generator) -> Array:
         """(count, parameters) draws, under the weights and the survey's design."""
+        n, precision, strata = table.weights.sum(), self.prior[1], self.problem.model.strata
         assert self.root is not None
+        # The rows' own scores say little of the information when they are few, so it is drawn to its expected value.
+        share = _FEW / (_FEW + n)
+        expected = share * self._expected_information(table) if share > 0.05 else 0 * precision
+        root = cholesky((1 - share * expected.any()) * (self.root @ self.root.T - precision) + expected + precision)
         parts = (
             (
                 rows.weights[:, None] * self.posteriors(rows, self.vector)[2],
@@ -295,13 +322,13 @@ class Conditional:
             )
             for rows in table.runs()
         )
-        strata = self.problem.model.strata
         pulls = sampling_errors(parts, strata, count, rng if strata is None else survey)
-        pulls += rng.standard_normal(pulls.shape) @ cholesky(self.prior[1]).T
-        freedom = max(table.weights.sum() - self.sizes[0] - 1, 2)
-        return self.vector + cho_solve((self.root, True), pulls.T).T * np.sqrt(
-            freedom / rng.chisquare(freedom, (count, 1))
+        pulls = (
+            np.sqrt(1 - share * expected.any()) * pulls
+            + rng.standard_normal(pulls.shape) @ cholesky(expected + precision).T
         )
+        freedom = max(n - self.sizes[0] - 1, 2)
+        return self.vector + cho_solve((root, True), pulls.T).T * np.sqrt(freedom / rng.chisquare(freedom, (count, 1)))
 
 
 def fit(problem: Problem, sizes: tuple[int, ...], table: Table) -> Conditional:
