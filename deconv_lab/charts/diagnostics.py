@@ -9,6 +9,7 @@ from deconv_lab.charts.axis import Axis
 from deconv_lab.charts.distribution import CELLS, density_axis, histogram
 from deconv_lab.charts.marks import NOTHING, Area, Chart, Line, Map, View, contours, level
 from deconv_lab.charts.scene import Focus, Scene
+from deconv_lab.numerics.knots import midpoints
 from deconv_lab.results.wording import percent
 
 if TYPE_CHECKING:
@@ -34,9 +35,11 @@ def projection_view(scene: Scene, focus: Focus) -> View:
 def check_view(scene: Scene, focus: Focus) -> View:
     checks, charts = scene.part(*focus.columns).checks, []
     for k, j in enumerate(focus.columns):
-        axis, x, edges, renoised = scene.axis(j), scene.curve(j), scene.edges(j, 160), checks.renoised[k]
+        axis, edges, renoised = scene.axis(j), scene.edges(j, 160), checks.renoised[k]
         fill, outline = histogram(scene, j, checks.readings[k], "Readings")
-        curve = Line(x, renoised.pdf(x), "green", "Fit with the noise put back", width=2.5)
+        bins = np.unique(outline.x)
+        heights = np.diff(renoised.cdf(bins)) / np.diff(bins)
+        curve = Line(midpoints(bins), heights, "green", "Fit with the noise put back", width=2.5)
         share = checks.noise_share[k]
         title = f"Noise is {percent(share)} of the variance" if share < 1 else "Noise exceeds all the variance"
         charts.append(Chart(axis, density_axis(max(outline.y.max(), curve.y.max())), (fill, outline, curve), title))

@@ -28,7 +28,7 @@ def rows_view(scene: Scene, focus: Focus) -> View:
         at = float(focus.threshold[j])
         charts.append(_forest(scene, j, table, at) if table is not None and few else _scatter(scene, j, table, at))
     if few:
-        caption = "Each line is one row: its reading is drawn towards the others' the more, the noisier it is."
+        caption = "Each line is one row: the noisier its reading, the further it is pulled towards the others."
     else:
         caption = "Each dot is one row: the further it lies from the diagonal, the more its reading was corrected."
         if scene.fit.rows > _DRAWN:

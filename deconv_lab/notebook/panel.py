@@ -96,6 +96,7 @@ class Panel(Live):
         kit, fit, status = self._kit, self._asked.fit, self._status
         self._saver = Runner(status.work)  # Its own, so that a drag does not displace a report.
         self._headline, self._notes = kit.text("headline"), kit.text("notes")
+        self._spacer = kit.text("spacer")  # The longest headline so far, unseen, so that no chart moves amid a drag.
         self.viewpoint = ViewControls(kit, fit, self._look, self._refit, self._pick)
         self.board = Board(kit, Gestures(self._pick, self._box, lambda why: status.say(escape(why), error=True)))
         self.tuning = FitControls(kit, fit, self._refit, self._pick)
@@ -117,7 +118,8 @@ class Panel(Live):
         reveal(self.buttons["write"], self._on_write is not None)
         actions = kit.box("row actions", *self.buttons.values(), status.progress, status.stop)
         settings = kit.box("settings", self.tuning.sliders, self.tuning.row, actions, status.message)
-        return [self._headline, self.viewpoint.tabs, self.viewpoint.row, self.board.widget, settings, self._notes]
+        top = kit.box("top", self._headline, self._spacer)
+        return [top, self.viewpoint.tabs, self.viewpoint.row, self.board.widget, settings, self._notes]
 
     def _prepare(self) -> None:
         self._shown = self._shown or self._fitter.snapshot(self._asked, complete=False)
@@ -175,6 +177,7 @@ class Panel(Live):
     def _draw(self, snapshot: Snapshot) -> None:
         self._shown, current = snapshot, snapshot.state is self._asked  # Otherwise the controls are ahead of it.
         self._headline.value = escape(snapshot.headline)
+        self._spacer.value = max(self._spacer.value, self._headline.value, key=len)
         flag(self._headline, "provisional", not snapshot.complete)
         self.board.draw(snapshot.view, current)
         notes = [note for note in snapshot.notes if note not in snapshot.view.findings]

@@ -88,7 +88,11 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
     if simultaneous:
         # Each side of the pointwise band is padded, and stretched until `level` of the draws lie wholly within. The
         # padding moves width to the tails, where the draws rest most on the families' shapes. It is at least one row.
-        floor = max(_PADDING * np.abs(ends - centre).max(), 0 if density else 1 / n)
+        widths = np.abs(ends - centre)
+        if density and fitted.dimension == 1:  # At an edge a density may have no bound.
+            inner = draws.average.cdf(nodes[0])
+            widths = widths[:, np.abs(inner - 0.5) <= max(0.45, np.abs(inner - 0.5).min())]
+        floor = max(_PADDING * widths.max(), 0 if density else 1 / n)
         below, above = np.hypot(ends - centre, floor)
         excess = np.maximum((centre - curves) / below, (curves - centre) / above).reshape(len(curves), -1).max(axis=1)
         multiple = float(np.quantile(excess, level, method="weibull"))

@@ -20,9 +20,9 @@ data = pd.DataFrame(rng.gamma(4, size=(2000, 2)) + noise.rvs(4000, rng).reshape(
 class Screen:
     """The panel under the second cell, whose Python object is `p`."""
 
-    def __init__(self, lab, cell):
+    def __init__(self, lab, cell, setup=SETUP):
         self.lab, self.page = lab, lab.page
-        lab.open([SETUP, cell])
+        lab.open([setup, cell])
         lab.run()
         self.root = lab.output(1).locator(".dl-root")
         self.headline = self.root.locator(".dl-headline")
@@ -184,7 +184,7 @@ def test_two_columns_in_the_dark(lab):
 
 EXAMPLE = """adults = dl.datasets.nhanes().query("age >= 20")
 days = {name: adults[[f"{name}_day1", f"{name}_day2"]] for name in %r}
-p = dl.deconvolve(days, "replicates", transform="sqrt", groups=adults["sex"], method="kernel").panel(); p"""
+p = dl.deconvolve(days, "replicates", groups=adults["sex"]).panel(); p"""
 
 
 def test_every_grip_follows_the_pointer_and_too_much_noise_leaves_a_whole_fit(lab):
@@ -201,6 +201,26 @@ def test_every_grip_follows_the_pointer_and_too_much_noise_leaves_a_whole_fit(la
     expect(screen.root.get_by_role("alert")).to_contain_text("The largest factor that fits is 1.")
     screen.until("p._snapshot.complete and p.tuning.noise.field.value == p.changes.get('noise_factor', 1)")
     expect(screen.headline).to_have_text(lab.evaluate("p.fit.headline()"))
+
+
+def test_the_default_fit_becomes_a_kernel_fit_on_its_scale_and_the_cell_says_so(lab):
+    cell = '%%deconv --panel p\ndata = dl.datasets.nhanes()[["kcal_day1", "kcal_day2"]]\nnoise = "replicates"'
+    screen = Screen(lab, cell, "%load_ext deconv_lab\nimport deconv_lab as dl")
+    legend = screen.root.locator(".dl-legend")
+    screen.turn_to("Rows", "Each dot")
+    expect(screen.root.locator(".dot")).to_have_count(1001)  # With the grip.
+    screen.turn_to("Bandwidth surface", "Each cell")
+    expect(legend.locator("b")).to_have_text("Kernel estimate (the cross-check)")
+    screen.drag(screen.root.locator(".dl-bandwidth .noUi-handle"), 30)
+    expect(screen.root.get_by_label("Method")).to_have_value("kernel")
+    screen.turn_to("Distribution", "Each curve")
+    screen.root.get_by_label("Count").select_option("above")
+    screen.press("Write to cell")
+    expect(lab.cell(1).locator(".cm-content")).to_contain_text(re.compile('method = "kernel".*transform = BoxCox'))
+    shown = lab.evaluate("p.fit.headline()")
+    assert "lie above" in shown
+    lab.run(1)
+    assert lab.evaluate("fit.headline()") == shown
 
 
 def test_the_joint_views_grips_follow_the_pointer(lab):
