@@ -2,7 +2,7 @@
 
     python benchmarks/pooling.py
 
-Each cell is the geometric mean of the error over the calibration signals, as a multiple of that at the constants in use.
+Each cell is the geometric mean of the error on the calibration signals, over that at the constants in use.
 """
 
 import itertools

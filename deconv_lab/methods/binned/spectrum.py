@@ -17,7 +17,7 @@ FAINTEST = 1e-16  # |φ_ε|² below this cannot be divided by.
 _IMPOSSIBLE = 1.2  # A |φ̂| that is clearly too large.
 # The prior of the random effects, set by benchmarks/pooling.py: multiples of |φ_X|², of the heterogeneity and of the
 # misfit. The second is large because neighbouring classes differ alike, which independent effects leave out.
-POOLING = (3.0, 30.0, 0.1)
+POOLING = (3.0, 10.0, 0.1)
 
 
 @dataclass(frozen=True, eq=False)
