@@ -25,7 +25,7 @@ def disagreements(fitted: ComponentFit, kernel: ComponentFit, columns: Sequence[
     contrast = Contrast.of(kernel.estimate, cdf_grid)
     own = tuple(slice(None) if j in columns else -1 for j in range(kernel.dimension))
     sizes = np.abs(contrast.difference[own])
-    if (clear := sizes > _ERRORS * contrast.error[own] + contrast.pooling + _SLACK).any():
+    if (clear := sizes > _ERRORS * contrast.error[own] + contrast.bias + _SLACK).any():
         yield (
             f"The kernel estimate of {' and '.join(fitted.sample.names[j] for j in columns)}, which assumes less, "
             f"differs from this fit by up to {100 * sizes[clear].max():.1f} points, more than chance and smoothing "

@@ -74,6 +74,15 @@ def test_bars_that_are_a_share_of_the_value_or_of_the_reading(fit, basis):
     assert largest_error(fit(y, dl.Normal(sd=0.25 * (x if basis == "value" else y))), x) < 0.02
 
 
+def test_bars_on_values_over_many_decades(fit):
+    rng = np.random.default_rng(1)
+    x = rng.lognormal(0, 2.5, 3000)
+    for sd in rng.lognormal(-1, 1, 3000), 0.3 * np.sqrt(x):
+        y = rng.normal(x, sd)
+        raw = np.abs((y[:, None] <= np.quantile(x, LEVELS)).mean(axis=0) - LEVELS).max()
+        assert largest_error(fit(y, dl.Normal(sd=sd)), x) < raw
+
+
 def test_a_coarse_instrument_that_saw_other_values_still_counts(fit):
     rng = np.random.default_rng(6)
     coarse = rng.random(5000) < 0.4

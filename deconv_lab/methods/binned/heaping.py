@@ -28,7 +28,7 @@ def heap_step(axis: Axis, masses: Array, readings: float) -> float:
     if len(starts) < (_FEWEST if some else 2):
         return 0.0
     weights = np.add.reduceat(excess, starts)  # Linear binning spreads a value over two nodes, and keeps their mean.
-    if 1.5 * (len(starts) - 1) > readings * (1 - weights.max()):  # One pile among untied values is no rounding.
+    if 1.5 * (len(starts) - 2) > readings * (1 - weights.max()):  # One pile among untied values is no rounding.
         return 0.0
     values = np.add.reduceat(excess * axis.nodes, starts) / weights
     step, gaps = typical_gap(values, weights), np.diff(values)

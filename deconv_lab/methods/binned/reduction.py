@@ -24,6 +24,9 @@ from deconv_lab.methods.binned.retesting import refuse_retesting
 from deconv_lab.methods.binned.sample import BinnedData
 
 _TOO_WIDE = 4.0  # Noise of more than this many sd of the data lets nothing of X's shape through.
+# A compressed stretch has an even density, which noise up to this many sd leaves as it is. Shrinking such bars too
+# would only make their size depend on the reading.
+_HARMLESS = 0.25
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -140,7 +143,10 @@ def _compressed(windows: Sequence[Window], pairs: Sequence[tuple[int, int]] | No
     """The rows on the windows' scales. Error bars, which have covariances for these `pairs`, shrink with them."""
     if pairs is not None:
         one = np.ones(len(block))
-        slopes = [w.compression.slope(x) if w.compression else one for w, x in zip(windows, block.values)]
+        slopes = [
+            np.clip(_HARMLESS * w.scale / np.sqrt(v + 1e-300), w.compression.slope(x), 1) if w.compression else one
+            for w, x, v in zip(windows, block.values, block.sides["noise"])
+        ]
         factors = [*np.square(slopes), *[one] * len(slopes), *(slopes[i] * slopes[j] for i, j in pairs)]
         block = block.with_sides(noise=block.sides["noise"] * factors)
     return replace(block, values=[window.compressed(x) for window, x in zip(windows, block.values)])

@@ -9,6 +9,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.design import Design, fluctuations
+from deconv_lab.data.histogram import quantiles
 from deconv_lab.measurement.laws.algebra import marginal
 from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.numerics.grid import Axis, corners, rebin
@@ -44,6 +45,13 @@ class BinnedData:
     def shares(self) -> Array:
         """Each class's share of the weight."""
         return self.masses.reshape(len(self.masses), -1).sum(axis=1)
+
+    @cached_property
+    def cores(self) -> Array:
+        """For each column, the length of the shortest range that holds half of the readings, if that is under 1."""
+        levels = np.linspace(0, 1, 21)
+        ends = np.array([quantiles(a.nodes, self.histogram(j), levels) for j, a in enumerate(self.axes)])
+        return np.asarray((ends[:, 10:] - ends[:, :-10]).min(axis=1, initial=1))
 
     @property
     def learned(self) -> bool:

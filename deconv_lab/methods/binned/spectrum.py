@@ -51,8 +51,9 @@ class Spectrum:
         size, rate, doubt = POOLING
         power, shares = _square(self.noises), sample.shares.reshape(-1, *[1] * len(t))
         decay = np.minimum(rate * sum(d * u**2 for d, u in zip(sample.heterogeneity, t)), 200)
-        total = size / (1 + sum(u**2 for u in t))  # The prior variance of a class's φ_X,
-        between = -total * np.expm1(-decay)  # and the part τ² that is the class's own.
+        # The prior variance of a class's φ_X, and the part τ² that is the class's own.
+        total = size / (1 + sum((width * u) ** 2 for width, u in zip(sample.cores, t)))
+        between = -total * np.expm1(-decay)
         errors = 1 / (sample.n * shares) + doubt * sample.misfit * (1 - power) ** 2
         weights = 1 / (between * power + errors)
         borrowed = 1 - between * (shares * weights * power).sum(axis=0)

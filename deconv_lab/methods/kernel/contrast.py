@@ -1,5 +1,6 @@
 """The kernel estimate set against another estimate of the same rows, which is first smoothed by the same kernel."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from deconv_lab.data.histogram import quantiles
 from deconv_lab.methods.binned.spectrum import Spectrum
 from deconv_lab.methods.kernel.estimate import KernelEstimate, coarsened
 from deconv_lab.numerics.fourier import transform
-from deconv_lab.numerics.grid import Axis, contract, difference
+from deconv_lab.numerics.grid import Axis, contract, difference, mesh
 
 _POINTS = (100, 24)  # On each axis, by dimension: where the two are compared,
 _CELLS = (2048, 192)  # and the cells that hold the other estimate.
@@ -24,7 +25,7 @@ class Contrast:
 
     difference: Array  # The kernel estimate's raw CDF less the other's. Smoothing biases both alike, and cancels.
     error: Array  # The kernel estimate's standard error.
-    pooling: float  # How far it depends on the degree to which the error classes are pooled.
+    bias: float  # How far it may be off for pooling the error classes, and for taking rounded values as they are.
 
     @classmethod
     def of(cls, estimate: KernelEstimate, cdf_grid: Callable[[Sequence[Array]], Array]) -> "Contrast":
@@ -49,8 +50,9 @@ class Contrast:
             Spectrum(replace(fine, heterogeneity=tuple(factor * each for each in spread)), t).divided(spectrum.sums)
             for factor in (1 / _DOUBT, _DOUBT)
         )
+        cell = math.prod(mesh([np.sinc(step * u / (2 * math.pi)) for step, u in zip(fine.steps, t)]))
         return cls(
             cdf(spectrum.values - transform(other / max(other.sum(), 1e-300), cells, t)),
             changes.std(axis=0),
-            float(np.abs(cdf(more - less)).max()),
+            float(np.abs(cdf(more - less)).max() + np.abs(cdf((1 - cell) * spectrum.values)).max()),
         )
