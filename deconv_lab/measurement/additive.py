@@ -92,7 +92,7 @@ class Additive(Measurement):
             f"{self.slips:,} reading(s) lay too far from the others of their row for any error to account for, and "
             "were set aside. If they are codes for missing, make them NaN."
         )
-        return (text,) * (self.cut != 1) + (slips,) * bool(self.slips)
+        return (text,) * bool(self.cut != 1) + (slips,) * bool(self.slips)
 
     def rows(self, prepared: Prepared) -> Rows:
         return prepared.measured
