@@ -22,7 +22,7 @@ class Cleaner:
 
     Sides named "bar …" are error bars, and "cov …" covariances. With replicates, each quantity has `occasions`
     columns, and needs a reading in only one of them. The side "partial" marks rows in which some quantity is missing,
-    or has an error bar that is missing or infinite.
+    or has an error bar that is missing or infinite. Covariates of an occasion, named "adjust …", may be missing.
     """
 
     names: tuple[str, ...]  # Of each column of readings.
@@ -63,7 +63,7 @@ class Cleaner:
             elif name.startswith("cov"):
                 read = ~(missing | no_bar)[list(map(int, name.split()[1:]))].any(axis=0)
                 no_bar |= read & np.isnan(side)
-            else:
+            elif not name.startswith("adjust"):
                 unknown |= ~np.isfinite(side)
         lacking = missing | no_bar
         block = block.with_sides(**sides, partial=lacking.any(axis=0) | vague).without(unknown, MISSING)

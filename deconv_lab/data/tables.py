@@ -111,7 +111,9 @@ def read(data: Any, what: str = "data", *, wide: bool = False) -> Table:
     if frame := split(data, what):
         return _frame(frame.by_name, what)
     if isinstance(data, Mapping):
-        raise TypeError(f'A dict of tables needs noise="replicates". For plain columns, pass pandas.DataFrame({what}).')
+        raise TypeError(
+            f'A dict needs noise="replicates", or a dict of noises. For plain columns, pass pandas.DataFrame({what}).'
+        )
     index, name = index_of(data), getattr(data, "name", None)
     if isinstance(data, Sequence):
         data, unit = _listed(data, what)

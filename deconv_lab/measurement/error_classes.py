@@ -1,7 +1,7 @@
 """Rows sorted into a few classes of like error, each with its law on the working scale."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block, Rows, Tally, hashed
 from deconv_lab.measurement import error_law
-from deconv_lab.measurement.laws.algebra import mixed
+from deconv_lab.measurement.laws.algebra import centred, marginal, mixed, side_by_side
 from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.measurement.laws.formulas import Tabulated
 from deconv_lab.measurement.prepared import Prepared
@@ -37,6 +37,8 @@ class ErrorClasses:
 def of(prepared: Prepared, rows: Rows, step: float, least: Callable[[], Array]) -> ErrorClasses:
     """For measured rows whose means lie on a lattice of this `step`. `least` gives bars too small to matter."""
     plan = prepared.plan
+    if plan.stated is not None and plan.repeated:
+        return of_mixed(rows, prepared, least())
     if prepared.replication is not None:
         return of_means(rows, prepared.replication, by_spread=len(plan.names) == 1 and not step)
     assert plan.stated is not None
@@ -54,6 +56,26 @@ def of_bars(rows: Rows, stated: Stated, least: Array) -> ErrorClasses:
     d = len(least)
     law = partial(stated.law_of, np.ones(d))
     return _classes(rows, partial(_bar_features, stated, least), lambda mean: law(mean[:-d]), d, d)
+
+
+def of_mixed(rows: Rows, prepared: Prepared, least: Array) -> ErrorClasses:
+    """For stated noise beside one quantity with replicates, whose number of readings shows in its variance."""
+    stated, replication, (j,), d = prepared.plan.stated, prepared.replication, prepared.plan.repeated, len(least)
+    assert stated is not None and replication is not None
+    single = replication.single.cov.item()
+
+    def count(variance: float) -> Array:
+        return np.array([max(round(single / variance), 1)])
+
+    def law(mean: Array) -> Noise:
+        own = replication.law(count(mean[j]))
+        parts = [marginal(stated.law_of(np.ones(d), mean[:-d]), k) for k in range(d)]
+        return side_by_side([*parts[:j], centred(own, np.sqrt(mean[j]) / own.sd), *parts[j + 1 :]])
+
+    classes = _classes(rows, partial(_bar_features, stated, least), law, d, d)
+    # A reading may have been repeated because of what it showed, so the number of readings is no sign of X.
+    counts = np.concatenate([count(each.cov[j, j]) for each in classes.typical])
+    return replace(classes, blocks=np.unique(classes.blocks + 2**d * counts, return_inverse=True)[1])
 
 
 def _bar_features(stated: Stated, least: Array, parameters: Array) -> Array:

@@ -1,9 +1,10 @@
 """The estimated error law of one quantity's repeated readings, with the shifts between occasions and the scale.
 
-On a Box–Cox scale, reading j of a row is its value, plus occasion j's shift, plus an error. The likelihood of all a
-row's readings, Jacobian included, is integrated over the value, which for this end follows a mixture of normal laws.
-So it does not matter that a reading was repeated because of what an earlier one showed. The posterior mode is found by
-the method of Berndt, Hall, Hall and Hausman, which takes the information from the rows' own scores.
+On a Box–Cox scale, reading j of a row is its value, plus occasion j's shift and any covariates' effects, plus an error.
+The likelihood of all a row's readings, Jacobian included, is integrated over the value, which for this end follows a
+mixture of normal laws. So it does not matter that a reading was repeated because of what an earlier one showed. The
+posterior mode is found by the method of Berndt, Hall, Hall and Hausman, which takes the information from the rows' own
+scores.
 """
 
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from scipy import fft, linalg, special
 
 from deconv_lab._types import Array
 from deconv_lab.data.histogram import quantiles
+from deconv_lab.measurement.adjustment import NO_ADJUSTMENT, Adjustment
 from deconv_lab.measurement.laws.repeated import SCALES, exponents
 from deconv_lab.measurement.standardisation import BoxCox
 
@@ -31,7 +33,7 @@ _POWER, _POWER_SD, _POWER_ODDS = 0.4, 0.5, -2.0
 _LOGITS, _BOTH_SIDES, _ONE_SIDE = np.tile([-2.0, -3.0, -5.0, -7.0], 2), 2.0, 1.5
 # Shifts: normal, with an sd whose own prior has this scale, in sds of the error, and these degrees of freedom.
 _SHIFT, _SHIFT_FREEDOM = 0.05, 0.5
-_LAW = slice(2, 2 + len(_LOGITS))  # The parameters: the power, log sd, the logits, the mixture, and then the shifts.
+_LAW = slice(2, 2 + len(_LOGITS))  # The parameters: the power, log sd, these, the mixture, effects and shifts.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ class Readings:
     weights: Array  # These add to the effective sample size.
     step: float  # Of the rounding, or 0.
     marks: Array  # As `table`: −1 for a reading that is below the limit given, 1 for one above it, and otherwise 0.
+    adjustment: Adjustment
+    covariates: Array  # (rows, occasions, covariates), in its standard units.
 
     @cached_property
     def flat(self) -> tuple[Array, Array, Array, Array]:
@@ -58,11 +62,9 @@ class Readings:
         chances = np.minimum(chances * most / chances.sum(), 1)
         kept = np.diff(np.floor(np.cumsum(chances) + 0.4142), prepend=0) > 0
         weights = (self.weights / chances)[kept]
-        return Readings(
-            self.table[kept],
-            weights * (min(kept.sum(), self.weights.sum()) / weights.sum()),
-            self.step,
-            self.marks[kept],
+        weights *= min(kept.sum(), self.weights.sum()) / weights.sum()
+        return replace(
+            self, table=self.table[kept], weights=weights, marks=self.marks[kept], covariates=self.covariates[kept]
         )
 
 
@@ -82,11 +84,20 @@ class Model:
     parameters: Array
     information: Array | None = None
     log_evidence: float = -np.inf
+    adjustment: Adjustment = NO_ADJUSTMENT
     spread: float = 1.0  # The prior sd of the shifts, in sds of the error.
 
     @property
+    def mixture(self) -> slice:
+        return slice(_LAW.stop, _LAW.stop + 3 * self.peaks)
+
+    @property
+    def effects(self) -> slice:
+        return slice(self.mixture.stop, self.first_shift)
+
+    @property
     def first_shift(self) -> int:
-        return _LAW.stop + 3 * self.peaks
+        return self.mixture.stop + len(self.adjustment.names)
 
     def forward(self, y: Array, power: float) -> tuple[Array, Array, Array]:
         """Readings on the model's scale, their derivative in the power, and the log of their ratio to the median."""
@@ -124,6 +135,8 @@ class Model:
         power, sd, counts = parameters[0], np.exp(parameters[1]), np.bincount(rows)
         z, bend, logs = self.forward(y, power)
         z = z - self.offsets[occasions] - parameters[self.first_shift :][self.aliases[occasions]]
+        covariates = readings.covariates[rows, occasions]
+        z -= covariates @ parameters[self.effects]
         jacobian = np.exp((power - 1) * logs)
         box = (
             readings.step
@@ -144,7 +157,7 @@ class Model:
         density = tables[0][index]
         density += (place - index) * np.diff(tables[0])[index]
         total = density + (_SLIP * sd / jacobian)[:, None]
-        prior, prior_scores = _mixture(parameters[_LAW.stop : self.first_shift], nodes, 0.3 * np.median(width))
+        prior, prior_scores = _mixture(parameters[self.mixture], nodes, 0.3 * np.median(width))
         joint = np.add.reduceat(np.log(total), starts) + np.log(prior * np.gradient(nodes, axis=1))
         top = joint.max(axis=1)
         posterior = np.exp(joint - top[:, None])
@@ -158,7 +171,8 @@ class Model:
         result = np.zeros((len(counts), len(parameters)))
         result[:, 0] = np.add.reduceat(pull * bend + genuine * logs, starts)
         result[:, 1 : _LAW.stop] = np.add.reduceat(by_reading[:, 2:], starts)
-        result[:, _LAW.stop : self.first_shift] = np.einsum("pnq,nq->np", prior_scores, posterior / prior)
+        result[:, self.mixture] = np.einsum("pnq,nq->np", prior_scores, posterior / prior)
+        result[:, self.effects] = -np.add.reduceat(pull[:, None] * covariates, starts)
         np.subtract.at(result, (rows, self.first_shift + self.aliases[occasions]), pull)
         return likelihood, result
 
@@ -208,9 +222,18 @@ class Model:
     @property
     def size_doubt(self) -> float:
         """The standard error of the log of the error's sd."""
+        return float(self.standard_errors(slice(1, 2))[0])
+
+    def departures(self, parameters: Array, count: float) -> tuple[Array, Array]:
+        """As `errors`, with the effects of a usual occasion added."""
+        return self.adjustment.departures(parameters[self.effects], *self.errors(parameters, count))
+
+    def standard_errors(self, own: slice) -> Array:
+        """Of some parameters, where the power is known. That of a parameter which was not estimated is 0."""
         assert self.information is not None
-        free = np.flatnonzero(self.free[1:]) + 1
-        return float(np.sqrt(np.linalg.inv(self.information[np.ix_(free, free)])[0, 0]))
+        free, variances = np.flatnonzero(self.free[1:]) + 1, np.zeros(len(self.free))
+        variances[free] = np.linalg.inv(self.information[np.ix_(free, free)]).diagonal()
+        return np.sqrt(variances[own])
 
     def doubt(self, reference: int, count: float) -> Array:
         """Independent changes, each of one sd, that doubt about all but the mixture makes to X's quantiles at `SCORES`.
@@ -220,12 +243,12 @@ class Model:
         assert self.information is not None
 
         def usual(theta: Array) -> Array:
-            weights, means, logs = theta[_LAW.stop : self.first_shift].reshape(3, -1)
+            weights, means, logs = theta[self.mixture].reshape(3, -1)
             sds = np.hypot(np.exp(logs), 0.2 * np.exp(theta[1]))
             x = np.sort((means[:, None] + sds[:, None] * np.linspace(-4.5, 4.5, 181)).ravel())
             z = np.interp(special.ndtr(SCORES), special.ndtr((x[:, None] - means) / sds) @ special.softmax(weights), x)
             z += self.offsets[reference] + theta[self.first_shift + self.aliases[reference]]
-            errors, masses = self.errors(theta, count)
+            errors, masses = self.departures(theta, count)
             return self.backward(z[:, None] + errors, theta[0]) @ masses
 
         free, centre = np.flatnonzero(self.free), usual(self.parameters)
@@ -235,7 +258,7 @@ class Model:
             if at < self.first_shift or at == self.first_shift + self.aliases[reference]:
                 step = 0.02 * np.sqrt(covariance[k, k])
                 jacobian[:, k] = (usual(self.parameters + step * (np.arange(len(self.free)) == at)) - centre) / step
-        own = (free < _LAW.stop) | (free >= self.first_shift)
+        own = (free < _LAW.stop) | (free >= self.mixture.stop)
         changes = linalg.solve_triangular(np.linalg.cholesky(covariance[own][:, own]), covariance[own], lower=True)
         return np.vstack([centre, np.linalg.qr(changes @ jacobian.T, mode="r")])
 
@@ -295,7 +318,7 @@ def _mixture(parameters: Array, x: Array, least: float) -> tuple[Array, Array]:
 
 
 def _start(readings: Readings, transform: BoxCox | None, aliases: Array, whole: Model | None) -> Model:
-    """The model at rough moment estimates. A group's takes its scale, its shifts and its prior from the `whole`."""
+    """The model at rough moment estimates. A group's takes its scale, shifts, effects and prior from the `whole`."""
     rows, occasions, y, starts = readings.flat
     order, counts, n = np.argsort(y, kind="stable"), np.bincount(rows), readings.weights.sum()
     low, median, high = quantiles(y[order], readings.weights[rows[order]], [0.1, 0.5, 0.9])
@@ -304,7 +327,9 @@ def _start(readings: Readings, transform: BoxCox | None, aliases: Array, whole: 
     none = np.zeros(0)
     shift = None if transform is None else transform.shift
     model = Model(median, unit, shift, peaks, aliases, np.zeros(len(aliases)), none, none, none, none)
+    model, effects = replace(model, adjustment=readings.adjustment), np.zeros(len(readings.adjustment.names))
     if whole is not None:
+        effects = whole.parameters[whole.effects]
         offsets = whole.offsets + whole.parameters[whole.first_shift :][whole.aliases]
         model = replace(model, median=whole.median, unit=whole.unit, offsets=offsets)
     z = model.forward(y, power)[0] - model.offsets[occasions]
@@ -328,13 +353,14 @@ def _start(readings: Readings, transform: BoxCox | None, aliases: Array, whole: 
     law = np.kron(np.ones((2, 2)), _BOTH_SIDES**2 * np.eye(len(SCALES))) + _ONE_SIDE**2 * np.eye(len(_LOGITS))
     mixture = np.repeat([1.0, 2.0 * width, 1.0], peaks) ** 2
     own = [power, np.log(sd), *(_LOGITS if whole is None else whole.parameters[_LAW])]
-    start = np.r_[own, np.zeros(peaks), middle, logs, np.zeros(aliases.max() + 1)]
+    start = np.r_[own, np.zeros(peaks), middle, logs, effects, np.zeros(aliases.max() + 1)]
     variances = (
         np.diag([_POWER_SD, 3.0 if whole is None else 0.4]) ** 2,
         law / (1 if whole is None else 4),
-        np.diag(mixture),
+        np.diag(np.r_[mixture, np.ones(len(effects))]),
     )
     mean, free = np.r_[_POWER, start[1:]], np.arange(len(start)) > 0
+    free[model.effects] = whole is None
     free[model.first_shift :] = whole is None and aliases.max() > 0
     return replace(
         model, mean=mean, precision=np.linalg.inv(linalg.block_diag(*variances)), free=free, parameters=start

@@ -12,9 +12,9 @@ from deconv_lab.measurement.laws.algebra import Composite, Mixture
 from deconv_lab.measurement.laws.bars import Normal
 from deconv_lab.measurement.laws.formulas import NoNoise
 from deconv_lab.measurement.occasions import Replicates
-from deconv_lab.measurement.prepared import Prepared
+from deconv_lab.measurement.plan import Plan
+from deconv_lab.measurement.prepared import Prepared, beside_replicates
 from deconv_lab.measurement.replicates import Replication
-from deconv_lab.measurement.stated import Stated
 
 
 def is_normal(noise: Any) -> bool:
@@ -37,7 +37,7 @@ class Readings(NamedTuple):
 class NormalErrors:
     """Makes the `Readings` of a block of `rows(prepared)`."""
 
-    stated: Stated | None
+    plan: Plan
     replication: Replication | None
     factor: float
 
@@ -45,19 +45,22 @@ class NormalErrors:
     def of(cls, prepared: Prepared, factor: float) -> "tuple[Rows, NormalErrors]":
         """The rows, and their reader."""
         rows = prepared.measured if prepared.replication is None else prepared.transformed
-        return rows, cls(prepared.plan.stated, prepared.replication, factor)
-
-    @property
-    def repeated(self) -> list[int]:
-        """The quantities that have replicates."""
-        return [] if self.replication is None else list(range(len(self.replication.quantities)))
+        return rows, cls(prepared.plan, prepared.replication, factor)
 
     def __call__(self, block: Block) -> Readings:
-        values, noise = self._stated(block) if self.replication is None else self.replication.normal_means(block)
+        if self.replication is None:
+            values, noise = self._stated(block)
+        elif self.plan.stated is None:
+            values, noise = self.replication.normal_means(block)
+        else:
+            block = beside_replicates(self.plan, self.replication, block)
+            values, variances = self._stated(block)
+            noise = variances * np.eye(len(values))[:, :, None]
+            noise[np.ix_(self.plan.repeated, self.plan.repeated)] = block.sides["means"]
         return Readings(values, noise * self.factor**2, block.masses, block.sides.get("squares", block.masses))
 
     def _stated(self, block: Block) -> tuple[Array, Array]:
-        stated, values = self.stated, np.array(block.values)
+        stated, values = self.plan.stated, np.array(block.values)
         assert stated is not None
         d = len(values)
         if "noise" not in block.sides:

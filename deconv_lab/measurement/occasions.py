@@ -1,9 +1,13 @@
 """Repeated readings as a table: a row for each subject, and for each quantity a column for each occasion."""
 
+import copy
 import itertools
+import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +16,7 @@ from deconv_lab._types import Array
 from deconv_lab.data import matching, partitions, tables, units
 from deconv_lab.data.tables import Table
 from deconv_lab.limits import require_memory
+from deconv_lab.measurement.adjustment import side
 
 MOST_OCCASIONS = 500
 LONG_TABLE = 'For a long table, with one reading in each row, use noise=Replicates(subject="column").'
@@ -26,17 +31,66 @@ class Replicates:
     subject : a column's name, a list of names, or one label for each row
         For a long table, with one reading of each quantity in a row: whose reading it is. A subject's rows are its
         occasions, in their order. By default each row is a subject, and each column an occasion.
+    adjust : dict of name → a value for each reading
+        Covariates of the occasion, such as 1 for a weekend, whose effects are taken out. Each is a table shaped as the
+        readings, or a list of columns' names; for a long table, one column or its name.
+    shares : dict of name → number
+        A covariate's usual mean, such as 3/7, at which the usual value is given. By default it is the sample's.
     """
 
     subject: Any = None
+    adjust: Mapping[str, Any] | None = None
+    shares: Mapping[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        for key in ("adjust", "shares"):
+            if not isinstance(given := getattr(self, key), Mapping | None):
+                raise TypeError(f'{key} must be a dict by the name of the covariate, as in {key}={{"weekend": ...}}.')
+            object.__setattr__(self, key, given and {name: _kept(value) for name, value in given.items()})
+        for name, share in (self.shares or {}).items():
+            if name not in (self.adjust or {}):
+                raise ValueError(f"shares names {name!r}, which is not among the covariates in adjust.")
+            if not (isinstance(share, Real) and math.isfinite(share)):
+                raise ValueError(f"shares[{name!r}] must be one finite number; got {share!r}.")
+
+    @property
+    def usual(self) -> dict[str, float | None]:
+        """Each covariate's usual mean, if it was given."""
+        return {name: (self.shares or {}).get(name) for name in self.adjust or {}}
+
+    def sides(
+        self, table: Table, occasions: int, subjects: "Subjects | None", picked: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The covariates on each occasion, matched to the rows."""
+        sides: dict[str, Any] = {}
+        for name, value in (self.adjust or {}).items():
+            what, wanted = f"adjust[{name!r}]", 1 if subjects else occasions
+            value = matching.looked_up(value, picked, what)
+            columns = matching.beside(value, subjects.long if subjects else table, what).columns
+            if len(columns) != wanted:
+                raise ValueError(f"{what} needs a value for each reading, so {wanted} column(s); got {len(columns)}.")
+            sides |= {side(name, k): x for k, x in enumerate(subjects.spread(columns)[0] if subjects else columns)}
+        return sides
 
     def __repr__(self) -> str:
-        shown = repr(self.subject) if isinstance(self.subject, str) else "<array>"
-        return "Replicates()" if self.subject is None else f"Replicates(subject={shown})"
+        from deconv_lab.measurement.scheme import shown
+
+        parts = [] if self.subject is None else [f"subject={shown(self.subject)}"]
+        if self.adjust:
+            parts.append(f"adjust={{{', '.join(f'{name!r}: {shown(value)}' for name, value in self.adjust.items())}}}")
+        return f"Replicates({', '.join(parts + [f'shares={self.shares!r}'] * bool(self.shares))})"
 
 
-def read(data: Any) -> tuple[Table, tuple[str, ...], int]:
-    """The readings, quantity by quantity and each padded to one number of occasions; their names; and that number."""
+def _kept(value: Any) -> Any:
+    """A copy that later changes to the user's own table cannot reach."""
+    return value.item() if isinstance(value, np.number) else value if partitions.is_lazy(value) else copy.copy(value)
+
+
+def read(data: Any, once: Sequence[str] = ()) -> tuple[Table, tuple[str, ...], int]:
+    """The readings, quantity by quantity and each padded to one number of occasions; their names; and that number.
+
+    The quantities that `once` names have one reading.
+    """
     parts: dict[str, Table] = {}
     several = isinstance(data, Mapping) and tables.split(data) is None
     for name, part in data.items() if several else [(None, data)]:
@@ -45,8 +99,14 @@ def read(data: Any) -> tuple[Table, tuple[str, ...], int]:
         try:
             table = tables.read(part, what, wide=True) if first is None else matching.beside(part, first, what)
         except tables.NotNumbers as error:
-            raise TypeError(f"{error} {LONG_TABLE}") from None
-        if len(table.columns) < 2:
+            raise TypeError(f"{error} {LONG_TABLE}" if name not in once else str(error)) from None
+        if name in once:
+            if len(table.columns) > 1:
+                raise ValueError(
+                    f'{what} has {len(table.columns)} columns: if they repeat one reading, its noise is "replicates".'
+                )
+            table = replace(table, names=(str(name),))
+        elif len(table.columns) < 2:
             raise ValueError(
                 f'noise="replicates" needs a column for each repeated reading, but {what} has only one. {LONG_TABLE}'
             )
@@ -110,21 +170,32 @@ class Subjects:
         rows = np.flatnonzero(~np.isnan(codes))
         return cls(long, rows, codes[rows].astype(np.intp), labels)
 
+    @cached_property
+    def _turns(self) -> Array:
+        """Each row's occasion."""
+        import pandas as pd
+
+        return pd.Series(self.codes).groupby(self.codes).cumcount().to_numpy()
+
+    def spread(self, columns: Sequence[Any]) -> Array:
+        """Columns of the long table as (columns, occasions, subjects)."""
+        shape = len(columns), int(self._turns.max()) + 1, len(self.labels)
+        require_memory(8.0 * np.prod(shape), "A row for each subject", "Keep fewer readings of those with the most.")
+        cube = np.full(shape, np.nan)
+        cube[:, self._turns, self.codes] = np.array(partitions.computed(columns))[:, self.rows]
+        return cube
+
     def wide(self) -> tuple[Table, tuple[str, ...], int]:
         """As `read`, with a row for each subject."""
         import pandas as pd
 
-        turns = pd.Series(self.codes).groupby(self.codes).cumcount().to_numpy()
-        long, count = self.long, int(turns.max(initial=0)) + 1
+        long, turns, count = self.long, self._turns, int(self._turns.max(initial=0)) + 1
         if count < 2:
             raise ValueError("No subject has more than one row, so there are no repeated readings to learn from.")
         if count > MOST_OCCASIONS:
             label = self.labels[self.codes[turns.argmax()]]
             raise ValueError(f"Subject {label!r} has {count:,} readings, over the limit of {MOST_OCCASIONS}.")
-        shape = len(long.names), count, len(self.labels)
-        require_memory(8.0 * np.prod(shape), "A row for each subject", "Keep fewer readings of those with the most.")
-        cube = np.full(shape, np.nan)
-        cube[:, turns, self.codes] = np.array(partitions.computed(long.columns))[:, self.rows]
+        cube = self.spread(long.columns)
         names = tuple(f"{name} {k + 1}" for name in long.names for k in range(count))
         each = tuple(unit for unit in long.units for _ in range(count))
         return Table(names, tuple(cube.reshape(len(names), -1)), each, pd.Index(self.labels)), long.names, count

@@ -1,9 +1,11 @@
 """How the columns of some rows are to be read."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from deconv_lab._types import Array
+from deconv_lab.data.rows import Block
 from deconv_lab.measurement.scheme import Scheme
 from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.measurement.stated import Stated
@@ -22,19 +24,27 @@ class Plan:
     strata: Array | None = None
     choose: tuple[bool, ...] = ()  # With replicates: for each quantity, whether the data choose its transform.
     scheme: Scheme | None = None  # None where a reading is just the true value plus an error.
+    adjust: Mapping[str, float | None] = field(
+        default_factory=dict
+    )  # Covariates of an occasion, and their usual means.
 
     @property
     def occasions(self) -> int:
         return len(self.labels) // len(self.names)
 
     @property
+    def repeated(self) -> tuple[int, ...]:
+        """The quantities that have replicates."""
+        return tuple(range(len(self.names))) if self.stated is None else self.stated.repeated
+
+    @property
     def noisy(self) -> bool:
-        return self.stated is None or self.stated.per_row or bool(self.stated.law.cov.any())
+        return self.stated is None or bool(self.repeated) or self.stated.per_row or bool(self.stated.law.cov.any())
 
     @property
     def bars(self) -> bool:
-        """Whether the stated noise differs from row to row on the working scale."""
-        return self.stated is not None and (self.stated.per_row or self.original)
+        """Whether the stated noise differs from row to row on the working scale, or stands beside replicates."""
+        return self.stated is not None and (self.stated.per_row or self.original or bool(self.repeated))
 
     @property
     def barred(self) -> list[int]:
@@ -42,16 +52,34 @@ class Plan:
         columns = () if self.stated is None else self.stated.columns
         return [j for j, column in enumerate(columns) if column.bars and not (self.original and self.transforms[j])]
 
+    @property
+    def replicated(self) -> "Plan":
+        """The plan for the quantities that have replicates."""
+        kept, count = self.repeated, self.occasions
+        return replace(
+            self,
+            names=tuple(self.names[j] for j in kept),
+            labels=tuple(label for k, label in enumerate(self.labels) if k // count in kept),
+            stated=None,
+            transforms=tuple(self.transforms[j] for j in kept),
+            choose=tuple(self.choose[j] for j in kept),
+        )
+
+    def replicates(self, block: Block) -> Block:
+        """A block's readings of those."""
+        return replace(block, values=[x for k, x in enumerate(block.values) if k // self.occasions in self.repeated])
+
     def only(self, j: int) -> "Plan":
         """The plan for one quantity."""
         columns, reference = slice(j * self.occasions, (j + 1) * self.occasions), self.reference
+        stated = self.stated and self.stated.only(j)
         if isinstance(reference, str) and reference in self.labels:
             reference = self.labels.index(reference) % self.occasions
         return replace(
             self,
             names=(self.names[j],),
-            labels=self.labels[columns],
-            stated=self.stated and self.stated.only(j),
+            labels=self.labels[columns][: 1 if stated else None],
+            stated=stated,
             transforms=(self.transforms[j],),
             choose=self.choose[j : j + 1],
             scheme=self.scheme and self.scheme.only(j),

@@ -14,7 +14,7 @@ from deconv_lab.data.rows import Block, Rows, Sums
 from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.replicates import Quantity, Replication, row_means
 from deconv_lab.measurement.scheme import Scheme
-from deconv_lab.measurement.standardisation import BoxCox, transformed
+from deconv_lab.measurement.standardisation import transformed
 from deconv_lab.measurement.stated import Stated
 
 BINS = {1: (8192, 0.0025), 2: (384, 0.015)}  # By dimension: the bins of a histogram, and the most weight in one.
@@ -40,14 +40,14 @@ class Prepared:
         )
         if plan.scheme is not None:
             plan.scheme.require(plan)
-        if plan.stated is not None:
+        if not plan.repeated:
             return prepared
         return prepared.with_replication(whole) if plan.scheme is None else plan.scheme.learned(prepared, whole)
 
     def with_replication(self, whole: "Prepared | None", marks: Callable[[Block], Array] | None = None) -> "Prepared":
         """With the law of the error that the replicates teach. `marks` finds the readings that are only limits."""
         plan, rows = self.plan, self.rows
-        for name, share in zip(plan.names, self.zeros):
+        for name, share in zip(plan.replicated.names, self.zeros[list(plan.repeated)]):
             if share > 0.5:
                 raise ValueError(
                     f"{share:.0%} of the readings of {name!r} are exactly 0, so they are not a true value plus noise, "
@@ -55,8 +55,10 @@ class Prepared:
                 )
         if any(plan.transforms):
             self.transformed.sum(len)  # A reading that a given transform cannot take is named first.
-        replication = Replication.learn(rows, plan, whole.replication if whole else None, marks)
-        plan = replace(plan, transforms=tuple(each.transform for each in replication.quantities))
+        rows = rows if plan.stated is None else rows.map(plan.replicates)
+        replication = Replication.learn(rows, plan.replicated, whole.replication if whole else None, marks)
+        chosen = {j: each.transform for j, each in zip(plan.repeated, replication.quantities)}
+        plan = replace(plan, transforms=tuple(chosen.get(j, each) for j, each in enumerate(plan.transforms)))
         return replace(self, plan=plan, replication=replication)
 
     @property
@@ -68,7 +70,7 @@ class Prepared:
     @property
     def learned(self) -> dict[int, Quantity]:
         """What replicates taught, by the position of the quantity."""
-        return {} if self.replication is None else dict(enumerate(self.replication.quantities))
+        return {} if self.replication is None else dict(zip(self.plan.repeated, self.replication.quantities))
 
     @property
     def transformed(self) -> Rows:
@@ -91,11 +93,10 @@ class Prepared:
     @property
     def measured(self) -> Rows:
         """The working rows. With error bars, each has its side "noise", and NaN where a bar is of no use."""
-        plan, rows = self.plan, self.working
-        if plan.stated is None or not plan.bars:
-            return rows
-        transforms = plan.transforms if plan.original else (None,) * len(plan.names)
-        return rows.map(partial(_measured, plan.stated, transforms))
+        plan = self.plan
+        if plan.stated is not None and self.replication is not None:
+            return self.transformed.map(partial(beside_replicates, plan, self.replication))
+        return self.working.map(partial(_measured, plan)) if plan.bars else self.working
 
     @cached_property
     def histogram(self) -> Histogram:
@@ -106,8 +107,8 @@ class Prepared:
         """One quantity, in the rows that have it."""
         plan, replication = self.plan.only(j), self.replication
         bars = () if plan.stated is None else plan.stated.columns[0].bars
-        rows = self.rows.map(partial(_only, j, plan.occasions, bars))
-        replication = replication and replication.only(j)
+        rows = self.rows.map(partial(_only, j * self.plan.occasions, plan.occasions, bars))
+        replication = replication.only(self.plan.repeated.index(j)) if replication and plan.repeated else None
         return Prepared(plan, rows, RowCounts.of(rows), self.zeros[j : j + 1], replication)
 
     def like(self, rows: Rows, stated: Stated | None, scheme: Scheme | None) -> "Prepared":
@@ -115,10 +116,13 @@ class Prepared:
         if type(scheme) is not type(self.plan.scheme):
             raise ValueError("The new readings must be of the same kind as the fit's: see its `noise`.")
         plan = replace(self.plan, stated=stated, scheme=scheme)
-        if stated is None and self.plan.stated is not None:
+        if not plan.repeated:
+            return Prepared(replace(plan, labels=plan.names), rows, RowCounts.of(rows), self.zeros, None)
+        if not self.plan.repeated:
             raise ValueError("This fit learned no noise from replicates: give the new readings' law.")
-        plan = plan if stated is None else replace(plan, labels=plan.names)
-        return Prepared(plan, rows, RowCounts.of(rows), self.zeros, None if stated else self.replication)
+        if plan.repeated != self.plan.repeated:
+            raise ValueError("The new readings must have replicates of the same quantities as the fit's, or of none.")
+        return Prepared(plan, rows, RowCounts.of(rows), self.zeros, self.replication)
 
     @cached_property
     def complete(self) -> "Prepared":
@@ -137,7 +141,20 @@ class Prepared:
         }
 
 
-def _measured(stated: Stated, transforms: Sequence[BoxCox | None], block: Block) -> Block:
+def beside_replicates(plan: Plan, replication: Replication, block: Block) -> Block:
+    """`measured` rows of several kinds of noise. The side "means" has the covariances of the replicates' means."""
+    means, covariances = replication.normal_means(plan.replicates(block))
+    values, repeated = np.array(block.values[:: plan.occasions]), list(plan.repeated)
+    values[repeated] = means
+    block = _measured(plan, replace(block, values=list(values)))
+    block.sides["noise"][repeated] = np.diagonal(covariances).T
+    return block.with_sides(means=np.broadcast_to(covariances, (*covariances.shape[:2], len(block))))
+
+
+def _measured(plan: Plan, block: Block) -> Block:
+    stated = plan.stated
+    assert stated is not None
+    transforms = [each if plan.original and j not in plan.repeated else None for j, each in enumerate(plan.transforms)]
     if not block.sides.get("partial", np.zeros(0)).any():
         return stated.measured(transforms, block)
     lacking = np.isnan(block.values)
@@ -156,9 +173,9 @@ def _measured(stated: Stated, transforms: Sequence[BoxCox | None], block: Block)
     return replace(block, values=list(np.where(lacking, np.nan, block.values)))
 
 
-def _only(j: int, occasions: int, bars: Sequence[str], block: Block) -> Block:
+def _only(start: int, occasions: int, bars: Sequence[str], block: Block) -> Block:
     sides = {name: side for name, side in block.sides.items() if name in bars or name[:3] not in ("bar", "cov")}
-    block = replace(block, values=block.values[j * occasions : (j + 1) * occasions], sides=sides)
+    block = replace(block, values=block.values[start : start + occasions], sides=sides)
     if "partial" not in sides:
         return block
     own = np.array([sides[name] for name in bars]).reshape(len(bars), len(block))

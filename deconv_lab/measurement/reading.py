@@ -28,7 +28,8 @@ def _informative(block: Block) -> Block:
 
 
 def read(prepared: Prepared) -> Additive:
-    plan, replication, d = prepared.plan, prepared.replication, len(prepared.plan.names)
+    plan, learned, d = prepared.plan, prepared.learned, len(prepared.plan.names)
+    replication = None if plan.stated else prepared.replication  # Of all the columns.
     rows = prepared.measured
     rows = rows.map(_informative) if prepared.row_counts.partial else rows
     bins = (
@@ -65,7 +66,7 @@ def read(prepared: Prepared) -> Additive:
         order = np.argsort(y, kind="stable")[: np.count_nonzero(~np.isnan(y))]
         centre, unit = first_guess.robust_unit(y[order], weights[order], sds[j, order])
         plain = Scale(centre, unit, float(offsets[j]), plan.transforms[j])
-        scales.append(plain if replication is None else replication.quantities[j].scale(centre, unit))
+        scales.append(learned[j].scale(centre, unit) if j in learned else plain)
     frame = Standardisation(tuple(scales))
     values = (values - np.array([[scale.centre] for scale in scales])) / frame.scale[:, None]
 
@@ -102,8 +103,8 @@ def read(prepared: Prepared) -> Additive:
             entries=model.entries.only(~far).normalised(),
             bars=None if model.bars is None else model.bars[~far],
         )
-    if replication is not None and any(each.step for each in rounding):
-        model = _spread(model, np.array([each.box for each in replication.quantities]) / frame.scale)
+    if any(each.parts > 1 for each in rounding):
+        model = _spread(model, np.array([learned[j].box if j in learned else 0 for j in range(d)]) / frame.scale)
     return model
 
 
@@ -122,8 +123,7 @@ def _rounding(prepared: Prepared, j: int, histogram: Histogram) -> Rounding:
     transform, d = prepared.plan.transforms[j], len(prepared.plan.names)
     values = histogram.values if transform is None else transform.inverse(histogram.values)
     origin = float(values[histogram.weights.argmax()])
-    if prepared.replication is not None:
-        quantity = prepared.replication.quantities[j]
+    if quantity := prepared.learned.get(j):
         if quantity.box < quantity.sd:  # The noise then hides the lattice of the means.
             return Rounding()
         return Rounding(origin, quantity.step, _PARTS[d])
@@ -142,7 +142,7 @@ def _spread(model: Additive, boxes: Array) -> Additive:
         entries = replace(entries, weights=entries.weights / parts, squares=entries.squares / parts)
         extra.append(Uniform(width=float(box)) if parts > 1 else NoNoise())
     # The parts lie half of one off the lattice, so the edges between them lie on it.
-    moved = tuple(replace(each, origin=each.origin + each.step / each.parts / 2) for each in model.rounding)
+    moved = tuple(replace(r, origin=r.origin + (r.parts > 1) * r.step / r.parts / 2) for r in model.rounding)
     laws = tuple(Sum((law, side_by_side(extra))) for law in model.laws)
     return replace(model, entries=entries, laws=laws, rounding=moved)
 

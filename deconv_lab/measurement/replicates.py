@@ -12,7 +12,8 @@ from deconv_lab._types import Array
 from deconv_lab.data.histogram import Histogram, lattice_step, quantiles
 from deconv_lab.data.rows import Block, Rows, Tally, hashed
 from deconv_lab.limits import JOINT_COLUMNS
-from deconv_lab.measurement import error_law
+from deconv_lab.measurement import adjustment, error_law
+from deconv_lab.measurement.adjustment import Adjustment
 from deconv_lab.measurement.error_law import Model, Readings
 from deconv_lab.measurement.laws.bars import Normal
 from deconv_lab.measurement.laws.base import Noise
@@ -75,11 +76,26 @@ class Quantity:
         return self.model.doubt(self.reference, self.count)
 
     def scale(self, centre: float, unit: float) -> Scale:
-        return Scale(centre, unit, 0.0, self.transform, None if self.transform is None else self.errors)
+        if self.transform is None:
+            return Scale(centre, unit)
+        values, weights = self.model.departures(self.model.parameters, self.count)
+        return Scale(centre, unit, 0.0, self.transform, (self.model.slope * values, weights))
 
-    def adjusted(self, readings: Array) -> Array:
-        """(occasions, rows) readings less their shifts, with NaN for a slip: one that no error could account for."""
-        z = readings - self.shifts[:, None]
+    @property
+    def effects(self) -> Array:
+        """Of one unit of each covariate of an occasion, and their standard errors: (2, covariates)."""
+        model = self.model
+        both = np.array([model.parameters[model.effects], model.standard_errors(model.effects)])
+        return model.slope * both / model.adjustment.sds
+
+    def adjusted(self, readings: Array, covariates: Array | None = None) -> Array:
+        """(occasions, rows) readings less their shifts, with NaN for a slip: one that no error could account for.
+
+        With (covariates, occasions, rows) values, their effects go too.
+        """
+        z, model = readings - self.shifts[:, None], self.model
+        if covariates is not None and len(covariates):
+            z -= model.slope * np.tensordot(model.parameters[model.effects], model.adjustment.standard(covariates), 1)
         limit = 10 * self.sd + 2 * np.ptp(self.errors[0]) + self.box
         if (suspect := np.flatnonzero(np.fmax.reduce(z) - np.fmin.reduce(z) > limit)).size:
             own, median = z[:, suspect], np.array(self.model.median)
@@ -108,13 +124,16 @@ class Replication:
         """
         d = len(plan.names)
         rows = rows if marks is None else rows.map(partial(_with_marks, marks))
-        table, weights = _sample(rows, plan.occasions, d if marks is None else 2 * d)
-        cube, signs = np.split(table.reshape(len(table), -1, plan.occasions), [d], axis=1)
-        signs = np.zeros_like(cube) if marks is None else signs.round()
+        rows = rows.map(partial(_with_covariates, tuple(plan.adjust), plan.occasions)) if plan.adjust else rows
+        marked = d if marks is None else 2 * d
+        table, weights = _sample(rows, plan.occasions, marked + len(plan.adjust))
+        cube, signs, others = np.split(table.reshape(len(table), -1, plan.occasions), [d, marked], axis=1)
+        signs, others = np.zeros_like(cube) if marks is None else signs.round(), others.transpose(1, 2, 0)
         quantities = [
-            _learn(cube[:, j], signs[:, j], weights, plan, j, whole.quantities[j] if whole else None) for j in range(d)
+            _learn(cube[:, j], signs[:, j], others, weights, plan, j, whole.quantities[j] if whole else None)
+            for j in range(d)
         ]
-        return cls(tuple(quantities), *_correlation(np.where(signs, np.nan, cube), weights, quantities))
+        return cls(tuple(quantities), *_correlation(np.where(signs, np.nan, cube), others, weights, quantities))
 
     def only(self, j: int) -> "Replication":
         return Replication(self.quantities[j : j + 1], np.eye(1), self.freedom[j : j + 1, j : j + 1])
@@ -159,8 +178,10 @@ class Replication:
 
     def _adjusted(self, block: Block) -> Array:
         """The (quantities, occasions, rows) readings less their shifts."""
-        raw = _cube(len(self.quantities[0].labels), block)
-        return np.array([each.adjusted(readings) for each, readings in zip(self.quantities, raw)])
+        first = self.quantities[0]
+        raw = _cube(len(first.labels), block)
+        covariates = adjustment.covariates(block, first.model.adjustment.names, len(first.labels))
+        return np.array([each.adjusted(readings, covariates) for each, readings in zip(self.quantities, raw)])
 
     @property
     def typical_count(self) -> float:
@@ -180,7 +201,7 @@ class Replication:
         present = ~np.isnan(cube)
         present = present[..., :1] if (present == present[..., :1]).all() else present
         both, d = np.einsum("akn,bkn->abn", *[present.astype(np.float32)] * 2), len(cube)
-        counts = np.maximum(np.diagonal(both).T, 1)
+        counts = both[range(d), range(d)] = np.maximum(np.diagonal(both).T, 1)
         covariances = self.covariance[:, :, None] * (both / counts / counts[:, None])
         sds, boxes = np.array([(each.sd, each.box) for each in self.quantities]).T[:, :, None]
         covariances[range(d), range(d)] += rounding_variance(sds, boxes, counts)
@@ -215,6 +236,10 @@ def row_means(occasions: int, block: Block) -> Block:
 
 def _with_marks(marks: Callable[[Block], Array], block: Block) -> Block:
     return replace(block, values=[*block.values, *marks(block)])
+
+
+def _with_covariates(names: Sequence[str], occasions: int, block: Block) -> Block:
+    return replace(block, values=[*block.values, *np.vstack(list(adjustment.covariates(block, names, occasions)))])
 
 
 def _cube(occasions: int, block: Block) -> Array:
@@ -271,7 +296,9 @@ def _sample(rows: Rows, occasions: int, count: int) -> tuple[Array, Array]:
     )
 
 
-def _learn(table: Array, marks: Array, weights: Array, plan: Plan, j: int, whole: Quantity | None) -> Quantity:
+def _learn(
+    table: Array, marks: Array, covariates: Array, weights: Array, plan: Plan, j: int, whole: Quantity | None
+) -> Quantity:
     name, labels = plan.names[j], plan.labels[j * plan.occasions : (j + 1) * plan.occasions]
     means = _means(table.T)
     order = np.argsort(means, kind="stable")[: np.count_nonzero(~np.isnan(means))]
@@ -279,11 +306,14 @@ def _learn(table: Array, marks: Array, weights: Array, plan: Plan, j: int, whole
     present = ~np.isnan(table)
     seen = np.asarray(present.any(axis=0))
     count, repeated = float(weights @ present.sum(axis=1)), present.sum(axis=1) > 1
+    covariates = covariates[..., order]
+    usual = whole.model.adjustment if whole else Adjustment.of(plan.adjust, covariates, present.T * weights)
+    covariates = usual.standard(covariates).T
     if whole is not None:
         if not repeated.any():
             return replace(whole, alike=None)
         model = error_law.estimate(
-            Readings(unrounded(table, marks, whole.overhang), weights, whole.step, marks),
+            Readings(unrounded(table, marks, whole.overhang), weights, whole.step, marks, usual, covariates),
             whole.transform,
             whole.model.aliases,
             whole.model,
@@ -300,11 +330,9 @@ def _learn(table: Array, marks: Array, weights: Array, plan: Plan, j: int, whole
     aliases, unlinked = _links(present, reference)
     strict = np.isin(table[marks != 0].astype(np.float32), values[distinct].astype(np.float32)).any()
     overhang = step / 2 if strict else -step / 2
-    readings = Readings(unrounded(table, marks, overhang), weights, step, marks)
+    readings = Readings(unrounded(table, marks, overhang), weights, step, marks, usual, covariates)
     if plan.choose[j]:
-        low = np.nanmin(
-            table
-        )  # Readings at or below 0 are lifted above it, by as much as the lowest tenth of them span.
+        low = np.nanmin(table)  # Readings at or below 0 are lifted above it, by as much as their lowest tenth span.
         lift = max(quantiles(values, np.ones(len(values)), [0.1])[0] - low, values[distinct[1]] - low) / 2
         model = error_law.estimate_with_power(readings, 0.0 if low > 0 else float(lift - low), aliases)
         if (marks < 0).any() and not model.has_room_below(table[marks < 0].min()):
@@ -394,9 +422,9 @@ def _alike(z: Array, labels: Sequence[str]) -> tuple[str, str, float] | None:
     return (*least[2:], float(np.exp(least[0] - typical[0]))) if plain else None
 
 
-def _correlation(cube: Array, weights: Array, quantities: Sequence[Quantity]) -> tuple[Array, Array]:
+def _correlation(cube: Array, covariates: Array, weights: Array, quantities: Sequence[Quantity]) -> tuple[Array, Array]:
     z = [
-        each.adjusted((table if each.transform is None else each.transform.forward(table)).T)
+        each.adjusted((table if each.transform is None else each.transform.forward(table)).T, covariates)
         for each, table in zip(quantities, cube.swapaxes(0, 1))
     ]
     result, freedom = np.eye(len(z)), np.zeros((len(z), len(z)))

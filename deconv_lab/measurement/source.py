@@ -1,7 +1,7 @@
 """The data and all that is given row by row, checked and matched up."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from deconv_lab.data.units import converted
 from deconv_lab.limits import MOST_GROUPS
 from deconv_lab.measurement import occasions as repeats
 from deconv_lab.measurement import stated as errors
+from deconv_lab.measurement.by_name import ByName
 from deconv_lab.measurement.laws.bars import Bars
 from deconv_lab.measurement.laws.formulas import NoNoise
 from deconv_lab.measurement.normal_errors import is_normal
@@ -53,14 +54,17 @@ class Source:
         if frame := tables.split(data):
             wanted = [options.get(key) for key in PER_ROW] + list(scheme.given.values() if scheme else ())
             wanted += [getattr(options.get("replicate_weights"), "table", None), options.get("threshold")]
-            for law in noise if isinstance(noise, list | tuple) else [noise]:
-                wanted += law.given.values() if isinstance(law, Bars) else [getattr(law, "subject", None)]
+            for law in _laws(noise):
+                wanted += law.given.values() if isinstance(law, Bars) else ()
+                wanted += [law.subject, *(law.adjust or {}).values()] if isinstance(law, Replicates) else ()
             picked = {name: frame.by_name[name] for each in wanted for name in matching.named(each, frame.by_name)}
             kept = [name for name in only if name in frame.by_name] or frame.by_name
             data = tables.Columns({name: frame.by_name[name] for name in kept if name not in picked})
         if scheme is not None:
             data, marks = scheme.parsed(data)
-        if not isinstance(noise, Replicates):
+        if isinstance(noise, ByName):
+            table, names, occasions = noise.read(data)
+        elif not isinstance(noise, Replicates):
             table = tables.read(data, wide=bool(options.get("independent") or only))
             names, occasions = table.names, 1
             for name, column in zip(names, table.columns):
@@ -86,13 +90,15 @@ class Source:
         """New readings of the same quantities, in the same order and units. `noise` is by default this source's."""
         noise = (self.scheme or self.noise) if noise is None else noise
         added = _unwrapped(noise)[1]
-        repeated = isinstance(added, Replicates)
+        repeated = _replicates(added) is not None
         frame, names = tables.split(data), [each.name for each in self.given.get("covariates", ())]
         beside = {}
         if frame and names and all(name in frame.by_name for name in names):
             beside["covariates"] = tables.Columns({name: frame.by_name[name] for name in names})
             data = tables.Columns({name: column for name, column in frame.by_name.items() if name not in names})
-        if repeated and added.subject is None and len(self.names) == 1:
+        if isinstance(data, Mapping) and set(data) == set(self.names):
+            data = {name: data[name] for name in self.names}
+        if isinstance(added, Replicates) and added.subject is None and len(self.names) == 1:
             data = repeats.padded(data, self.table.names)
         other = Source.read(data, noise, beside, self.table.names if repeated and not self.subjects else self.names)
         if len(other.names) != len(self.names) or (repeated and other.occasions > self.occasions):
@@ -110,12 +116,21 @@ class Source:
 
     @property
     def replicates(self) -> bool:
-        return isinstance(self.noise, Replicates)
+        """Whether any quantity has them."""
+        return _replicates(self.noise) is not None
+
+    @property
+    def _each_noise(self) -> list[Any]:
+        if isinstance(self.noise, ByName):
+            return [self.noise[name] for name in self.names]
+        listed = isinstance(self.noise, list | tuple) and len(self.noise) == len(self.names)
+        return list(self.noise) if listed else [self.noise] * len(self.names)
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
         """Of each quantity's noise."""
-        return (Kind(self.replicates, is_normal(self.scheme or self.noise)),) * len(self.names)
+        normal = is_normal(self.scheme or self.noise)
+        return tuple(Kind(isinstance(law, Replicates), normal) for law in self._each_noise)
 
     @property
     def units(self) -> tuple[Any, ...]:
@@ -125,8 +140,7 @@ class Source:
     @property
     def noisy(self) -> tuple[bool, ...]:
         """Whether each quantity has a stated noise that is not nil."""
-        laws = self.noise if isinstance(self.noise, list | tuple) else [self.noise] * len(self.names)
-        return tuple(not isinstance(law, NoNoise | Replicates) for law in laws)
+        return tuple(not isinstance(law, NoNoise | Replicates) for law in self._each_noise)
 
     @property
     def small(self) -> bool:
@@ -140,14 +154,17 @@ class Source:
         given = dict(self.given)
         if self.marks is not None and type(scheme) is not type(self.scheme):
             raise ValueError(f"The data hold text that only {type(self.scheme).__name__}(...) can read.")
-        if isinstance(noise, Replicates) != self.replicates:
+        if isinstance(noise, ByName):
+            noise.require_names(list(self.names))
+        if [kind.replicates for kind in replace(self, noise=noise).kinds] != [kind.replicates for kind in self.kinds]:
             raise ValueError(
                 'noise="replicates" reads the columns in another way than a law does: call deconvolve anew.'
             )
-        if self.replicates:
-            if noise is not self.noise and getattr(noise, "subject", None) is not None:
+        if isinstance(noise, Replicates) and noise is not self.noise:
+            subject = getattr(self.noise, "subject", None)
+            if noise.subject is not None and not (isinstance(noise.subject, str) and noise.subject == subject):
                 raise ValueError("subject says how the rows are read: call deconvolve anew.")
-            noise = self.noise
+            noise = replace(noise, subject=subject)
         for key in PER_ROW:
             if options.get(key) is not None:
                 given[key] = self._per_row(key, matching.looked_up(options[key], self.picked, key))
@@ -223,7 +240,15 @@ class Source:
         return column if labels is None else (column, labels)
 
     def opened(self) -> "Opened":
-        stated, sides = (None, {}) if self.replicates else errors.read(self.noise, self.table, self.picked)
+        replicates = _replicates(self.noise)
+        if isinstance(self.noise, ByName):
+            stated, sides = self.noise.stated(self.table, self.names, self.picked)
+        else:
+            stated, sides = (None, {}) if replicates else errors.read(self.noise, self.table, self.picked)
+        if replicates and replicates.adjust:
+            if self.scheme:
+                raise ValueError(f"Replicates(adjust=...) cannot be used with {self.scheme.subject}.")
+            sides |= replicates.sides(self.table, self.occasions, self.subjects, self.picked)
         sides |= {key: self.given[key] for key in ("weights", "counts") if key in self.given}
         sides |= self.scheme.sides(self) if self.scheme else {}
         strata = None
@@ -235,8 +260,8 @@ class Source:
         if any(map(partitions.is_lazy, columns)) and len(columns) * len(columns[0]) <= HELD_CELLS:
             columns = partitions.computed(columns)  # Each pass over lazy rows would repeat any merge or shuffle.
         table = replace(self.table, columns=tuple(columns[:count]))
-        scheme = self.scheme and self.scheme.without_rows()
-        return Opened(table, self.occasions, dict(zip(sides, columns[count:])), stated, strata, scheme)
+        scheme, usual = self.scheme and self.scheme.without_rows(), replicates.usual if replicates else {}
+        return Opened(table, self.occasions, dict(zip(sides, columns[count:])), stated, strata, scheme, usual)
 
     def _design(self) -> tuple[Array, Array]:
         """Each row's cluster (NaN if unknown), numbered across strata, and the `strata` of a `Design`."""
@@ -269,7 +294,19 @@ class Source:
 def _unwrapped(noise: Any) -> tuple[Scheme | None, Any]:
     """The scheme, if there is one, and the error that is added to the true value."""
     scheme, noise = (noise, noise.noise) if isinstance(noise, Scheme) else (None, noise)
+    if isinstance(noise, Mapping) and scheme:
+        raise TypeError(f"{type(scheme).__name__}(...) takes one noise or a list of them, not a dict.")
+    if isinstance(noise, Mapping) and not isinstance(noise, ByName):
+        noise = ByName(noise)
     return scheme, Replicates() if isinstance(noise, str) else noise
+
+
+def _laws(noise: Any) -> Iterable[Any]:
+    return noise.values() if isinstance(noise, ByName) else noise if isinstance(noise, list | tuple) else [noise]
+
+
+def _replicates(noise: Any) -> Replicates | None:
+    return noise.replicates if isinstance(noise, ByName) else noise if isinstance(noise, Replicates) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -282,20 +319,21 @@ class Opened:
     stated: errors.Stated | None  # None for replicates.
     strata: Array | None  # Each cluster's stratum, if there is a design.
     scheme: Scheme | None
+    adjust: Mapping[str, float | None]  # Covariates of an occasion, and their usual means.
 
     @cached_property
     def rows(self) -> Rows:
         """The clean rows."""
-        return self._cleaned(slice(None), self.sides, self.scheme)
+        return self._cleaned(slice(None), self.occasions, self.sides, self.scheme)
 
     def quantity(self, j: int) -> Rows:
         """The clean rows of one quantity, whatever the others lack."""
         own = () if self.stated is None else self.stated.columns[j].bars
         sides = {name: side for name, side in self.sides.items() if name in own or name[:3] not in ("bar", "cov")}
-        columns = slice(j * self.occasions, (j + 1) * self.occasions)
-        return self._cleaned(columns, sides, self.scheme and self.scheme.only(j))
+        start, count = j * self.occasions, 1 if self.stated and self.stated.only(j) else self.occasions
+        return self._cleaned(slice(start, start + count), count, sides, self.scheme and self.scheme.only(j))
 
-    def _cleaned(self, columns: slice, sides: Mapping[str, Any], scheme: Scheme | None) -> Rows:
-        cleaner = Cleaner(self.table.names[columns], self.occasions, self.table.index)
+    def _cleaned(self, columns: slice, occasions: int, sides: Mapping[str, Any], scheme: Scheme | None) -> Rows:
+        cleaner = Cleaner(self.table.names[columns], occasions, self.table.index)
         rows = Rows.of(self.table.columns[columns], sides)
         return rows.map(cleaner if scheme is None else partial(scheme.cleaned, cleaner))

@@ -39,6 +39,7 @@ class Stated:
     columns: tuple[Column, ...]
     joint: Noise | None = None  # One law for all columns and rows.
     covariances: bool = False  # Each row has sides "cov i j".
+    repeated: tuple[int, ...] = ()  # In a noise by name, the columns that have replicates instead. Their law is nil.
 
     @property
     def per_row(self) -> bool:
@@ -48,8 +49,8 @@ class Stated:
     def law(self) -> Noise:
         return self.joint or side_by_side([column.law for column in self.columns])
 
-    def only(self, j: int) -> "Stated":
-        return Stated((self.columns[j],))
+    def only(self, j: int) -> "Stated | None":
+        return None if j in self.repeated else Stated((self.columns[j],))
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -141,7 +142,7 @@ def _checked(law: Any) -> Noise:
     if isinstance(law, Scheme):
         raise TypeError(f"{type(law).__name__}(...) is for all the columns: pass it alone, not in a list.")
     raise TypeError(
-        "noise must be a law such as Normal(sd=...) or Laplace(sd=...), a list of one for each column, or "
+        "noise must be a law such as Normal(sd=...) or Laplace(sd=...), a list or a dict of one for each column, or "
         f"'replicates'; got {type(law).__name__}. For exact readings, use NoNoise()."
     )
 

@@ -104,7 +104,7 @@ def versions() -> dict[str, str]:
 
 
 def _replicated(fit: Fit) -> bool:
-    return fit.pieces[0][0].sample.prepared.plan.stated is None
+    return any(piece.sample.prepared.plan.repeated for piece, _ in fit.pieces)
 
 
 def _schemes(fit: Fit) -> list[Scheme]:
@@ -163,7 +163,9 @@ def _added_error(fit: Fit, law: str) -> Iterator[str]:
             f"The law of the error, its skew included{scale} and any shifts between occasions were estimated by the "
             "likelihood of all the readings in each row."
         )
-    else:
+        if names := list(fit.pieces[0][0].sample.prepared.plan.adjust):
+            yield f"So were the effects of {_listed(names)}, and usual values were averaged over occasions."
+    if not fit.has_replicates:
         original = ", in the data's own units" if fit.options.get("noise_scale") == "original" else ""
         yield f"The law of the error was taken to be {law_in_words(law)}{original}."
     if fit.options.get("noise_factor", 1) != 1:

@@ -183,13 +183,12 @@ class ComponentFit:
         """As `whole`, with the doubt about what the data cannot show and what replicates taught."""
         if isinstance(self.estimate, LikelihoodEstimate):
             bulk = self.problem.model.widened(bulk, rng)
-        if (replication := self.sample.prepared.replication) is not None:
-            for j, quantity in enumerate(replication.quantities):
-                usual, *changes = quantity.doubt
-                places = self.frame.to_standard(j, usual)
-                slopes = np.array(changes) * np.gradient(places) / np.maximum(np.gradient(usual), 1e-300)
-                shifts = rng.standard_normal((len(bulk), len(slopes))) @ (slopes * np.isfinite(places))
-                bulk = bulk.shifted(j, places, shifts)
+        for j, quantity in self.sample.prepared.learned.items():
+            usual, *changes = quantity.doubt
+            places = self.frame.to_standard(j, usual)
+            slopes = np.array(changes) * np.gradient(places) / np.maximum(np.gradient(usual), 1e-300)
+            shifts = rng.standard_normal((len(bulk), len(slopes))) @ (slopes * np.isfinite(places))
+            bulk = bulk.shifted(j, places, shifts)
         return self.outliers.drawn(bulk, rng).mapped([partial(self.to_user, j) for j in range(self.dimension)])
 
     def __getstate__(self) -> dict[str, Any]:

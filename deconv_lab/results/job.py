@@ -67,6 +67,7 @@ class Job:
             opened.strata,
             options.choose,
             opened.scheme,
+            opened.adjust,
         )
         samples, labels = _samples(opened, plan, options.independent), source.given.get("groups", (None, ()))[1]
         options.require_groups(labels)
@@ -146,7 +147,8 @@ class Job:
 
     @property
     def replicates(self) -> bool:
-        return self.samples[0].prepared.plan.stated is None
+        """Whether every quantity has them."""
+        return all(kind.replicates for kind in self.kinds)
 
     @property
     def by_row(self) -> bool:
@@ -178,19 +180,31 @@ class Job:
     def law(self, columns: Sequence[int]) -> Any:
         """The noise of some columns, times the factor."""
         whole = len(columns) == len(self.names) and self.options.noise_factor == 1
-        if self.source and whole and (self.source.scheme or not self.replicates):
+        learned = [kind.replicates for kind in self.kinds]
+        if self.source and whole and (self.source.scheme or not any(learned)):
             return self.source.scheme or self.source.noise
+        if any(learned) and not all(learned):
+            alone = [column.prepared for sample in self.samples for column in sample.columns]
+            given = self.source.noise if self.source and self.options.noise_factor == 1 else {}
+            each = {
+                self.names[j]: given[self.names[j]] if given and not learned[j] else self._scaled([alone[j]], [0])
+                for j in columns
+            }
+            return each if len(each) > 1 else each[self.names[columns[0]]]
+        return self._scaled([sample.prepared for sample in self.samples], columns)
+
+    def _scaled(self, parts: Sequence[Prepared], columns: Sequence[int]) -> Noise:
         laws: list[Noise] = []
-        for prepared in (sample.prepared for sample in self.samples):
+        for prepared in parts:
             if prepared.replication is not None:
                 laws.append(prepared.replication.single)
             elif prepared.plan.stated is None or prepared.plan.stated.per_row:
                 raise ValueError("Each row has a noise of its own: see the noise that was given to deconvolve.")
             else:
                 laws.append(prepared.plan.stated.law)
-        matrix = self.options.noise_factor * np.eye(len(self.names))[list(columns)]
-        law = side_by_side(laws)
-        return law if np.array_equal(matrix, np.eye(len(self.names))) else Linear((law,), matrix, np.zeros(len(matrix)))
+        law, identity = side_by_side(laws), np.eye(sum(len(prepared.plan.names) for prepared in parts))
+        matrix = self.options.noise_factor * identity[list(columns)]
+        return law if np.array_equal(matrix, identity) else Linear((law,), matrix, np.zeros(len(matrix)))
 
     def new_rows(self, data: Any, noise: Any) -> tuple[Source, list[Prepared]]:
         """Other readings of the same quantities, prepared as each sample's own were."""
@@ -200,7 +214,7 @@ class Job:
             raise ValueError(f"The fit's noise, {self.noise}, is for its own rows: pass noise= for the new ones.")
         source = self.source.like(data, known.choose("noise", noise))
         opened, alone = source.opened(), len(self.samples) == 1
-        if any(self.transforms) and self.replicates and not source.replicates:
+        if any(t and old.replicates > new.replicates for t, old, new in zip(self.transforms, self.kinds, source.kinds)):
             raise ValueError(
                 "This fit's noise was learned on a transformed scale, so a stated one has no clear meaning: leave "
                 "noise out, or refit with transform=False."

@@ -17,7 +17,7 @@ from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Scale
 from deconv_lab.methods.base import Settings
 from deconv_lab.methods.mixture.estimate import MixtureEstimate
-from deconv_lab.methods.mixture.fitting import Problem
+from deconv_lab.methods.mixture.fitting import Problem, Units
 from deconv_lab.methods.mixture.posterior import posteriors
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit, Support, standard_support
@@ -79,14 +79,17 @@ class MixtureComponent(ComponentFit):
         """The (5, rows, columns) means, sds, limits and chances above `cuts`, of `new` rows or else of its own."""
         rows, reader = NormalErrors.of(new or self.sample.prepared, self.noise_factor)
         scales = replace(self.estimate.mixture.marginal(columns), transforms=tuple(self._scales[j] for j in columns))
+        mixture, units = self.estimate.mixture, self.estimate.problem.units
+        units = units if reader.replication else replace(units, tails=None)  # Those are the learned noise's.
         values = np.full((5, length, len(columns)), np.nan)
-        for places, found in rows.sum(partial(_summaries, self.estimate, reader, scales, columns, level, cuts)):
+        for places, found in rows.sum(partial(_summaries, mixture, units, reader, scales, columns, level, cuts)):
             values[:, places] = found
         return values
 
 
 def _summaries(
-    estimate: MixtureEstimate,
+    mixture: Mixture,
+    units: Units,
     reader: NormalErrors,
     scales: Mixture,
     columns: list[int],
@@ -96,7 +99,7 @@ def _summaries(
 ) -> list[tuple[Array, Array]]:
     parts = [
         np.array([*each.moments(), each.quantile((1 - level) / 2), each.quantile((1 + level) / 2), each.above(cuts)])
-        for each in posteriors(estimate.mixture, estimate.problem.units(reader(block)), scales, columns)
+        for each in posteriors(mixture, units(reader(block)), scales, columns)
     ]
     return [(block.places, np.hstack(parts))] if parts else []
 

@@ -192,7 +192,8 @@ def _data_notes(fit: "Fit", private: bool) -> list[str]:
                 "Such values sway the mean and sd; if they are slips or codes for missing, make them NaN."
             )
         for j, quantity in piece.sample.prepared.learned.items():
-            notes += _shifts(quantity, piece.frame.columns[j])
+            scale, name = piece.frame.columns[j], piece.sample.names[j] if fit.full.dimension > 1 else "a reading"
+            notes += _shifts(quantity, scale) + _effects(quantity, scale, name)
         notes += [prefix + note for note in piece.estimate.notes]
     if fit._job.options.fallback:
         notes.append("The kernel method was used, since a likelihood fit of three or more columns needs normal noise.")
@@ -208,6 +209,19 @@ def _shifts(quantity: Quantity, scale: Scale) -> list[str]:
         f"{quantity.labels[k]} reads {_shift(quantity.shifts[k], scale)} than {reference}, and was moved to match it."
         for k in plain
     ]
+
+
+def _effects(quantity: Quantity, scale: Scale, name: str) -> list[str]:
+    """What each covariate of an occasion does to a reading. A group's fit takes the effects of all rows as known."""
+    usual, notes = quantity.model.adjustment, []
+    for covariate, mean, effect, error in zip(usual.names, usual.means, *quantity.effects):
+        low, high = (_shift(effect + sign * 1.96 * error, scale).removeprefix("typically ") for sign in (-1, 1))
+        interval = f" ({low} to {high})" if error else ""
+        notes.append(
+            f"For each unit of {covariate}, {name} is {_shift(effect, scale)}{interval}. That was taken out: usual "
+            f"values are for a mean {covariate} of {mean:.3g}."
+        )
+    return notes
 
 
 def _rows(count: int) -> str:

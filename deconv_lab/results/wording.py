@@ -32,6 +32,9 @@ def figure(value: float, spread: float | None = None) -> str:
 
 def law_in_words(law: str) -> str:
     """A law as it prints itself, with words in place of the arrays that it leaves out."""
+    if law.startswith("{"):  # A noise by name.
+        law = re.sub(r'Replicates\([^()]*\)|"replicates"', "learned from replicates", law)
+        law = re.sub(r"'([^']*)': |[{}]", lambda name: f"{name[1]}: " if name[1] else "", law)
     law = re.sub(r"FromSample\(<([\d,]+ errors)([^>]*)>\)", r"that of a control sample (\1\2)", law)
     return re.sub(
         r"(\w+)\(([^()]*<array>[^()]*)\)",

@@ -80,12 +80,19 @@ def reduce(prepared: Prepared) -> Reduction:
     plan, rows, counts, replication = prepared.plan, prepared.measured, prepared.row_counts, prepared.replication
     stated, windows, offsets = plan.stated, _windows(rows, prepared, counts), np.zeros(len(plan.names))
     bars = stated if plan.bars else None
+    if stated is not None and len(plan.repeated) > 1:
+        raise ValueError(
+            "Beside a stated noise, the kernel and pointwise methods take replicates of only one quantity. The "
+            "likelihood method takes more, if that noise is normal."
+        )
     if bars:
         rows, counts, windows = _informative(rows, prepared, counts, windows)
     if any(window.compression for window in windows):
         rows = rows.map(partial(_compressed, windows, bars.pairs if bars else None))
     unit = np.array([window.scale for window in windows])
-    if replication is not None:
+    if bars and replication:
+        classes = error_classes.of_mixed(rows, prepared, 0.03 * unit)
+    elif replication is not None:
         classes = error_classes.of_means(rows, replication, by_spread=False)
     elif bars:
         classes = error_classes.of_bars(rows, bars, 0.03 * unit)
@@ -98,8 +105,9 @@ def reduce(prepared: Prepared) -> Reduction:
         counts, outliers = replace(counts, left_out=counts.left_out + gone), outliers.without(thrown)
     frame = Standardisation(tuple(_scale(prepared, j, window, offsets[j]) for j, window in enumerate(windows)))
     sample = replace(sample, heterogeneity=tuple(heterogeneity(sample)), misfit=misfit(sample))
-    for j in np.flatnonzero(sample.heterogeneity).tolist() if replication else ():
-        refuse_retesting(prepared, j, _centre(windows[j]))
+    for j in np.flatnonzero(sample.heterogeneity).tolist():
+        if j in plan.repeated:
+            refuse_retesting(prepared, j, _centre(windows[j]))
     reduction = Reduction(plan.names, sample, outliers, frame, counts, learned=replication is not None)
     _require_room(reduction, 1)
     return reduction
@@ -107,7 +115,7 @@ def reduce(prepared: Prepared) -> Reduction:
 
 def _windows(rows: Rows, prepared: Prepared, counts: RowCounts) -> list[Window]:
     plan, windows = prepared.plan, []
-    if prepared.replication is not None:
+    if prepared.replication is not None and plan.stated is None:
         sds = np.array([quantity.sd for quantity in prepared.replication.quantities])
     else:  # Error bars are compressed along with their readings, so they need no room.
         sds = np.zeros(len(plan.names)) if plan.bars or not plan.stated else plan.stated.law.sd
@@ -122,8 +130,8 @@ def _windows(rows: Rows, prepared: Prepared, counts: RowCounts) -> list[Window]:
 def _scale(prepared: Prepared, j: int, window: Window, offset: float) -> Scale:
     centre, unit, compression = _centre(window), window.scale, window.compression
     scale = Scale(centre, unit, float(offset), prepared.plan.transforms[j])
-    if prepared.replication is not None:
-        scale = prepared.replication.quantities[j].scale(centre, unit)
+    if j in prepared.learned:
+        scale = prepared.learned[j].scale(centre, unit)
     if compression is None:
         return scale
     standard = Compression((compression.values - centre) / unit, (compression.places - window.centre) / unit)

@@ -18,8 +18,7 @@ def refuse_retesting(prepared: Prepared, j: int, centre: float) -> None:
     If that number follows the true value, a row's readings are exchangeable. If it follows the first reading, the later
     ones regress to the mean, and a row's mean is no longer its true value plus independent noise.
     """
-    assert prepared.replication is not None
-    quantity = prepared.replication.quantities[j]
+    quantity = prepared.learned[j]
     weight, moves, variance = prepared.rows.sum(partial(_regression, quantity, j, centre))
     if np.abs(moves).max() > _ERRORS * np.sqrt(variance) + _UNEVEN * quantity.sd * weight:
         raise ValueError(

@@ -41,7 +41,7 @@ class Units:
 
     def completed(self, rows: Observations) -> Observations:
         """From rows that have been standardised."""
-        return replace(self.bars.joined(rows), tails=None if rows.covariances is None else self.tails)
+        return replace(self.bars.joined(rows), tails=self.tails)
 
 
 @dataclass(frozen=True, eq=False)

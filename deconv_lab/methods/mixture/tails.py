@@ -46,13 +46,13 @@ def learn(rows: Rows, reader: NormalErrors, dimension: int) -> Tails | None:
     excess = (matrix @ laws @ matrix.T - correlation) * min(np.sqrt(2 / replication.typical_count), 1)
     multipliers = np.ones((dimension, dimension, 2))
     ratios = np.divide(excess, correlation, out=np.zeros_like(excess), where=np.abs(correlation) > 1e-12)
-    multipliers[np.ix_(reader.repeated, reader.repeated)] += ratios.transpose(1, 2, 0)
+    multipliers[np.ix_(reader.plan.repeated, reader.plan.repeated)] += ratios.transpose(1, 2, 0)
     return Tails(chances, multipliers)
 
 
 def _differences(reader: NormalErrors, sds: Array, block: Block) -> Sample:
     assert reader.replication is not None
-    values = reader.replication.differences(block)
+    values = reader.replication.differences(reader.plan.replicates(block))
     weights = block.masses * ~np.isnan(values).all(axis=0)
     readings = Readings(values, np.zeros((len(sds), 1)), weights, block.sides.get("squares", block.masses))
     return Sample.of(Observations.of(readings, np.zeros(len(sds)), sds), _ROWS)
