@@ -18,13 +18,11 @@ adults = dl.datasets.nhanes().query("age >= 20")
 ONE = """%%deconv intake --panel p
 data = {"Usual energy intake": adults[["kcal_day1", "kcal_day2"]]}
 noise = "replicates"
-transform = "sqrt"
 threshold = 1500
 units = "kcal\""""
 TWO = """%%deconv both --panel p
 data = {"Energy": adults[["kcal_day1", "kcal_day2"]], "Protein": adults[["protein_day1", "protein_day2"]]}
 noise = "replicates"
-transform = "sqrt"
 units = ["kcal", "g"]"""
 
 
@@ -36,7 +34,7 @@ def save(lab, part, name):
 
 def report(browser):
     days = dl.datasets.nhanes().query("age >= 20")[["kcal_day1", "kcal_day2"]]
-    fit = dl.deconvolve(days, "replicates", transform="sqrt", threshold=1500, units="kcal")
+    fit = dl.deconvolve(days, "replicates", threshold=1500, units="kcal")
     with tempfile.TemporaryDirectory() as folder:
         path = fit.to_html(Path(folder) / "report.html", title="Usual energy intake of adults in NHANES 2017–2018")
         page = browser.new_page(viewport={"width": 900, "height": 1390}, device_scale_factor=1.25)

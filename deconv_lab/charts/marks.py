@@ -53,7 +53,7 @@ class Dot:
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Many dots of one kind."""
+    """A dot for each of many rows. A report cannot draw these."""
 
     x: Array
     y: Array

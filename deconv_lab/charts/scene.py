@@ -94,7 +94,8 @@ class Scene:
         """The scene of the kernel estimate: this one, or that of its cross-check."""
         if self.fit.method == "kernel":
             return None if self.fit.parent else self  # The bandwidths are those of the parent's columns.
-        return self.keep("kernel", lambda: self.fit.cross_check and type(self)(self.fit.cross_check, self))
+        other = self.fit.cross_check
+        return None if other is None else self.keep("kernel", lambda: type(self)(other, self))
 
     def overlaid(self, focus: Focus) -> bool:
         return self.fit.method == "likelihood" if focus.overlay is None else focus.overlay

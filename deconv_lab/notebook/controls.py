@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _TABS = {
     "distribution": "Distribution",
     "groups": "Groups",
+    "regression": "Regression",
     "rows": "Rows",
     "criterion": "Criterion",
     "surface": "Bandwidth surface",

@@ -37,7 +37,8 @@ class Snapshot:
         """The fit, with the state's threshold and box."""
         fit, focus = self.scene.fit, self.state.focus
         if self.state.sets_threshold:
-            fit = fit.refit(threshold=dict(zip(fit.names, focus.threshold)))
+            moved = fit.refit(threshold=dict(zip(fit.names, focus.threshold)))
+            fit = moved.with_regression(fit.regression) if fit.regression else moved
         return catalogue.with_box(fit, catalogue.named_box(fit, focus))
 
 
@@ -74,7 +75,10 @@ class Fitter:
         # From the last fit, since it has the most work to pass on. Every option is stated, so the path does not matter.
         options = {name: None if value is None else state.options[name] for name, value in arguments.items()}
         options |= {"transform": state.transform, "noise_scale": state.fit.options.get("noise_scale")}
-        scene = Scene(last[1].fit.refit(**options), last[1])
+        fit = last[1].fit.refit(**options)
+        if regression := state.fit.regression:
+            fit = fit.with_regression(type(regression)(fit, regression.response, regression.level))
+        scene = Scene(fit, last[1])
         self._last = (arguments, scene)
         return scene
 

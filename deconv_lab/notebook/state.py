@@ -29,7 +29,9 @@ class PanelState:
 
     @classmethod
     def opening(cls, fit: "Fit") -> "PanelState":
-        return cls(fit, _options_of(fit), catalogue.opening(fit), catalogue.focus_on(fit))
+        return cls(
+            fit, _options_of(fit), "regression" if fit.regression else catalogue.opening(fit), catalogue.focus_on(fit)
+        )
 
     def refitted(self, **changes: Any) -> "PanelState":
         """With some options changed. A method's own tuning does not pass to another method.

@@ -146,7 +146,7 @@ def _add_legend(owner: Figure | Axes, view: View, **place: Any) -> None:
     # The labels go in afterwards: as arguments, those that start with an underscore would be dropped.
     legend = owner.legend(keys, ["key"] * len(keys), frameon=False, fontsize=9, alignment="left", **place)
     if view.subject:
-        legend.set_title(view.subject, {"size": 9.5, "weight": "bold"})
-        legend.get_title().set(color=_LIGHT["ink"], **_TEXT)
+        legend.set_title(view.subject)
+        legend.get_title().set(size=9.5, weight="bold", color=_LIGHT["ink"], **_TEXT)
     for text, mark in zip(legend.get_texts(), view.legend):
         text.set(text=textwrap.fill(mark.label, _LABEL_WIDTH), color=_LIGHT["ink"], **_TEXT)

@@ -62,6 +62,13 @@ def call(fit: Fit) -> str:
     margin = "" if names == list(fit.full.names) else f".marginal({literal(names)})"
     margin += f".given(**{literal(dict(fit.condition))})" if fit.condition else ""
     text = "\n    ".join(["fit = deconvolve(", *lines]) + f"\n){margin}{_group(fit)}"
+    if fit.regression:
+        response = fit.regression.response
+        extras = {"sd": response.sds, "below": response.sides < 0, "above": response.sides > 0}
+        given = [name for name, values in extras.items() if values.any()]
+        supplied += ["outcome", *(f"outcome_{name}" for name in given)]
+        arguments = ["outcome", literal(response.family), *(f"{name}=outcome_{name}" for name in given)]
+        text += f"\nregression = fit.regress({', '.join(arguments)})"
     used = [name for name in deconv_lab.__all__ if re.search(rf"\b{name}\(", text)]
     return f"from deconv_lab import {', '.join(used)}\n\n# Supply: {', '.join(supplied)}\n{text}"
 
@@ -260,6 +267,12 @@ def _structure(fit: Fit) -> Iterator[str]:
     if fit.condition:
         values = _listed([f"{name} is {value:g}" for name, value in fit.condition.items()])
         yield f"The results are conditional: they hold where the true value of {values}."
+    if fit.regression:
+        response = fit.regression.response
+        yield (
+            f"The {response.family} regression of {response.name} on the true values was fitted by likelihood, "
+            "integrating over each row's posterior."
+        )
     if fit.parts:
         yield "The columns were assumed to be independent, so each was fitted alone."
     if fit.groups:

@@ -80,7 +80,7 @@ class ComponentFit:
         standard = None if place is None else float(frame.to_standard(0, place))
         estimate = LikelihoodEstimate.of(fitting.fit(model, bounds, standard, trust=factor != 1), settings)
         counts, outliers = sample.prepared.row_counts, model.strays.within(bounds)
-        found = cls(sample, counts, frame, outliers, estimate, support, factor, place)
+        found = ComponentFit(sample, counts, frame, outliers, estimate, support, factor, place)
         sample.keep(key, found)
         return found
 

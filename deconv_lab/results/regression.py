@@ -131,17 +131,17 @@ class Regression:
         return self._line.outcome.mean(intercept + others @ self._line.means + slope * np.asarray(x, dtype=float))[0]
 
     @property
-    def _caption(self) -> str:
+    def description(self) -> str:
         scatter = f" The scatter about the line has an sd of {self.scatter:.3g}." * (self.response.family == "linear")
         title = f"{self.response.family.capitalize()} regression of {self.response.name} on the true values"
         return f"{title}, from {self.rows:,} rows. The naive one uses the readings.{scatter}"
 
     def __repr__(self) -> str:
-        return f"{self._caption}\n\n{self.table.to_string(float_format='{:.4g}'.format)}"
+        return f"{self.description}\n\n{self.table.to_string(float_format='{:.4g}'.format)}"
 
     def _repr_html_(self) -> str:
         table = self.table.to_html(border=0, float_format="{:.4g}".format)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self._caption)}</p>{table}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self.description)}</p>{table}</div>'
 
     def _shown(self) -> "Fit":
         return self.fit.with_regression(self)

@@ -217,10 +217,10 @@ def test_the_default_fit_becomes_a_kernel_fit_on_its_scale_and_the_cell_says_so(
     screen.root.get_by_label("Count").select_option("above")
     screen.press("Write to cell")
     expect(lab.cell(1).locator(".cm-content")).to_contain_text(re.compile('method = "kernel".*transform = BoxCox'))
-    shown = lab.evaluate("p.fit.headline()")
-    assert "lie above" in shown
+    expect(screen.headline).to_contain_text("lie above")
+    shown = lab.evaluate("p.fit.headline(intervals=False)")
     lab.run(1)
-    assert lab.evaluate("fit.headline()") == shown
+    assert lab.evaluate("fit.headline(intervals=False)") == shown
 
 
 def test_the_joint_views_grips_follow_the_pointer(lab):

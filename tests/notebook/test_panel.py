@@ -16,6 +16,7 @@ from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.notebook import live
 from deconv_lab.notebook.canvas import SPAN
 from deconv_lab.notebook.panel import Panel
+from deconv_lab.report.html import render
 
 NOISE = dl.Laplace(sd=0.7)
 DATA = pd.DataFrame(np.random.default_rng(0).gamma(4, size=(1200, 3)), columns=["a", "<b>$b$</b>", "c"])
@@ -235,6 +236,23 @@ def test_a_derived_fit_has_a_panel_whose_controls_refit_its_parent(opened, metho
     panel.tuning.noise.field.value = 0.5
     assert message(panel) == ""
     assert panel._headline.value == panel.fit.headline() == derived(noise_factor=0.5).headline(7)
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_a_regression_is_drawn_follows_the_noise_size_and_reaches_the_report(opened, d):
+    outcome = DATA["a"] + np.random.default_rng(2).normal(size=len(DATA))
+    regression = fit_of(d, method=None).regress(outcome.rename("y"))
+    panel = opened(regression._shown())
+    slope = regression.table.loc["a", "estimate"]
+    assert panel.view.findings[1].startswith(f"a: {slope:.3g} (")
+    corrected = panel.view.charts[0].marks[-1]
+    assert (np.diff(corrected.y) / np.diff(corrected.x) if d == 1 else corrected.x) == pytest.approx(slope)
+    panel.update(noise_factor=0.5)
+    panel.show(threshold=[3] * d)
+    assert panel.fit.regression.table.loc["a", "estimate"] < slope
+    page = render(panel.fit)
+    assert panel.view.findings[1] in page
+    assert "regression = fit.regress(outcome" in page
 
 
 def test_a_methods_tuning_stays_with_it(opened):
