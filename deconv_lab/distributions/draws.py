@@ -95,7 +95,9 @@ class Draws:
 
     def ppf(self, q: Array) -> Array:
         """For one column and a vector of levels."""
-        return np.interp(q + 2 * np.arange(len(self))[:, None], self._levels, np.tile(self.knots[0], len(self)))
+        least = self._levels[:: len(self.knots[0]), None]  # Above 0 where the first knot is a point mass.
+        levels = np.maximum(q + 2 * np.arange(len(self))[:, None], least)
+        return np.interp(levels, self._levels, np.tile(self.knots[0], len(self)))
 
     def mean(self) -> Array:
         """For one column."""

@@ -61,6 +61,10 @@ class Censored(Scheme):
 
     def __init__(self, noise: Any, below: Any = None, above: Any = None) -> None:
         self.noise, self.quantity = added_error(noise, "Censored"), 0
+        if getattr(self.noise, "episodic", None):
+            raise ValueError(
+                "Censored cannot take episodic amounts: a 0 and a reading below a limit mean different things."
+            )
         given = {key: value for key, value in zip(_SIGNS, (below, above)) if value is not None}
         self.limits = {key: _limit(key, value) for key, value in given.items() if isinstance(value, Real | np.bool_)}
         self.given = {key: copy.copy(value) for key, value in given.items() if key not in self.limits}

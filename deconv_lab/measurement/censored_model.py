@@ -301,7 +301,7 @@ class CensoredModel(Additive):
         kinds, sizes = kinds._replace(limits=limits), np.ones_like(z)
         if self.has_bars:
             sizes = np.sqrt(block.sides["noise"][:d]) / np.maximum(self.frame.scale * law.sd, 1e-300)[:, None]
-        margins, parts = [self.tables[label].margin(j) for j in range(d)], []
+        margins, parts = [self.tables[label].margin(j) for j in range(d)], list[tuple[RowLikelihood, Array, Array]]()
         which, patterns = np.empty(len(block), dtype=np.intp), 2 ** np.arange(d) @ (kinds.marks != 0)
         for pattern in np.unique(patterns):  # To the plain model, a column that is a limit was not read.
             rows = np.flatnonzero(patterns == pattern)
@@ -313,7 +313,7 @@ class CensoredModel(Additive):
             _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
             which[rows] = sum(len(each[1]) for each in parts) + inverse
             parts.append((plain, rows[first], plain_which[first]))
-        chosen, inner = (np.concatenate([each[k] for each in parts]) for k in (1, 2))
+        chosen, inner = (np.concatenate(each) for each in list(zip(*parts))[1:])
         home = np.repeat(np.arange(len(parts)), [len(each[1]) for each in parts])
         kinds, z, sizes = kinds.only(chosen), z[:, chosen], sizes[:, chosen, None] + 1e-9
         nodes = []
@@ -359,10 +359,10 @@ class CensoredModel(Additive):
         seen = np.zeros_like(expected)
         for label in np.unique(labels):
             mine = labels == label
-            seen[label] = completed(*spans[:, mine], weights[mine] / weights.sum(), expected[label])
+            seen[label] = completed(spans[0, mine], spans[1, mine], weights[mine] / weights.sum(), expected[label])
             if self.labels[label] >= 1000:  # Bare limits have no readings to compare.
                 expected[label] = seen[label]
-        return np.pad(points, 1, "edge"), *(np.cumsum(each.sum(axis=0))[:-1] for each in (seen, expected))
+        return np.pad(points, 1, "edge"), seen.sum(axis=0).cumsum()[:-1], expected.sum(axis=0).cumsum()[:-1]
 
     @cached_property
     def visible(self) -> Array:

@@ -36,13 +36,34 @@ class Replicates:
         readings, or a list of columns' names; for a long table, one column or its name.
     shares : dict of name → number
         A covariate's usual mean, such as 3/7, at which the usual value is given. By default it is the sample's.
+    episodic : bool
+        Whether zeros are occasions without any, as days without alcohol are. The true value is then the long-run mean
+        over all occasions. By default they are if over 5% of the readings pile up at 0, and none is negative.
+
+    References
+    ----------
+    Tooze and others (2006), "A new statistical method for estimating the usual intake of episodically consumed foods
+    with application to their distribution", Journal of the American Dietetic Association 106, 1575–1587.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import deconv_lab as dl
+    >>> rng = np.random.default_rng(0)
+    >>> days = (rng.random((20_000, 2)) < rng.beta(2, 2, (20_000, 1))) * rng.gamma(4, 5, (20_000, 2))
+    >>> fit = dl.deconvolve(days, dl.Replicates())
+    >>> print(f"{fit.cdf(1):.1f}, not {np.mean(days.mean(axis=1) <= 1):.1f}")
+    0.0, not 0.3
     """
 
     subject: Any = None
     adjust: Mapping[str, Any] | None = None
     shares: Mapping[str, float] | None = None
+    episodic: bool | None = None
 
     def __post_init__(self) -> None:
+        if not (self.episodic is None or isinstance(self.episodic, bool | np.bool_)):
+            raise TypeError(f"episodic must be True, False or None; got {self.episodic!r}.")
         for key in ("adjust", "shares"):
             if not isinstance(given := getattr(self, key), Mapping | None):
                 raise TypeError(f'{key} must be a dict by the name of the covariate, as in {key}={{"weekend": ...}}.')
@@ -78,7 +99,8 @@ class Replicates:
         parts = [] if self.subject is None else [f"subject={shown(self.subject)}"]
         if self.adjust:
             parts.append(f"adjust={{{', '.join(f'{name!r}: {shown(value)}' for name, value in self.adjust.items())}}}")
-        return f"Replicates({', '.join(parts + [f'shares={self.shares!r}'] * bool(self.shares))})"
+        parts += [f"shares={self.shares!r}"] * bool(self.shares)
+        return f"Replicates({', '.join(parts + [f'episodic={self.episodic}'] * (self.episodic is not None))})"
 
 
 def _kept(value: Any) -> Any:

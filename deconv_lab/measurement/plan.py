@@ -27,6 +27,7 @@ class Plan:
     adjust: Mapping[str, float | None] = field(
         default_factory=dict
     )  # Covariates of an occasion, and their usual means.
+    episodic: tuple[bool | None, ...] = ()  # By quantity: whether zeros are occasions without any, or None to see.
 
     @property
     def occasions(self) -> int:
@@ -39,6 +40,8 @@ class Plan:
 
     @property
     def noisy(self) -> bool:
+        if self.scheme is not None and not self.scheme.additive:
+            return False
         return self.stated is None or bool(self.repeated) or self.stated.per_row or bool(self.stated.law.cov.any())
 
     @property
@@ -82,6 +85,7 @@ class Plan:
             stated=stated,
             transforms=(self.transforms[j],),
             choose=self.choose[j : j + 1],
+            episodic=self.episodic[j : j + 1],
             scheme=self.scheme and self.scheme.only(j),
             reference=reference,
         )

@@ -48,10 +48,10 @@ class Prepared:
         """With the law of the error that the replicates teach. `marks` finds the readings that are only limits."""
         plan, rows = self.plan, self.rows
         for name, share in zip(plan.replicated.names, self.zeros[list(plan.repeated)]):
-            if share > 0.5:
+            if share > 0.5 and marks is None:
                 raise ValueError(
                     f"{share:.0%} of the readings of {name!r} are exactly 0, so they are not a true value plus noise, "
-                    "and no fit would be right. To fit the amount on the occasions that had any, make the zeros NaN."
+                    "and no fit would be right. Amounts that are never negative can be Replicates(episodic=True)."
                 )
         if any(plan.transforms):
             self.transformed.sum(len)  # A reading that a given transform cannot take is named first.
@@ -82,7 +82,7 @@ class Prepared:
     @property
     def as_read(self) -> Rows:
         """One value a row for each quantity, in the user's units: with replicates, the plain mean."""
-        return self.rows if self.replication is None else self.rows.map(partial(row_means, self.plan.occasions))
+        return self.rows.map(partial(row_means, self.plan.occasions)) if self.plan.repeated else self.rows
 
     @property
     def working(self) -> Rows:
@@ -113,6 +113,8 @@ class Prepared:
 
     def like(self, rows: Rows, stated: Stated | None, scheme: Scheme | None) -> "Prepared":
         """New rows on the same scale, with their stated noise or else the one that was learned here."""
+        if stated is None and scheme is None and self.replication is None:  # The fit's zeros chose its scheme.
+            scheme = self.plan.scheme
         if type(scheme) is not type(self.plan.scheme):
             raise ValueError("The new readings must be of the same kind as the fit's: see its `noise`.")
         plan = replace(self.plan, stated=stated, scheme=scheme)

@@ -168,8 +168,8 @@ class SelectedModel(Additive):
     def _seen(self) -> tuple[Array, Array]:
         """True values, and how often each is kept, over how often those near the readings are."""
         (column,) = self.columns
-        ranks = np.linspace(*np.arcsinh(column.values[[0, -1]] + 2 * _BEYOND * np.array([-1, 1])), 300)
-        edges = np.sinh(ranks)
+        low, high = np.arcsinh(column.values[[0, -1]] + 2 * _BEYOND * np.array([-1, 1]))
+        edges = np.sinh(np.linspace(low, high, 300))
         x, readings = midpoints(edges), np.r_[-FAR, edges[1:-1], FAR]
         seen = self.shares @ [self._chances(k, x) @ t.matrix([readings], [edges]) for k, t in enumerate(column.tables)]
         return x, seen / max(column.weights @ np.interp(column.values, x, seen), 1e-300)

@@ -133,6 +133,12 @@ class Source:
         return tuple(Kind(isinstance(law, Replicates), normal) for law in self._each_noise)
 
     @property
+    def episodic(self) -> tuple[bool | None, ...]:
+        """What each quantity's replicates were said to be."""
+        kinds = self.noise if isinstance(self.noise, Mapping) else dict.fromkeys(self.names, self.noise)
+        return tuple(getattr(kinds.get(name), "episodic", None) for name in self.names)
+
+    @property
     def units(self) -> tuple[Any, ...]:
         """Of the quantities."""
         return self.table.units[:: self.occasions]

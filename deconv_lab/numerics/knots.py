@@ -26,6 +26,7 @@ class Pilot:
     scale: float  # A robust sd of X, and no less than the least that the data could reveal.
     noise: float  # The sd of the noise in the more precise rows.
     reach: tuple[float, float]  # How far the readings suggest that X might go.
+    normal: bool = False  # Whether X is standard normal under a parametric model that was fitted to the rows.
 
     @cached_property
     def values(self) -> Array:

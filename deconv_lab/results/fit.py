@@ -557,7 +557,9 @@ class Fit(Questions):
         values = []
         for low, *fifths, first, third, high in self._landmarks:
             step = round_step(max(third - first, (high - low) / 40) / 6)
-            values.append(multiple_of(step, round(fifths[self.side == "above"] / step)))
+            fifth = fifths[self.side == "above"]
+            step = round_step(fifth / 2) if 0 <= low < fifth < step / 2 else step  # Nothing lies below 0.
+            values.append(multiple_of(step, round(fifth / step)))
         return values
 
     @property

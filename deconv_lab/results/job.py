@@ -14,6 +14,7 @@ from deconv_lab.data import partitions
 from deconv_lab.data.cleaning import only_group
 from deconv_lab.data.covariates import Covariate
 from deconv_lab.data.rows import Rows
+from deconv_lab.measurement import episodic
 from deconv_lab.measurement.laws.algebra import Linear, side_by_side
 from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.measurement.plan import Plan
@@ -68,6 +69,7 @@ class Job:
             options.choose,
             opened.scheme,
             opened.adjust,
+            source.episodic,
         )
         samples, labels = _samples(opened, plan, options.independent), source.given.get("groups", (None, ()))[1]
         options.require_groups(labels)
@@ -198,6 +200,8 @@ class Job:
         for prepared in parts:
             if prepared.replication is not None:
                 laws.append(prepared.replication.single)
+            elif prepared.plan.scheme is not None and len(self.samples) == 1:
+                return prepared.plan.scheme.noise
             elif prepared.plan.stated is None or prepared.plan.stated.per_row:
                 raise ValueError("Each row has a noise of its own: see the noise that was given to deconvolve.")
             else:
@@ -262,8 +266,9 @@ def _samples(
 
     def sample(j: int, rows: Rows, plan: Plan) -> Sample:
         if group is None:
-            return Sample(Prepared.of(rows, plan), (0, j))
-        return Sample(Prepared.of(rows.map(partial(only_group, group)), plan, whole[j].prepared), (1 + group, j))
+            return Sample(Prepared.of(rows, plan if plan.scheme else episodic.considered(rows, plan)), (0, j))
+        prepared = whole[j].prepared
+        return Sample(Prepared.of(rows.map(partial(only_group, group)), prepared.plan, prepared), (1 + group, j))
 
     if not independent or len(plan.names) == 1:
         return (sample(0, opened.rows, plan),)

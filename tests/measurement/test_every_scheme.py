@@ -47,6 +47,13 @@ def selected(rng):
     return np.r_[truth[~lost], truth[lost]], table, 'Selected(Normal(sd="e"), chance=completeness)'
 
 
+def episodic(rng):
+    first, second = rng.multivariate_normal([0, 0], [[1.5, 0.3], [0.3, 0.3]], N).T
+    chances = 1 / (1 + np.exp(-first))
+    days = {f"day{k}": (rng.random(N) < chances) * rng.lognormal(second - 0.18, 0.6) for k in (1, 2, 3)}
+    return chances * np.exp(second), days, '"replicates"'
+
+
 class Case:
     def __init__(self, simulate):
         self.truth, columns, self.code = simulate(np.random.default_rng(0))
@@ -57,7 +64,7 @@ class Case:
 
 @pytest.fixture(
     scope="module",
-    params=[binomial, poisson, censored, censored_replicates, selected],
+    params=[binomial, poisson, censored, censored_replicates, selected, episodic],
     ids=lambda simulate: simulate.__name__,
 )
 def case(request):
@@ -133,4 +140,6 @@ def test_the_kernel_estimate_is_refused_with_the_reason(case):
 def test_views_and_report(case, tmp_path):
     assert len(catalogue.views(case.fit)) >= 3
     case.fit.to_html(tmp_path / "report.html")
-    assert case.noise.account[:40] in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert case.fit.pieces[0][0].sample.prepared.plan.scheme.account[:40] in (tmp_path / "report.html").read_text(
+        encoding="utf-8"
+    )

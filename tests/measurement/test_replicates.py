@@ -121,9 +121,9 @@ def test_refusals(uneven):
         (np.c_[z[:, 0], -z[:, 0] + 0.5 * z[:, 1]], {}, "less alike"),
         (z * [1, 1000], {}, "do not look like readings of one quantity"),
         (np.where(np.eye(2)[np.arange(500) % 2] > 0, z, np.nan), {}, "at least 10 rows with two readings"),
-        (np.maximum(z, 1) - 1, {}, "8.% of the readings.*exactly 0"),
+        (z * (np.abs(z) > 1.4), {}, "8.% of the readings.*exactly 0"),
         (uneven, {"reference": "bp_9"}, "reference must be one of"),
-        (np.abs(z).round(1), {"transform": "log"}, "zeros.*shift"),
+        (z, {"transform": "log"}, "down to.*shift"),
     ]:
         with pytest.raises(ValueError, match=message):
             dl.deconvolve(data, "replicates", **options)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.latent import atom, edges, peaks, smooth
+from deconv_lab.latent import atom, edges, normal, peaks, smooth
 from deconv_lab.latent.background import Background
 from deconv_lab.numerics.knots import Pilot, midpoints
 from deconv_lab.numerics.scoring import Candidate, Counts, Family, Fitter, Mode, Prior, fisher_scoring
@@ -148,6 +148,7 @@ def average(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> Average:
         background = Background.of(grid.spline, body / body.sum(), data.n * body.sum())
         rival = max(candidate.score for candidate in found + candidates)
         found += peaks.fits(fit, background, rival)
+        found += normal.fits(fit, grid.spline) if grid.pilots[0].normal else []
         if d == 1:
             slopes = smooth.Penalty(grid.spline, grid.pilots, 2)
             found += edges.fits(fit, slopes, background, max(candidate.score for candidate in found + candidates))
