@@ -17,7 +17,7 @@ import numpy as np, deconv_lab as dl
 rng, noise = np.random.default_rng(0), dl.Laplace(sd=0.7)
 def panel(d, n, **options):
     x = rng.normal(size=(n, d)) * 0.8 + rng.choice([-1.2, 1.2], size=(n, 1))
-    return dl.deconvolve(x + noise.rvs(n * d, rng).reshape(n, d), noise, **options).panel()
+    return dl.deconvolve(x + noise.rvs(n * d, rng).reshape(n, d), noise, **{"method": "kernel", **options}).panel()
 """
 # A grip follows the pointer with no word from the kernel, so its changes do not count. The headline is the first part
 # to be redrawn, and regains its interval with the band: from then on, changes are no longer the answer's.

@@ -26,8 +26,8 @@ def cases():
     for method, most in (("kernel", 4), ("pointwise", 3), ("likelihood", 2)):
         for d in range(1, most + 1):
             yield f"{method}, {d}-D, 5,000 rows", dl.deconvolve(clusters(5000, d), noise, method=method)
-    yield "kernel, 1-D, 10⁶ rows", dl.deconvolve(clusters(10**6, 1), noise)
-    yield "kernel, 2-D, 10⁶ rows", dl.deconvolve(clusters(10**6, 2), noise)
+    yield "kernel, 1-D, 10⁶ rows", dl.deconvolve(clusters(10**6, 1), noise, method="kernel")
+    yield "kernel, 2-D, 10⁶ rows", dl.deconvolve(clusters(10**6, 2), noise, method="kernel")
     yield "10 independent columns", dl.deconvolve(clusters(5000, 10), noise, independent=True)
 
 

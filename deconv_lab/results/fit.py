@@ -121,7 +121,8 @@ class Fit(Questions):
 
     @property
     def has_replicates(self) -> bool:
-        return self._job.replicates
+        """Whether any quantity has repeated readings."""
+        return any(kind.replicates for kind in self._job.kinds)
 
     @property
     def noisy(self) -> bool:
