@@ -253,17 +253,12 @@ class EpisodicModel(Measurement):
         (knots,), scale = draws.knots, self.frame.columns[0]
         if not (draws.tents[0].areas == 0).any() or knots[0] > _FLOOR:  # A point mass at 0 was ruled out.
             return draws
-        x, masses = scale.reading(knots), draws.masses.copy()
+        x, shares = scale.reading(knots), rng.uniform(-_NEVER, _NEVER, (len(draws), 1)).clip(0)
         weights, chances, _ = self.two_part.given(x)
-        unseen = np.exp(-_SELDOM * (self.entries.weights @ self.days.read) * (weights * chances).sum(axis=1))
-        for own, share in zip(masses, rng.uniform(-_NEVER, _NEVER, len(masses))):
-            if share > 0:
-                never, places = (
-                    share * unseen,
-                    np.searchsorted(midpoints(knots), scale.standard_reading(x / (1 - share * unseen))),
-                )
-                own[:] = np.bincount(places, own * (1 - never), len(own)) + (own @ never) * (np.arange(len(own)) == 0)
-        return replace(draws, masses=masses)
+        never = shares * np.exp(-_SELDOM * (self.entries.weights @ self.days.read) * (weights * chances).sum(axis=1))
+        masses = draws.masses * (1 - never)
+        masses[:, 0] += 1 - masses.sum(axis=1)
+        return replace(draws, masses=masses).shifted(0, knots, scale.standard_reading(x / (1 - never)) - knots)
 
     def redrawn(self, seed: int) -> "EpisodicModel":
         return replace(self, two_part=self.two_part.redrawn(seed))

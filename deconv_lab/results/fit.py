@@ -522,6 +522,9 @@ class Fit(Questions):
             if scheme is not None and scheme.additive:  # A fifth of those above a detection limit.
                 q[1] += 0.8 * raw.cdf(raw.knots[0][0])
             *values, low, high = raw.ppf(q)
+            if scheme is not None and not scheme.additive:  # Leave room for most of the raw data too.
+                ends = self.observed.marginal([k]).ppf([0.04, 0.96])
+                values[0], values[-1] = min(values[0], ends[0]), max(values[-1], ends[1])
             marks.append(np.clip(values, low - 8 * (high - low), high + 8 * (high - low)) if high > low else values)
         return np.array(marks)
 

@@ -92,7 +92,8 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
         if density and fitted.dimension == 1:  # At an edge a density may have no bound.
             inner = draws.average.cdf(nodes[0])
             widths = widths[:, np.abs(inner - 0.5) <= max(0.45, np.abs(inner - 0.5).min())]
-        floor = max(_PADDING * widths.max(), 0 if density else 1 / n)
+        widest = min(widths.max(), 1.5 * widths.min(axis=0).max())  # Doubt on one side only is no guide to the rest.
+        floor = max(_PADDING * widest, 0 if density else 1 / n)
         below, above = np.hypot(ends - centre, floor)
         excess = np.maximum((centre - curves) / below, (curves - centre) / above).reshape(len(curves), -1).max(axis=1)
         multiple = float(np.quantile(excess, level, method="weibull"))
