@@ -24,7 +24,7 @@ from deconv_lab.numerics.scoring import cholesky
 from deconv_lab.numerics.spline import Spline, basis
 
 _NODES, _REACH = 129, 3.2  # U's log density is linear between nodes that are even in arcsinh(u / 2), up to this far.
-_SLIGHT, _FREEDOM = 0.03, 1.0  # A block's prior sd follows Student's law with this scale, in sds of X.
+_SLIGHT, _FREEDOM = 0.015, 1.0  # A block's prior sd follows Student's law with this scale, in sds of X.
 _VAGUE = 10.0  # The prior sd of a plain effect.
 _SEARCH = 4000  # The search runs on so many rows; the last steps take all.
 _FEW = 100  # The expected information counts for so many rows beside the observed.
@@ -119,16 +119,11 @@ class Conditional:
             np.full(lengths.atom, 1.5),
             [1.5],
         ]
-        after = [np.full(lengths.offsets, 2.0), np.ones(lengths.dependence)]
+        after = [np.full(lengths.offsets, 2.0), np.r_[0.7, np.ones(sum(sizes))][: lengths.dependence]]
         shape = penalty.roughness / self.sds[-1] ** 2 + 100 * penalty.vague
         precision = block_diag(np.diag(np.concatenate(before) ** -2), shape, np.diag(np.concatenate(after) ** -2))
         mean = self.split(vector := np.zeros(self._cuts[-1]))
-        mean.scale[0], mean.shape[:], mean.atom[:1], mean.dependence[:1] = (
-            -0.3,
-            penalty.mean,
-            logit(self._marginal[2]),
-            1,
-        )
+        mean.scale[0], mean.shape[:], mean.atom[:1] = -0.3, penalty.mean, logit(self._marginal[2])
         return vector, precision
 
     def place(self, columns: Array, vector: Array) -> tuple[Array, Array, Array]:
@@ -335,7 +330,7 @@ def fit(problem: Problem, sizes: tuple[int, ...], table: Table) -> Conditional:
     sds = np.r_[_VAGUE, np.full(len(sizes) - 1, 0.3), np.full(len(sizes), 0.1), 0.1]
     model = Conditional(problem, sizes, np.zeros(0), sds)
     start = model.prior[0].copy()
-    model.split(start).shape[:] = _shape()[0].start
+    model.split(start).shape[:], model.split(start).dependence[:1] = _shape()[0].start, 1
     some = table.only(np.random.default_rng(0).permutation(len(table.weights))[:_SEARCH])
     if len(some.weights) == len(table.weights):
         return replace(model, vector=start).fitted(table, 60)

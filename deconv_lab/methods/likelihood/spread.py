@@ -2,7 +2,8 @@
 
 The draws rest on a normal approximation, which fails with few rows or a faint signal: the scale's posterior is then
 skewed, and the location's has Student's tails. Both are worked out here on a grid, under the fitted shape and the prior
-p(location, τ) ∝ (τ² + σ²)^(−1/2), where τ is X's sd and σ the noise's. No draw is then left surer than they allow.
+p(location, τ) ∝ (τ² + σ²)^(−1/2), where τ is X's sd and σ the noise's. For the location the prior is flat in τ,
+which is more cautious. No draw is then left surer than these posteriors allow.
 """
 
 import numpy as np
@@ -13,6 +14,9 @@ from deconv_lab.numerics.knots import midpoints
 
 _SETTLED = 0.03  # Where the draws' log sd varies less than this, the exact posterior is the normal one.
 _BEYOND = np.cumsum(1.45 ** np.arange(1, 19))  # Further edges on each side, in widths of the last cell.
+# The power to which the scale's posterior is raised, as the shape was fitted to the same rows. It was chosen with
+# `benchmarks/intervals.py studies --calibration`.
+_TEMPER = 0.7
 _SCALES, _PLACES = 48, np.linspace(-5, 5, 25)
 
 
@@ -26,7 +30,12 @@ def widened(problem: Problem, masses: Array) -> tuple[Array, Array]:
     lower, upper = (end + _BEYOND * (end - inner) for end, inner in (edges[:2], edges[:-3:-1]))
     wide = np.unique(np.clip(np.r_[lower, edges, upper], floor, ceiling))
     places, scales, posterior = _posterior(problem, wide, means, sds)
-    new_means, new_sds = (_further(*pair, posterior) for pair in ((means, places), (sds, scales)))
+    by_scale = posterior.sum(axis=1, keepdims=True) + 1e-300
+    posterior *= by_scale ** (_TEMPER - 1)
+    new_means, new_sds = (
+        _further(means, places, posterior * np.gradient(scales, axis=0)),
+        _further(sds, scales, posterior),
+    )
     sources = means[:, None] + (wide - new_means[:, None]) * (sds / new_sds)[:, None]
     moved = np.diff([np.interp(x, edges, running) for x, running in zip(sources, _running(spread))]) + 1e-100
     moved *= (spread.sum(axis=1) / moved.sum(axis=1))[:, None]
@@ -62,16 +71,17 @@ def _posterior(problem: Problem, wide: Array, means: Array, sds: Array) -> tuple
     held, chances = data.counts > 0, data.model.chances(data.values)[:, grid.nearest(wide)]
     likelihood = matrix(problem.model, [wide], grid.place, problem.cells) * chances[data.classes]
     logs = np.log(masses @ likelihood[held].T) @ data.counts[held]
-    if data.seen is not None:
-        logs -= data.n * np.log(masses @ likelihood.sum(axis=0))
-    posterior = (np.exp(logs - logs.max()).reshape(places.shape) * steps).ravel()
-    return places.ravel(), scales.repeat(len(_PLACES)), posterior / posterior.sum()
+    # Given the rows' classes, whose dependence on X was fitted at one scale only; and given that they were seen.
+    members = data.classes == np.unique(data.classes[held])[:, None]
+    logs -= np.log(masses @ (members @ likelihood).T) @ (members @ data.counts)
+    posterior = np.exp(logs - logs.max()).reshape(places.shape) * steps
+    return places, np.broadcast_to(scales, places.shape), posterior / posterior.sum()
 
 
 def _further(values: Array, exact: Array, posterior: Array) -> Array:
     """Each value, or the exact posterior's quantile at its rank, whichever lies further out on its side."""
     ranks = (values.argsort().argsort() + 0.5) / len(values)
-    nodes, members = np.unique(exact, return_inverse=True)
-    shares = np.bincount(members, posterior)
+    nodes, members = np.unique(exact.ravel(), return_inverse=True)
+    shares = np.bincount(members, posterior.ravel()) / posterior.sum()
     quantiles = np.interp(ranks, np.cumsum(shares) - shares / 2, nodes)
     return np.where(ranks < 0.5, np.minimum(values, quantiles), np.maximum(values, quantiles))

@@ -1,0 +1,34 @@
+"""Seeded coverage, in cases where it falls well short without one of the things that the draws allow for."""
+
+import numpy as np
+from scipy import stats
+
+import deconv_lab as dl
+
+
+def holds(interval, truth):
+    return (interval.low <= truth) & (truth <= interval.high)
+
+
+def test_six_studies_need_the_exact_posterior_of_location_and_scale():
+    rng, held = np.random.default_rng(31), []
+    for _ in range(60):
+        se = rng.lognormal(np.log(0.15), 0.4, 6)
+        fit = dl.deconvolve(rng.normal(rng.normal(1, 0.3, 6), se), dl.Normal(sd=se))
+        held.append([holds(fit.interval("mean"), 1), holds(fit.interval("std"), 0.3)])
+    assert np.min(np.sum(held, axis=0)) >= 56
+
+
+def test_modes_under_the_noise_need_rough_draws_and_a_padded_band():
+    rng, held = np.random.default_rng(32), []
+    x, centres = np.linspace(-4.5, 4.5, 37), np.array([-2.5, 0, 2.5])
+    truth = stats.norm.cdf(x[:, None], centres, 0.65).mean(axis=1)
+    for _ in range(40):
+        fit = dl.deconvolve(rng.normal(rng.choice(centres, 1000), np.hypot(0.65, 1.1)), dl.Normal(sd=1.1))
+        band = fit.band()
+        held.append(
+            [holds(fit.prob_interval(None, x), truth).mean(), all((band.lower(x) <= truth) & (truth <= band.upper(x)))]
+        )
+    shares, bands = np.mean(held, axis=0)
+    assert shares > 0.92
+    assert bands >= 0.875
