@@ -18,6 +18,7 @@ from deconv_lab.measurement.censored_model import CensoredModel
 from deconv_lab.measurement.scheme import Scheme, added_error, shown
 
 if TYPE_CHECKING:
+    from deconv_lab.measurement.plan import Plan
     from deconv_lab.measurement.prepared import Prepared
     from deconv_lab.measurement.source import Source
 
@@ -115,6 +116,13 @@ class Censored(Scheme):
     def marks(self, occasions: int, block: Block) -> Array:
         """The (columns of readings, rows) marks of clean rows."""
         return np.array([block.sides[f"limit {self.quantity * occasions + k}"] for k in range(len(block.values))])
+
+    def require(self, plan: "Plan") -> None:
+        if len(plan.names) > 2:
+            raise ValueError(
+                f"Censored fits up to 2 columns jointly; the data have {len(plan.names)}. Use independent=True, or fit "
+                "pairs of columns."
+            )
 
     def learned(self, prepared: "Prepared", whole: "Prepared | None") -> "Prepared":
         return prepared.with_replication(whole, partial(self.marks, prepared.plan.occasions))

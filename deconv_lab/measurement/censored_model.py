@@ -117,6 +117,11 @@ class CensoredModel(Additive):
             first=None if first is None else np.array([*(first[1:] / first[0]), first[0]]),
         )
 
+    def require_room(self, names: Sequence[str], factor: float) -> None:
+        """Only where most rows have a reading: else the spread is a guess."""
+        if (self.kinds.marks != 0).any(axis=0) @ self.entries.weights < 0.5:
+            super().require_room(names, factor)
+
     def rows(self, prepared: Prepared) -> Rows:
         return _described(prepared).measured
 

@@ -119,7 +119,8 @@ class Selected(Scheme):
                 raise ValueError(
                     f"chance must take an array of readings and give a number for each (use np.where, not if): {error}"
                 ) from error
-        if (wrong := ~((result >= 0) & (result <= 1 + 1e-9))).any():
+        result = np.where(np.isnan(result), 0, result)  # Such as a function of the logarithm, at readings below 0.
+        if (wrong := (result < 0) | (result > 1 + 1e-9)).any():
             raise ValueError(
                 f"chance must lie between 0 and 1 for any reading, seen or not; got {result[wrong][0]:g} at "
                 f"{readings[wrong][0]:g}. np.clip keeps it there."

@@ -80,6 +80,12 @@ def test_bare_limits_that_bound_the_readings_are_a_concern():
     assert any("give those rows the error bar" in concern for concern in fit.checks.concerns)
 
 
+def test_nearly_all_limits_still_give_the_upper_tail():
+    _, y, _ = readings(3000)
+    fit = dl.deconvolve(y, dl.Censored(NOISE, below=2.5))
+    assert fit.prob(2.5, None) == pytest.approx(stats.norm.sf(2.5), abs=0.005)
+
+
 def test_limits_follow_a_transform():
     _, y, _ = readings(3000)
     fit = dl.deconvolve(np.exp(y), dl.Censored(NOISE, below=1), transform="log", noise_scale="transformed")
@@ -113,6 +119,7 @@ def test_two_columns_have_their_own_limits(independent):
         (["1", "2", "<1", "3", "4", "5"], NOISE, r"wrap the noise in Censored"),
         (["<1"] * 5 + ["<2"], dl.Censored(NOISE), "Every reading of 'x' is below its limit"),
         ([1, 2, 3, 4, 5, 6], dl.Censored(NOISE, below=[0.5] * 6), "true or false for each reading; got 0.5"),
+        (np.eye(6)[:, :3], dl.Censored(NOISE, below=0), "up to 2 columns jointly"),
         ([1, 2, 3, 4, 5, 6], dl.Censored(NOISE, below=[True] * 5), "has 5 entries"),
         ([1, 2, 3, 4, 5, 6], dl.Censored(NOISE, [True] * 6, [True] * 6), "both below and above"),
         ([1, 2, 3, 4, 5, np.nan], dl.Censored(NOISE, [False] * 5 + [True]), "must hold it; got nan at position 5"),
