@@ -62,7 +62,7 @@ def evidence_view(scene: Scene, focus: Focus) -> View:
             Dot(estimate.smoothing, 0, "blue", "Best"),
         )
         title = str(scene.fit.names[j]) if len(focus.columns) > 1 and scene.independent else ""
-        charts.append(Chart(across, Axis("Log marginal likelihood (best = 0)", -depth, depth / 12), marks, title))
+        charts.append(Chart(across, Axis("Log evidence (best = 0)", -depth, depth / 12), marks, title))
     caption = "The higher the curve, the better that much smoothing explains the data; the fit averages the best ones."
     return View("evidence", "Evidence", caption, tuple(charts), subject="Likelihood fit")
 

@@ -71,12 +71,11 @@ class PanelState:
     @property
     def transform(self) -> Any:
         """The option that keeps the scale that the panel opened with, since a bandwidth stops the data choosing one."""
-        given = self.fit.options
-        if not self.fit.has_replicates or ("bandwidth" in self.options) == ("bandwidth" in given):
+        given, whole = self.fit.options, (self.fit.parent or self.fit).full
+        if not whole.has_replicates or ("bandwidth" in self.options) == ("bandwidth" in given):
             return given.get("transform")
-        scales = (self.fit.parent or self.fit).full.transforms
         names = {transform: name for name, transform in TRANSFORMS.items()}
-        each = [names.get(transform, transform) if transform else False for transform in scales]
+        each = [names.get(transform, transform) if transform else False for transform in whole.transforms]
         return each[0] if len(set(each)) == 1 else each
 
     @property

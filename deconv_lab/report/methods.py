@@ -110,10 +110,6 @@ def versions() -> dict[str, str]:
     return found
 
 
-def _replicated(fit: Fit) -> bool:
-    return any(piece.sample.prepared.plan.repeated for piece, _ in fit.pieces)
-
-
 def _schemes(fit: Fit) -> list[Scheme]:
     return [scheme for piece, _ in fit.pieces if (scheme := piece.sample.prepared.plan.scheme)]
 
@@ -164,7 +160,7 @@ def _added_error(fit: Fit, law: str) -> Iterator[str]:
     else:
         where = f", on the {scales[0]} scale" if len(set(scales)) == 1 else f", on {_listed(scales)} scales in turn"
     yield f"Each reading was modelled as the true value plus an error{where}."
-    if _replicated(fit):
+    if fit.has_replicates:
         scale = "" if "transform" in fit.options or "bandwidth" in fit.options else ", the Box–Cox power"
         yield (
             f"The law of the error, its skew included{scale} and any shifts between occasions were estimated by the "
@@ -172,7 +168,7 @@ def _added_error(fit: Fit, law: str) -> Iterator[str]:
         )
         if names := list(fit.pieces[0][0].sample.prepared.plan.adjust):
             yield f"So were the effects of {_listed(names)}, and usual values were averaged over occasions."
-    if not fit.has_replicates:
+    if not all(fit.marginal(j).has_replicates for j in range(fit.dimension)):
         original = ", in the data's own units" if fit.options.get("noise_scale") == "original" else ""
         yield f"The law of the error was taken to be {law_in_words(law)}{original}."
     if fit.options.get("noise_factor", 1) != 1:
@@ -281,7 +277,7 @@ def _structure(fit: Fit) -> Iterator[str]:
 
 def _intervals(fit: Fit) -> Iterator[str]:
     design = [name for name in ("clusters", "strata") if name in fit.options]
-    learned = _replicated(fit) or "FromSample" in fit.noise_description
+    learned = (fit.parent or fit).has_replicates or "FromSample" in fit.noise_description
     yield (
         "Pointwise 95% intervals and simultaneous 95% bands were quantiles over draws of the whole distribution"
         + (f", following the survey's {' and '.join(design)}" if design else "")

@@ -121,8 +121,8 @@ class Fit(Questions):
 
     @property
     def has_replicates(self) -> bool:
-        """Whether any quantity has repeated readings."""
-        return any(kind.replicates for kind in self._job.kinds)
+        """Whether any of its columns has repeated readings."""
+        return any(self._job.kinds[j].replicates for j in self._columns)
 
     @property
     def noisy(self) -> bool:
