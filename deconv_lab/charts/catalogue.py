@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
-from deconv_lab.charts import diagnostics, distribution, pointwise, regression, rows, selection
+from deconv_lab.charts import corner, diagnostics, distribution, pointwise, regression, rows, selection
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.scene import Focus, Scene
 
@@ -48,6 +48,8 @@ def builders(fit: "Fit", cross_check: bool = True, *, single_rows: bool = False)
     Without `cross_check`, that is not waited for. Only with `single_rows` may a view show a row of the data.
     """
     found: dict[str, Builder] = {"cdf": distribution.cdf_view, "density": distribution.density_view}
+    if fit.dimension > 2 and not fit.parts:
+        found["pairs"] = corner.corner_view
     if fit.groups:
         found["groups"] = distribution.groups_view
     if fit.regression:
@@ -168,8 +170,8 @@ def view(fit: "Fit", name: str = "distribution", **choices: Any) -> View:
 
     Parameters
     ----------
-    name : "distribution", or one of "cdf", "density", "groups", "rows", "criterion", "surface", "projection", "check",
-        "evidence" and "regression"
+    name : "distribution", or one of "cdf", "density", "pairs", "groups", "rows", "criterion", "surface", "projection",
+        "check", "evidence" and "regression"
     columns : one or two names or positions; by default the first two
     threshold : the value whose share is marked, one for each column on show
     point : where a pointwise fit's criterion is shown, one value for each column on show

@@ -52,8 +52,8 @@ def density_view(scene: Scene, focus: Focus) -> View:
     shades = density_map(scene, focus.columns)
     marks = (
         shades,
-        Line(*_rings(grid, _blurred_readings(scene, focus.columns)), "orange", width=1.5),
-        Line(*_rings(grid, shades.values), "blue"),
+        Line(*rings(grid, blurred_readings(scene, focus.columns)), "orange", width=1.5),
+        Line(*rings(grid, shades.values), "blue"),
     )
     charts = (_map_chart(scene, focus, marks), *sides)
     findings = _map_findings(scene, focus) + _own_bandwidth(scene, focus)
@@ -259,7 +259,7 @@ def _binned_readings(scene: Scene, columns: Sequence[int], grid: Sequence[Array]
     return table
 
 
-def _blurred_readings(scene: Scene, columns: Sequence[int]) -> Array:
+def blurred_readings(scene: Scene, columns: Sequence[int]) -> Array:
     """The readings' shares in the cells of a map, smoothed by Scott's rule so that contours can be drawn."""
     from scipy.ndimage import gaussian_filter
 
@@ -270,7 +270,7 @@ def _blurred_readings(scene: Scene, columns: Sequence[int]) -> Array:
     return gaussian_filter(shares, np.maximum(0.7 * widths, 1.5), mode="nearest")
 
 
-def _rings(grid: Sequence[Array], table: Array) -> tuple[Array, Array]:
+def rings(grid: Sequence[Array], table: Array) -> tuple[Array, Array]:
     """The contours round the densest 50% and 90% of a table's mass."""
     heights = np.sort(table, axis=None)[::-1]
     held = np.cumsum(heights)

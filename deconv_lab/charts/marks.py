@@ -136,6 +136,7 @@ class View:
     """Charts that belong together.
 
     One or two stand in a row. Of three, the first is large and the others are stacked beside it. Four make a square.
+    A `triangle` has one chart in its first row, two in the second, and so on.
     """
 
     name: str
@@ -145,6 +146,7 @@ class View:
     findings: tuple[str, ...] = ()  # What it shows for this fit.
     hint: str = ""  # What can be done with it in a live panel.
     subject: str = ""  # Whose view it is, where that could be mistaken.
+    triangle: int = 0  # Its number of rows.
 
     @property
     def legend(self) -> list[Keyed]:
@@ -156,9 +158,17 @@ class View:
                     entries.setdefault(mark.label, mark)
         return list(entries.values())
 
+    def margin_ticks(self, index: int) -> list[str]:
+        """The labels that a chart's left margin must have room for. In a triangle's first column they are all alike."""
+        firsts = [row * (row + 1) // 2 for row in range(self.triangle)]
+        alike = firsts if index in firsts else [index]
+        return [text for k in alike for text in self.charts[k].y.ticks(self.most_ticks(k)[1]).values()]
+
     def most_ticks(self, index: int) -> tuple[int, int]:
         """How many ticks there is room for, along x and along y of one of the charts."""
         count = len(self.charts)
+        if self.triangle:
+            return 4 if self.triangle < 5 else 3, 4
         if count == 3:
             return (4, 4) if index else (6, 7)
         return {1: (9, 6), 2: (5, 6), 4: (5, 5)}[count]

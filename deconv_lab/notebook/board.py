@@ -3,6 +3,7 @@
 from functools import cache
 from html import escape
 
+from deconv_lab.charts.corner import MOST_COLUMNS
 from deconv_lab.charts.marks import Area, Keyed, Line, View
 from deconv_lab.notebook.canvas import Canvas, Gestures, colour, room_for
 from deconv_lab.notebook.kit import Kit, flag
@@ -28,11 +29,14 @@ class Board:
         for index, chart in enumerate(view.charts):
             # A figure is slow to notice a new size, so each keeps to one slot of one layout.
             ticks, slot = view.most_ticks(index), (index, count, maps, chart.map is None, not chart.title, tall)
-            room = room_for(chart.y.ticks(ticks[1]).values())
+            room = room_for(view.margin_ticks(index))
             self.canvases.append(held[index] if held else self._canvas(room, *slot))
             self.canvases[-1].draw(chart, ticks, current)
         for number in range(1, 5):
             flag(self._charts, f"of-{number}", number == count)
+        for number in range(3, MOST_COLUMNS + 1):
+            flag(self._charts, f"side-{number}", number == view.triangle)
+        flag(self._charts, "triangle", bool(view.triangle))
         flag(self._charts, "maps", maps)
         flag(self._charts, "tall", tall)
         self._charts.children = [canvas.widget for canvas in self.canvases]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _TABS = {
     "distribution": "Distribution",
+    "pairs": "Pairs",
     "groups": "Groups",
     "regression": "Regression",
     "rows": "Rows",

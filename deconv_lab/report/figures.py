@@ -59,7 +59,7 @@ def plot(fit: "Fit", view: str = "distribution", *, ax: Axes | None = None, **ch
 
 def draw(view: View, width: float = 8.0) -> Picture:
     """The view's charts and legend, on a new figure `width` inches wide."""
-    mosaic, height = _LAYOUTS[len(view.charts)]
+    mosaic, height = _triangle(view.triangle, width) if view.triangle else _LAYOUTS[len(view.charts)]
     height *= 1.8 if any(chart.tall for chart in view.charts) else 1
     figure = Picture(figsize=(width, height), layout="constrained", facecolor="white")
     places = figure.subplot_mosaic(mosaic)
@@ -69,6 +69,10 @@ def draw(view: View, width: float = 8.0) -> Picture:
     columns = int(_LETTERS_PER_INCH * width / (longest + 8))  # A key and its gaps are as wide as eight letters.
     _add_legend(figure, view, loc="outside upper left", ncols=min(max(columns, 1), 5))
     return figure
+
+
+def _triangle(rows: int, width: float) -> tuple[Any, float]:
+    return [[str(i * (i + 1) // 2 + j) if j <= i else "." for j in range(rows)] for i in range(rows)], width
 
 
 def _draw_chart(ax: Axes, chart: Chart, most_ticks: tuple[int, int]) -> None:

@@ -16,6 +16,7 @@ import jinja2
 from markupsafe import Markup
 
 from deconv_lab.charts import catalogue
+from deconv_lab.charts.corner import MOST_COLUMNS
 from deconv_lab.charts.distribution import headline
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.palette import COLOURS
@@ -131,13 +132,13 @@ def _box_findings(scene: PrivateScene) -> dict[str | None, str]:
 
 
 def _views(scene: PrivateScene) -> list[View]:
-    """Every view of the first column or pair, and the density of the last pair in a joint fit of more."""
+    """Every view of the first column or pair, and further corner plots for the columns that the first leaves out."""
     fit, builders = scene.fit, catalogue.builders(scene.fit)
     focus = catalogue.focus_on(fit)
     views = [build(scene, focus) for build in builders.values()]
-    if fit.dimension > 2 and not fit.parts:
-        last = catalogue.focus_on(fit, focus, columns=(-2, -1))
-        views.insert(list(builders).index("density") + 1, builders["density"](scene, last))
+    for start in reversed(range(MOST_COLUMNS, fit.dimension, MOST_COLUMNS)) if "pairs" in builders else ():
+        further = catalogue.focus_on(fit, focus, columns=min(start, fit.dimension - MOST_COLUMNS))
+        views.insert(list(builders).index("pairs") + 1, builders["pairs"](scene, further))
     return [scene.shareable(view) for view in views]
 
 

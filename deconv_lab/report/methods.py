@@ -170,7 +170,8 @@ def _added_error(fit: Fit, law: str) -> Iterator[str]:
             yield f"So were the effects of {_listed(names)}, and usual values were averaged over occasions."
     if not all(fit.marginal(j).has_replicates for j in range(fit.dimension)):
         original = ", in the data's own units" if fit.options.get("noise_scale") == "original" else ""
-        yield f"The law of the error was taken to be {law_in_words(law)}{original}."
+        lead = "The errors were, by quantity," if law.startswith("{") else "The law of the error was taken to be"
+        yield f"{lead} {law_in_words(law)}{original}."
     if fit.options.get("noise_factor", 1) != 1:
         yield f"The size of the error was then multiplied by {fit.options['noise_factor']:g}."
     if any(column.errors is not None for column in fit.frame.columns):
@@ -221,8 +222,9 @@ def _pointwise(fit: Fit) -> Iterator[str]:
 def _mixture(fit: Fit) -> Iterator[str]:
     yield (
         f"The true values were modelled as a mixture of multivariate normal laws ({fit.components} in all), fitted by "
-        "penalised likelihood with the error of each row taken as normal (Bovy, Hogg and Roweis). Components were "
-        "split and merged for as long as each parameter gained two units of log likelihood."
+        "penalised likelihood (Bovy, Hogg and Roweis). A row's error was taken as normal or, for replicates with heavy "
+        "tails, as one of two normal laws. Components were split and merged for as long as each parameter gained two "
+        "units of log likelihood."
     )
 
 

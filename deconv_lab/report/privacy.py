@@ -67,6 +67,8 @@ class PrivateScene(Scene):
         if view.name == "groups":
             return self._trimmed(view)
         lone = [label for j, label in enumerate(self.fit.labels) if self._has_lone_reading(j)]
+        if view.triangle and lone:  # Its titles have correlations.
+            return replace(view, charts=tuple(replace(chart, title="") for chart in view.charts))
         charts = [
             replace(chart, title="") if chart.x.label in lone and disclosure.NOISE_SHARE in chart.title else chart
             for chart in view.charts

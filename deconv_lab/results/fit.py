@@ -17,6 +17,7 @@ from deconv_lab.data.cleaning import MISSING, MISSING_BAR, RowCounts
 from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution, as_points
 from deconv_lab.distributions.product import Product, product
+from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.measurement.standardisation import BoxCox, Standardisation
 from deconv_lab.methods.base import BinnedEstimate, Estimate
 from deconv_lab.methods.kernel import selection as rule
@@ -237,6 +238,8 @@ class Fit(Questions):
     @cached_property
     def _cross_check(self) -> "Fit | str":
         """The kernel fit, or why there can be none."""
+        if self.components and len(self._job.names) > JOINT_COLUMNS:
+            return f"The kernel method fits up to {JOINT_COLUMNS} columns jointly."
         try:
             return self if self.method == "kernel" else self.refit(method="kernel")
         except ValueError as error:

@@ -59,7 +59,8 @@ def assert_drawable(view):
 )
 def test_every_view_of_every_method(d, method, independent, columns):
     views = charts.views(fitted(d, method=method, independent=independent), columns=columns)
-    assert [view.name for view in views] == VIEWS[method]
+    pairs = ["pairs"] * (d > 2 and not independent)
+    assert [view.name for view in views] == VIEWS[method][:2] + pairs + VIEWS[method][2:]
     for view in views:
         assert_drawable(view)
     assert views[0].charts[0].x.label == {None: "a (kg)", "b": "b (kg)"}.get(columns, "c (kg)")

@@ -1,6 +1,7 @@
 """Joint fits of three or more columns, as a user meets them."""
 
 import pickle
+import re
 
 import dask.dataframe as dd
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from scipy import stats
 
 import deconv_lab as dl
+from deconv_lab import charts
 from deconv_lab.data import rows
 from deconv_lab.measurement import source
 from deconv_lab.methods.mixture import fitting
@@ -76,6 +78,16 @@ def test_a_function_of_many_columns(clusters):
     fit = clusters[2]
     derived = fit.derive(lambda x: x["a"] + x["b"]).interval("std")
     assert derived == pytest.approx(fit.interval(lambda d: np.sqrt(d.cov()[:2, :2].sum())), abs=0.02)
+
+
+def test_the_corner_plot_has_every_pair(clusters):
+    x, _, fit = clusters
+    view = charts.view(fit, "pairs")
+    assert (view.triangle, len(view.charts)) == (5, 15)
+    assert [(chart.x.label, chart.y.label) for chart in view.charts[10:12]] == [("a", "e"), ("b", "")]
+    corrected, raw = map(float, re.findall(r"[\d.]+", view.charts[-2].title))
+    assert (corrected, raw) == pytest.approx((np.corrcoef(x.T)[3, 4], 0.3), abs=0.05)
+    assert len(fit.marginal([0, 1, 2]).plot("pairs").axes) == 6
 
 
 def test_the_panel_and_the_report(clusters, tmp_path):
