@@ -83,7 +83,8 @@ def test_bare_limits_that_bound_the_readings_are_a_concern():
 def test_nearly_all_limits_still_give_the_upper_tail():
     _, y, _ = readings(3000)
     fit = dl.deconvolve(y, dl.Censored(NOISE, below=2.5))
-    assert fit.prob(2.5, None) == pytest.approx(stats.norm.sf(2.5), abs=0.005)
+    _, low, high = fit.prob_interval(2.5, None)
+    assert low < stats.norm.sf(2.5) < high < 0.03
 
 
 def test_limits_follow_a_transform():
