@@ -177,9 +177,9 @@ def fisher_scoring(
         masses = np.exp(np.maximum(logs - logs.max(), -200))
         masses /= masses.sum()
         expected = current.expected(masses)
-        offset = coefficients - prior.mean
-        pull = prior.precision @ offset
-        return float(counts @ np.log(expected) - offset @ pull / 2), masses, expected, pull, derivative, current
+        offset = (coefficients - prior.mean) @ prior.root  # With the root, rounding cannot make a penalty negative.
+        objective = float(counts @ np.log(expected) - offset @ offset / 2)
+        return objective, masses, expected, prior.root @ offset, derivative, current
 
     coefficients, length = start, 1.0
     objective, masses, expected, pull, derivative, current = evaluate(start)

@@ -32,3 +32,9 @@ def test_modes_under_the_noise_need_rough_draws_and_a_padded_band():
     shares, bands = np.mean(held, axis=0)
     assert shares > 0.92
     assert bands >= 0.875
+
+
+def test_a_heavy_tail_does_not_widen_the_intervals_in_the_bulk():
+    rng = np.random.default_rng(33)
+    fit = dl.deconvolve(rng.normal(rng.lognormal(0, 2.5, 3000), 0.02), dl.Normal(sd=0.02))
+    assert np.ptp(fit.prob_interval(None, 0.2)) < 1.3 * 3.92 * np.sqrt(0.26 * 0.74 / 3000)

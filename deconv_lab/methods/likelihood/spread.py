@@ -17,6 +17,7 @@ _BEYOND = np.cumsum(1.45 ** np.arange(1, 19))  # Further edges on each side, in 
 # The power to which the scale's posterior is raised, as the shape was fitted to the same rows. It was chosen with
 # `benchmarks/intervals.py studies --calibration`.
 _TEMPER = 0.7
+_RESOLVED = 12  # The effective number of nodes that a posterior must cover to count at all.
 _SCALES, _PLACES = 48, np.linspace(-5, 5, 25)
 
 
@@ -30,12 +31,12 @@ def widened(problem: Problem, masses: Array) -> tuple[Array, Array]:
     lower, upper = (end + _BEYOND * (end - inner) for end, inner in (edges[:2], edges[:-3:-1]))
     wide = np.unique(np.clip(np.r_[lower, edges, upper], floor, ceiling))
     places, scales, posterior = _posterior(problem, wide, means, sds)
+    # A posterior on a few nodes is far narrower than the draws, whose doubt is then about the shape, as in heavy tails.
+    share = float(np.clip(1 / np.square(posterior).sum() / _RESOLVED - 1, 0, 1))
     by_scale = posterior.sum(axis=1, keepdims=True) + 1e-300
     posterior *= by_scale ** (_TEMPER - 1)
-    new_means, new_sds = (
-        _further(means, places, posterior * np.gradient(scales, axis=0)),
-        _further(sds, scales, posterior),
-    )
+    exact = _at_ranks(means, places, posterior * np.gradient(scales, axis=0)), _at_ranks(sds, scales, posterior)
+    new_means, new_sds = (_further(*pair, share) for pair in zip((means, sds), exact))
     sources = means[:, None] + (wide - new_means[:, None]) * (sds / new_sds)[:, None]
     moved = np.diff([np.interp(x, edges, running) for x, running in zip(sources, _running(spread))]) + 1e-100
     moved *= (spread.sum(axis=1) / moved.sum(axis=1))[:, None]
@@ -78,10 +79,14 @@ def _posterior(problem: Problem, wide: Array, means: Array, sds: Array) -> tuple
     return places, np.broadcast_to(scales, places.shape), posterior / posterior.sum()
 
 
-def _further(values: Array, exact: Array, posterior: Array) -> Array:
-    """Each value, or the exact posterior's quantile at its rank, whichever lies further out on its side."""
-    ranks = (values.argsort().argsort() + 0.5) / len(values)
-    nodes, members = np.unique(exact.ravel(), return_inverse=True)
+def _at_ranks(values: Array, nodes: Array, posterior: Array) -> Array:
+    """The quantiles of a posterior on the nodes, at the ranks of the values."""
+    nodes, members = np.unique(nodes.ravel(), return_inverse=True)
     shares = np.bincount(members, posterior.ravel()) / posterior.sum()
-    quantiles = np.interp(ranks, np.cumsum(shares) - shares / 2, nodes)
-    return np.where(ranks < 0.5, np.minimum(values, quantiles), np.maximum(values, quantiles))
+    return np.interp((values.argsort().argsort() + 0.5) / len(values), np.cumsum(shares) - shares / 2, nodes)
+
+
+def _further(values: Array, quantiles: Array, share: float) -> Array:
+    """Each value, moved this share of the way to its quantile if that lies further out on its side."""
+    outer = np.where(values < np.median(values), np.minimum(values, quantiles), np.maximum(values, quantiles))
+    return values + share * (outer - values)
