@@ -27,8 +27,8 @@ def corner_view(scene: Scene, focus: Focus) -> View:
             x, y = chart.x if j == columns[-1] else _bare(chart.x), chart.y if i == columns[0] else _bare(chart.y)
             charts.append(replace(chart, x=x, y=y))
     caption = (
-        "Each chart is a pair of columns, with rings that hold 50% and 90% of the values and their correlation r: blue "
-        "with the noise taken out, orange as measured. The diagonal has each column alone."
+        "Each pair of columns has rings that hold 50% and 90% of its values, and its correlation r, and the diagonal "
+        "has each column alone: blue with the noise taken out, orange as measured."
     )
     some = (f"It shows {len(columns)} of the {d} columns.",) if len(columns) < d else ()
     return View("pairs", "Pairs", caption, tuple(charts), some, triangle=len(columns))

@@ -22,8 +22,8 @@ from deconv_lab.methods.mixture.search import Search
 
 SEARCH_ROWS = 2**15
 _FIRST_ROWS = 1500
-_TOLERANCE = 0.005
-_WORK = 6e9  # The last climb stops when passes × rows × components × columns² comes to this, but has four passes.
+_TOLERANCE = 0.01
+_WORK = 1.5e9  # The last climb has three passes, or more until passes × rows × components × (columns + 4)² is this.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Problem:
             return rows.sum(partial(_statistics, reader, self.units, mixture))
 
         mixture = _searched(self.sample, self.prior)
-        passes = int(np.clip(_WORK / (self.count * mixture.covariances.size), 4, 200))
+        passes = int(np.clip(_WORK / (self.count * len(mixture.weights) * (mixture.dimension + 4) ** 2), 3, 200))
         return maximise(mixture, summation, self.prior, _TOLERANCE, passes=passes).mixture
 
 
