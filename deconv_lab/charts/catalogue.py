@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
-from deconv_lab.charts import corner, diagnostics, distribution, pointwise, regression, rows, selection
+from deconv_lab.charts import corner, covariates, diagnostics, distribution, pointwise, regression, rows, selection
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.scene import Focus, Scene
 
@@ -52,6 +52,8 @@ def builders(fit: "Fit", cross_check: bool = True, *, single_rows: bool = False)
         found["pairs"] = corner.corner_view
     if fit.groups:
         found["groups"] = distribution.groups_view
+    if "covariates" in fit.options and not fit.parent:
+        found["covariates"] = covariates.covariates_view
     if fit.regression:
         found["regression"] = regression.regression_view
     if fit.parent:  # The others show how the parent was fitted.
@@ -171,7 +173,7 @@ def view(fit: "Fit", name: str = "distribution", **choices: Any) -> View:
     Parameters
     ----------
     name : "distribution", or one of "cdf", "density", "pairs", "groups", "rows", "criterion", "surface", "projection",
-        "check", "evidence" and "regression"
+        "check", "evidence", "covariates" and "regression"
     columns : one or two names or positions; by default the first two
     threshold : the value whose share is marked, one for each column on show
     point : where a pointwise fit's criterion is shown, one value for each column on show

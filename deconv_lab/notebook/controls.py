@@ -21,6 +21,7 @@ _TABS = {
     "distribution": "Distribution",
     "pairs": "Pairs",
     "groups": "Groups",
+    "covariates": "Covariates",
     "regression": "Regression",
     "rows": "Rows",
     "criterion": "Criterion",

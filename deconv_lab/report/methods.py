@@ -265,20 +265,26 @@ def _structure(fit: Fit) -> Iterator[str]:
     if fit.condition:
         values = _listed([f"{name} is {value:g}" for name, value in fit.condition.items()])
         yield f"The results are conditional: they hold where the true value of {values}."
+    if "covariates" in fit.options:
+        yield (
+            f"The location and scale of one shared shape followed {_listed(list(fit.covariates))}, with curves and "
+            "interactions shrunk by their evidence."
+        )
     if fit.regression:
         response = fit.regression.response
         yield (
-            f"The {response.family} regression of {response.name} on the true values was fitted by likelihood, "
+            f"The {response.family} regression of {response.name} on the true values was fitted by quasi-likelihood, "
             "integrating over each row's posterior."
         )
     if fit.parts:
         yield "The columns were assumed to be independent, so each was fitted alone."
     if fit.groups:
-        yield f"Each group ({_listed([str(label) for label in fit.groups])}) was also fitted alone, in the same way."
+        how = "had its own shrunken effect" if "covariates" in fit.options else "was also fitted alone, in the same way"
+        yield f"Each group ({_listed([str(label) for label in fit.groups])}) {how}."
 
 
 def _intervals(fit: Fit) -> Iterator[str]:
-    design = [name for name in ("clusters", "strata") if name in fit.options]
+    design = [name.replace("_", " ") for name in ("clusters", "strata", "replicate_weights") if name in fit.options]
     learned = (fit.parent or fit).has_replicates or "FromSample" in fit.noise_description
     yield (
         "Pointwise 95% intervals and simultaneous 95% bands were quantiles over draws of the whole distribution"
