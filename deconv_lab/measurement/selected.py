@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 _PARTS = 4  # Of a cell of readings, within each of which the chance is taken to be even,
 _SAMPLES = 8  # and the points in each at which it is evaluated.
 _BEYOND = 5.0  # How far X may go on a side where rows are all but never kept, in robust sds of the readings.
-_BLIND = 0.03  # Values that are kept less often than this, against those that were, have no shape that the data show.
-_TILT = 0.7  # The prior sd of the log of the factor by which their density may be wrong, one sd further out.
+_BLIND = 0.1  # Values that are kept less often than this, against those that were, have no shape that the data show.
+_TILT = 1.0  # The prior sd of the log of the factor by which their density may be wrong, one sd further out.
 
 
 class Selected(Scheme):

@@ -10,6 +10,10 @@ from scipy.linalg import lapack
 
 from deconv_lab._types import Array
 
+# Where rows are selected, the prior is multiplied by the share that is kept, to this power. The likelihood alone has
+# nothing against a crowd of values where none is ever seen.
+_KEPT = 3.0
+
 
 class Derivative(Protocol):
     """The (cells of X, coefficients) matrix G of the derivatives of log masses, which need not be formed."""
@@ -178,8 +182,12 @@ def fisher_scoring(
         masses /= masses.sum()
         expected = current.expected(masses)
         offset = (coefficients - prior.mean) @ prior.root  # With the root, rounding cannot make a penalty negative.
-        objective = float(counts @ np.log(expected) - offset @ offset / 2)
-        return objective, masses, expected, prior.root @ offset, derivative, current
+        objective, pull = counts @ np.log(expected) - offset @ offset / 2, prior.root @ offset
+        if data.seen is not None:
+            kept = data.seen @ masses
+            objective += _KEPT * np.log(kept)
+            pull[:size] -= _KEPT * derivative.sums(data.seen[None] / kept - 1, masses)[0]
+        return float(objective), masses, expected, pull, derivative, current
 
     coefficients, length = start, 1.0
     objective, masses, expected, pull, derivative, current = evaluate(start)
