@@ -17,7 +17,7 @@ from deconv_lab.limits import require_memory
 from deconv_lab.measurement.model import Measurement
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.methods.likelihood import conditional
-from deconv_lab.methods.likelihood.conditional import Conditional, Table
+from deconv_lab.methods.likelihood.conditional import NUDGE, Conditional, Table, extrapolated
 from deconv_lab.methods.likelihood.estimate import on_knots
 from deconv_lab.methods.likelihood.posterior import likelihood_table
 from deconv_lab.numerics.knots import midpoints
@@ -99,14 +99,12 @@ class Adjusted:
         own, cells = table.only(rows), np.searchsorted(self.model.edges[1:-1], midpoints(edges))
         cells = cells if self.fit.problem.grid.place is None else np.r_[cells, len(self.model.edges) - 1]
         count = min(_DOUBTED // len(self.places), 64)
-        vectors, total = self._kept[:count] if count >= 8 else [self.model.vector], np.zeros((len(rows), len(cells)))
-        for vector in vectors:
-            coarse, classes = (
-                self.model.masses(own.columns, self.model.edges, vector),
-                self.model.chances(own, vector)[0],
-            )
-            evidence = (coarse * classes * own.likelihoods).sum(axis=1, keepdims=True)
-            total += self.model.masses(own.columns, edges, vector) * classes[:, cells] / (evidence + 1e-300)
+        masses = partial(self.model.masses, own.columns, edges)
+        priors = masses()[None]
+        if count >= 8:
+            priors = extrapolated(priors, np.array([*map(masses, self.model.nudged(self._kept[:count]))]), priors)
+        priors *= self.model.chances(own, self.model.vector)[0][:, cells]
+        total = (priors / ((priors * own.likelihoods[:, cells]).sum(axis=2, keepdims=True) + 1e-300)).sum(axis=0)
         return total / total.sum(axis=1, keepdims=True)
 
     def rows_like(self, model: Measurement, prepared: Prepared, given: Sequence[Covariate]) -> tuple[Array, Table]:
@@ -200,7 +198,7 @@ class Population:
         return chosen, shares / shares.sum(), errors
 
     def _mean(self, keys: Array, each: Callable[[Array, Array | None], Array]) -> Array:
-        """The mean over the rows of `each`, which takes some of them and the parameters."""
+        """The mean over the rows of the masses that `each` gives, from some of them and the parameters."""
         rows, shares, _ = self._standing_for(keys, _ROWS)
         return shares @ each(rows, None)
 
@@ -209,9 +207,10 @@ class Population:
         """`_mean` in each draw, in which the rows' shares are in doubt too."""
         (rows, shares, errors), vectors = self._standing_for(keys, _DRAWN_ROWS), self.adjusted.vectors(seed)
         rng = np.random.default_rng([seed or 0, len(self.rows), int(self.rows[0])])
-        weights = shares * rng.gamma(errors**-2, errors**2, (len(vectors), len(rows)))
-        means = np.array([own @ each(rows, vector) / own.sum() for own, vector in zip(weights, vectors)])
-        return means * (self._mean(keys, each) + 1e-300) / (shares @ each(rows, None) + 1e-300)
+        model, centre = self.adjusted.model, self._mean(keys, each)
+        weights = shares * (1 + NUDGE * errors * rng.standard_normal((len(vectors), len(rows))))
+        nudged = [own @ each(rows, vector) / own.sum() for own, vector in zip(weights, model.nudged(vectors))]
+        return extrapolated(shares @ each(rows, None), np.array(nudged), centre)
 
     @cached_property
     def _keys(self) -> Array:
@@ -249,8 +248,9 @@ class Population:
         def each(rows: Array, vector: Array | None) -> Array:
             parts = np.clip((cuts[rows] - edges[:-1]) / np.diff(edges), 0, 1)
             parts = parts if grid.place is None else np.c_[parts, cuts[rows] >= grid.place]
-            return (self._masses(rows, vector) * parts).sum(axis=1)
+            share = (self._masses(rows, vector) * parts).sum(axis=1).clip(0, 1)
+            return np.c_[share, 1 - share]
 
         mu, sigma, _ = model.place(self.columns, model.vector)
         keys = np.clip((cuts[:, 0] - mu) / sigma, -1e3, 1e3)
-        return float(self._mean(keys, each)), self._means(keys, each, None).clip(0, 1) if intervals else None
+        return float(self._mean(keys, each)[0]), self._means(keys, each, None)[:, 0] if intervals else None

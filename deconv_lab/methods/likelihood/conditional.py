@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, cho_solve
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit, ndtr, ndtri
 
 from deconv_lab._types import Array
 from deconv_lab.data.design import sampling_errors
@@ -28,6 +28,7 @@ _SLIGHT, _FREEDOM = 0.015, 1.0  # A block's prior sd follows Student's law with 
 _VAGUE = 10.0  # The prior sd of a plain effect.
 _SEARCH = 4000  # The search runs on so many rows; the last steps take all.
 _FEW = 100  # The expected information counts for so many rows beside the observed.
+NUDGE, _FURTHEST = 0.01, 4.0  # The step of a finite difference; the most by which a draw moves a normal score.
 _RUN = 512  # Rows at a time, so that the temporaries stay in cache.
 
 
@@ -148,11 +149,13 @@ class Conditional:
         return masses if self.problem.grid.place is None else np.c_[masses, atom], u, index, along
 
     def masses(self, columns: Array, edges: Array, vector: Array | None = None) -> Array:
-        """The (rows, cells) masses between `edges`, at the fitted parameters or at a draw of them."""
-        spline, shape = _shape()[1], self.split(self.vector).shape
-        vector, logs = self.vector if vector is None else vector, spline @ shape
-        change = spline @ (self.split(vector).shape - shape)  # Its log is taken in tails of which nothing is known.
-        return self._density(columns, edges, vector, logs + np.arcsinh(change - change[logs.argmax()]))[0]
+        """The (rows, cells) masses between `edges`, at the fitted parameters or at others."""
+        vector = self.vector if vector is None else vector
+        return self._density(columns, edges, vector, _shape()[1] @ self.split(vector).shape)[0]
+
+    def nudged(self, vectors: Array) -> Array:
+        """The parameters a small step from the fit towards each draw of them."""
+        return self.vector + NUDGE * (vectors - self.vector)
 
     @cached_property
     def seen(self) -> Array | None:
@@ -324,6 +327,25 @@ class Conditional:
         )
         freedom = max(n - self.sizes[0] - 1, 2)
         return self.vector + cho_solve((root, True), pulls.T).T * np.sqrt(freedom / rng.chisquare(freedom, (count, 1)))
+
+
+def extrapolated(fitted: Array, nudged: Array, centre: Array) -> Array:
+    """Draws of masses about `centre`, from those at the fitted parameters and at `nudged` ones.
+
+    The parameters trade off along curves, which a normal draw of them would leave. So the change is taken to first
+    order, in the normal scores of the running masses: there, a normal law's change of location or scale is linear.
+    """
+    changes = (_scores(nudged) - _scores(fitted)) / NUDGE
+    scores = np.sort(_scores(centre) + _FURTHEST * np.tanh(changes / _FURTHEST), axis=-1)
+    ends = np.full((*scores.shape[:-1], 1), np.inf)
+    lower, upper = np.concatenate([-ends, scores], axis=-1), np.concatenate([scores, ends], axis=-1)
+    return np.where(lower > 0, ndtr(-lower) - ndtr(-upper), ndtr(upper) - ndtr(lower))
+
+
+def _scores(masses: Array) -> Array:
+    """The normal scores of the running masses along the last axis, but for the last."""
+    below, above = masses.cumsum(axis=-1)[..., :-1], masses[..., ::-1].cumsum(axis=-1)[..., -2::-1]
+    return ndtri(np.maximum(np.minimum(below, above), 1e-30)) * np.where(below < above, 1, -1)
 
 
 def fit(problem: Problem, sizes: tuple[int, ...], table: Table) -> Conditional:
