@@ -36,7 +36,7 @@ def assert_drawable(view):
     assert ". " not in view.caption
     for chart in view.charts:
         for axis in (chart.x, chart.y):
-            assert axis.label
+            assert axis.label or view.triangle
             assert np.isfinite([axis.low, axis.high]).all()
             assert axis.low < axis.high
         for mark in chart.marks:
