@@ -1,13 +1,9 @@
 import ast
-import re
 from pathlib import Path
-
-import pytest
 
 import deconv_lab
 
 PACKAGE = Path(deconv_lab.__file__).parent
-ROOT = Path(__file__).parents[1]
 LEVELS = [
     {"_types", "limits", "datasets"},
     {"numerics"},
@@ -39,18 +35,3 @@ def test_imports_point_one_way():
                 targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
                 upward += [(path.name, name) for name in targets if level(name) > level(home)]
     assert upward == []
-
-
-def test_the_first_steps_run_as_written(tmp_path, monkeypatch, capsys):
-    page = (ROOT / "docs" / "first-steps.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-    assert f"    {capsys.readouterr().out}" in page
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
-)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []

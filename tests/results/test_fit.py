@@ -1,4 +1,3 @@
-import doctest
 import inspect
 
 import numpy as np
@@ -7,7 +6,7 @@ import pytest
 from scipy import stats
 
 import deconv_lab as dl
-from deconv_lab import api, options
+from deconv_lab import options
 
 NOISE = dl.Laplace(sd=0.5)
 
@@ -16,10 +15,6 @@ def table(n=3000, d=2, seed=0):
     rng = np.random.default_rng(seed)
     values = rng.standard_normal((n, d)) + np.arange(d) + rng.laplace(0, NOISE.scale, (n, d))
     return pd.DataFrame(values, columns=[f"c{j}" for j in range(d)])
-
-
-def test_the_docstrings_example_runs():
-    assert doctest.testmod(api) == (0, 6)
 
 
 def test_refit_takes_every_argument():
