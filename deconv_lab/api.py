@@ -99,6 +99,13 @@ def deconvolve(
     units : text, or one for each column
         Units of measurement, for labels. By default the data's own.
 
+    References
+    ----------
+    Scricciolo, "Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, and a
+    1-Wasserstein equivalence".
+
+    Goldenshluger and Lepski, "On adaptive minimax density estimation on ℝᵈ".
+
     Examples
     --------
     >>> import numpy as np

@@ -19,6 +19,16 @@ class BoxCox:
     """The scale (y + shift)^power / power, or log(y + shift) at power 0, on which the noise is additive.
 
     Use it where noise grows with the level. A `shift` lets readings of 0 through a logarithm.
+
+    Parameters
+    ----------
+    power : number, at least 0
+    shift : number
+
+    Examples
+    --------
+    >>> BoxCox(0.5).forward(np.array([4.0]))
+    array([4.])
     """
 
     power: float

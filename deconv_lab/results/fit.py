@@ -160,10 +160,6 @@ class Fit(Smoothing, Landmarks):
             Where true, the outcome is a limit that it lies below, or above.
         level : number
 
-        References
-        ----------
-        Carroll, Ruppert, Stefanski and Crainiceanu, *Measurement Error in Nonlinear Models*.
-
         Examples
         --------
         >>> import numpy as np

@@ -93,7 +93,7 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
             inner = draws.average.cdf(nodes[0])
             widths = widths[:, np.abs(inner - 0.5) <= max(0.45, np.abs(inner - 0.5).min())]
         widest = min(widths.max(), 1.5 * widths.min(axis=0).max())  # Doubt on one side only is no guide to the rest.
-        floor = max(_PADDING * widest, 0 if density else 1 / n)
+        floor = _PADDING / 4 * widest if density else max(_PADDING * widest, 1 / n)
         below, above = np.hypot(ends - centre, floor)
         excess = np.maximum((centre - curves) / below, (curves - centre) / above).reshape(len(curves), -1).max(axis=1)
         multiple = float(np.quantile(excess, level, method="weibull"))

@@ -19,6 +19,16 @@ def wasserstein(a: Any, b: Any, cost: str = "l1") -> float:
 
     It is exact for one column, where either side may also be a SciPy distribution or a sample, and between independent
     fits under the ℓ¹ cost. Otherwise both fits are put on one grid of about 2,500 cells, and POT solves the transport.
+
+    Parameters
+    ----------
+    a, b : fits; in one column, also SciPy distributions or samples
+    cost : "l1" or "l2"
+
+    Examples
+    --------
+    >>> round(float(wasserstein([0, 1], [2, 3])), 6)
+    2.0
     """
     if cost not in ("l1", "l2"):
         raise ValueError(f"cost must be 'l1' or 'l2'; got {cost!r}.")

@@ -146,6 +146,16 @@ class Correlated(Linear):
     `mixing` has a row for each column of the data and a column for each part. It is not a covariance: for that, use
     `Normal(cov=...)`. `laws` holds one law for each part, or one for all.
 
+    Parameters
+    ----------
+    mixing : (d, d) matrix
+    laws : a law, or one for each independent part
+
+    Examples
+    --------
+    >>> from deconv_lab import Normal
+    >>> Correlated(mixing=[[1, 0], [1, 1]], laws=Normal(sd=1)).cov.tolist()
+    [[1.0, 1.0], [1.0, 2.0]]
     """
 
     def __init__(self, *, mixing: ArrayLike, laws: Noise | Sequence[Noise]) -> None:

@@ -53,6 +53,15 @@ class Laplace(Bars):
     """Laplace noise, with β = 2, by its `sd` or by its `scale` (sd = √2 × scale).
 
     An array with a value for each row gives each its own error bar; one of shape (n, d), each cell.
+
+    Parameters
+    ----------
+    sd, scale : number, one for each row or cell, or a column's name
+
+    Examples
+    --------
+    >>> Laplace(scale=1).sd.round(2)
+    array([1.41])
     """
 
     beta = 2.0
@@ -79,10 +88,17 @@ class Laplace(Bars):
 class Normal(Bars):
     """Gaussian noise, which is supersmooth.
 
+    Parameters
+    ----------
     sd : one number, or an array with an error bar for each row (n,) or each cell (n, d); or names of columns
     var : the same, as variances
     cov : the covariance of several columns' errors, (d, d), or one for each row, (n, d, d)
     sd_minus, sd_plus : unequal bars, as catalogues give them: the truth is the reading +sd_plus −sd_minus
+
+    Examples
+    --------
+    >>> Normal(var=0.25).sd
+    array([0.5])
     """
 
     def __init__(

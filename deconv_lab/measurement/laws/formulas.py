@@ -37,7 +37,13 @@ class Formula(Noise):
 
 @dataclass(frozen=True)
 class NoNoise(Formula):
-    """Exact readings: the fit only smooths."""
+    """Exact readings: the fit only smooths.
+
+    Examples
+    --------
+    >>> NoNoise().sd
+    array([0.])
+    """
 
     beta = 0.0
     variance = 0.0
@@ -51,7 +57,17 @@ class NoNoise(Formula):
 
 @dataclass(frozen=True, kw_only=True)
 class Gamma(Formula):
-    """Gamma noise, with β = shape. It is not centred: its mean, shape × scale, is part of the noise."""
+    """Gamma noise, with β = shape. It is not centred: its mean, shape × scale, is part of the noise.
+
+    Parameters
+    ----------
+    shape, scale : number
+
+    Examples
+    --------
+    >>> Gamma(shape=4, scale=0.5).mean
+    array([2.])
+    """
 
     shape: float
     scale: float
@@ -77,7 +93,18 @@ class Gamma(Formula):
 
 @dataclass(frozen=True, kw_only=True)
 class SymmetricGamma(Formula):
-    """The difference of two Gamma errors, with β = 2 × shape. Shape 1 is the Laplace law."""
+    """The difference of two Gamma errors, with β = 2 × shape. Shape 1 is the Laplace law.
+
+    Parameters
+    ----------
+    shape, scale : number
+        Of each of the two.
+
+    Examples
+    --------
+    >>> SymmetricGamma(shape=2, scale=1).sd
+    array([2.])
+    """
 
     shape: float
     scale: float
@@ -102,6 +129,17 @@ class ExpPower(Formula):
     """The sum of `folds` errors whose density is proportional to exp(−|x / scale|^shape).
 
     Shape 1 is the Laplace law and shape 2 the normal. Below 2, β = folds × (shape + 1).
+
+    Parameters
+    ----------
+    shape : number from 0.1 to 2
+    scale : number
+    folds : whole number
+
+    Examples
+    --------
+    >>> ExpPower(shape=1, scale=1).sd.round(2)
+    array([1.41])
     """
 
     shape: float
@@ -155,7 +193,17 @@ def _exp_power_spline(shape: float) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class StudentT(Formula):
-    """Student's t law times `scale`. Its tails are heavy, yet it is supersmooth: φ falls exponentially."""
+    """Student's t law times `scale`. Its tails are heavy, yet it is supersmooth: φ falls exponentially.
+
+    Parameters
+    ----------
+    df, scale : number
+
+    Examples
+    --------
+    >>> StudentT(df=4, scale=1).sd.round(2)
+    array([1.41])
+    """
 
     df: float
     scale: float
@@ -186,7 +234,17 @@ class StudentT(Formula):
 
 @dataclass(frozen=True, kw_only=True)
 class Uniform(Formula):
-    """Noise spread evenly over ±width/2. Its characteristic function has zeros: use method="likelihood"."""
+    """Noise spread evenly over ±width/2. Its characteristic function has zeros, which the kernel method must avoid.
+
+    Parameters
+    ----------
+    width : number
+
+    Examples
+    --------
+    >>> Uniform(width=1).sd.round(2)
+    array([0.29])
+    """
 
     width: float
     beta = 1.0
@@ -207,6 +265,16 @@ class FromCharacteristic(Formula):
     """Any law, from a function that maps an array of frequencies t to E exp(itε).
 
     The mean and variance are read off the function near 0, and β off its decay unless `beta` is given.
+
+    Parameters
+    ----------
+    function : from an array to an array
+    beta : number
+
+    Examples
+    --------
+    >>> FromCharacteristic(lambda t: 1 / (1 + t**2)).sd.round(2)
+    array([1.41])
     """
 
     may_vanish = True

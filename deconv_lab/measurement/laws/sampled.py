@@ -27,6 +27,15 @@ class FromSample(Noise):
 
     `errors` has shape (m,), or (m, d) for the joint law of several columns. It may be skewed, and its mean is part of
     the noise. Its characteristic function is used as far as it stands clear of its sampling error.
+
+    Parameters
+    ----------
+    errors : array or table, of shape (m,) or (m, d)
+
+    Examples
+    --------
+    >>> FromSample([0.0, 1.0] * 10).mean
+    array([0.5])
     """
 
     learned = True

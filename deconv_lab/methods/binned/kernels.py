@@ -45,6 +45,15 @@ class HigherOrder:
     """The finite-difference kernel whose moments 1 to `order` − 1 vanish. By symmetry, so does every odd one.
 
     K(x) = Σ C(ℓ, k) (−1)^(k+1) u(x/k)/k over k = 1 … ℓ, with u a power of the sinc function (Scricciolo, §2.3).
+
+    Parameters
+    ----------
+    order : whole number
+
+    Examples
+    --------
+    >>> HigherOrder(4)
+    HigherOrder(order=4)
     """
 
     order: int
