@@ -49,6 +49,7 @@ def deconvolve(
     noise : law, list of one law for each column, "replicates" or Replicates(...)
         Such as Normal(sd=0.5), Laplace(sd=table["error"]), Normal(var="column") or FromSample(blanks).
         A dict by name gives each quantity its own kind: {"sbp": "replicates", "age": NoNoise()}.
+        For counts, limits and selected rows, see Binomial, Poisson, Censored and Selected.
     method : "likelihood", "kernel" or "pointwise"
         By default the likelihood, which is the most accurate; but the kernel method if one of its own options is given,
         or for three or four columns whose noise is not normal. "pointwise" suits a density with sharp and broad parts.
