@@ -173,12 +173,18 @@ class Tally:
         if high - low < 4 * len(keys):  # Counting is then quicker than sorting.
             held = np.flatnonzero(np.bincount(keys - low))
             return cls(held + low, np.array([np.bincount(keys - low, term)[held] for term in terms], dtype=float))
-        distinct = np.unique(keys)
-        places = np.searchsorted(distinct, keys)
-        return cls(distinct, np.array([np.bincount(places, term, len(distinct)) for term in terms], dtype=float))
+        held = distinct(keys)
+        places = np.searchsorted(held, keys)
+        return cls(held, np.array([np.bincount(places, term, len(held)) for term in terms], dtype=float))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally.of(np.concatenate([self.keys, other.keys]), np.hstack([self.sums, other.sums]))
+
+
+def distinct(keys: Array) -> Array:
+    """As `np.unique`, whose hash table takes many times as long as a sort if most keys differ."""
+    keys = np.sort(keys)
+    return np.append(keys[:1], keys[1:][keys[1:] != keys[:-1]])
 
 
 def hashed(codes: Sequence[Array] | Array) -> Array:

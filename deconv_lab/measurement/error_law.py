@@ -7,14 +7,16 @@ posterior mode is found by the method of Berndt, Hall, Hall and Hausman, which t
 scores.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import fft, linalg, special
+from scipy import fft, linalg, sparse, special
 
 from deconv_lab._types import Array
 from deconv_lab.data.histogram import quantiles
+from deconv_lab.data.rows import Tally, hashed
 from deconv_lab.measurement.adjustment import NO_ADJUSTMENT, Adjustment
 from deconv_lab.measurement.laws.repeated import SCALES, exponents
 from deconv_lab.measurement.standardisation import BoxCox
@@ -23,9 +25,14 @@ SCORES = np.linspace(-3, 3, 25)  # The normal scores of the quantiles whose doub
 _GRID = (np.arange(2048) - 1024) / 32  # Errors, in their sd.
 _FREQUENCIES = 2 * np.pi * fft.rfftfreq(2048, 1 / 32)
 _EXPONENTS = exponents(_FREQUENCIES).conj()
-_NODES = 2.6 * np.sinh(np.linspace(-1.8, 1.8, 19))  # A row's value about its mean, in sds of that mean.
+_BY_SD = _FREQUENCIES[:, None] * np.gradient(_EXPONENTS, _FREQUENCIES, axis=0)  # Their derivatives in the log sd.
+_CENTRED = 32 * (-1.0) ** np.arange(len(_FREQUENCIES))  # Times a spectrum, this gives a density on the grid.
+_NODES = 2.6 * np.sinh(np.linspace(-1.8, 1.8, 19))[:, None]  # A row's value about its mean, in sds of that mean.
+_SPACING = np.gradient(np.eye(len(_NODES)), axis=0)  # From nodes to their weights in an integral.
 _SLIP = 1e-7  # The density of a reading that has nothing to do with its row, in robust sds of the readings.
-_QUICK_ROWS = 1500  # The search runs on so many rows; the last steps take all that are given.
+_QUICK_ROWS = 1500  # The search runs on so many rows; the last steps take all that are given, in cells.
+_LAST_STEPS = 8
+_MEAN_CELL, _RESIDUAL_CELL = 0.15, 0.07  # Their widths, in robust sds of the readings and in sds of the error.
 
 # The priors. The power: normal, against an atom at "no transform" with these log odds.
 _POWER, _POWER_SD, _POWER_ODDS = 0.4, 0.5, -2.0
@@ -38,7 +45,7 @@ _LAW = slice(2, 2 + len(_LOGITS))  # The parameters: the power, log sd, these, t
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """Rows of repeated readings, in the order of their means."""
+    """Rows of repeated readings. To be thinned, they must be in the order of their means."""
 
     table: Array  # (rows, occasions), NaN where there is none.
     weights: Array  # These add to the effective sample size.
@@ -52,6 +59,15 @@ class Readings:
         """The row, occasion and value of every reading, and where each row starts."""
         rows, occasions = np.nonzero(~np.isnan(self.table))
         return rows, occasions, self.table[rows, occasions], np.searchsorted(rows, np.arange(len(self.table)))
+
+    @cached_property
+    def _adder(self) -> sparse.csr_array:
+        rows, _, _, starts = self.flat
+        return sparse.csr_array((np.ones(len(rows), np.float32), np.arange(len(rows)), np.r_[starts, len(rows)]))
+
+    def by_row(self, terms: Array) -> Array:
+        """Sums over each row's readings, which lie along the first axis."""
+        return self._adder @ terms
 
     def thinned(self, most: int) -> "Readings":
         """A systematic sample, in which the rows that were repeated have at least half the places."""
@@ -105,8 +121,10 @@ class Model:
             return (y - self.median) / self.unit, np.zeros_like(y), np.zeros_like(y)
         level = self.median + self.shift
         logs, size = np.log(np.maximum((y + self.shift) / level, 1e-12)), level / self.unit  # A root takes zeros.
-        below, z, above = (logs * special.exprel((power + change) * logs) for change in (-1e-4, 0, 1e-4))
-        return size * z, size * (above - below) / 2e-4, logs
+        if abs(power) < 1e-7:
+            return size * logs, size * logs**2 / 2, logs
+        z = np.expm1(power * logs) / power
+        return size * z, size * (logs * z + (logs - z) / power), logs
 
     def backward(self, z: Array, power: float) -> Array:
         if self.shift is None:
@@ -129,79 +147,109 @@ class Model:
             return True
         return bool(self.transform.forward(np.array(limit)) > 3 * self.slope * np.exp(self.parameters[1]))
 
+    def in_cells(self, readings: Readings) -> Readings:
+        """Rows that are all but alike on this model's scale, each set as its mean with the weight of them all."""
+        power, table, weights = self.parameters[0], readings.table, readings.weights
+        z, present = self.forward(table, power)[0].T, ~np.isnan(table.T)
+        means = np.nansum(z, axis=0) / present.sum(axis=0)
+        marks, covariates = readings.marks.T, np.nan_to_num(readings.covariates).reshape(len(table), -1).T
+        residuals = np.where(present, z - means, 0) / (_RESIDUAL_CELL * np.exp(self.parameters[1]))
+        codes = np.vstack([means / _MEAN_CELL, residuals, covariates / _MEAN_CELL, present, marks])
+        terms = np.vstack([np.ones(len(table)), np.where(present, z, 0), present, marks, covariates])
+        sums = Tally.of(hashed(np.floor(codes.clip(-1e18, 1e18) + 0.4142)), terms * weights).sums
+        z, present, marks, covariates = np.split(sums[1:] / sums[0], np.arange(1, 4) * len(z))
+        return replace(
+            readings,
+            table=np.where(present > 0, self.backward(z, power), np.nan).T,
+            weights=sums[0],
+            marks=marks.T.round(),
+            covariates=covariates.T.reshape(sums.shape[1], *readings.covariates.shape[1:]),
+        )
+
     def scores(self, readings: Readings, parameters: Array) -> tuple[Array, Array]:
-        """Each row's log likelihood, and its (rows, parameters) derivative."""
+        """Each row's log likelihood, and its (rows, parameters) derivative.
+
+        Arrays with an entry for each node of the integral are in single precision, with the nodes first.
+        """
         rows, occasions, y, starts = readings.flat
         power, sd, counts = parameters[0], np.exp(parameters[1]), np.bincount(rows)
         z, bend, logs = self.forward(y, power)
-        z = z - self.offsets[occasions] - parameters[self.first_shift :][self.aliases[occasions]]
+        z = z - (self.offsets + parameters[self.first_shift :][self.aliases])[occasions]
         covariates = readings.covariates[rows, occasions]
         z -= covariates @ parameters[self.effects]
-        jacobian = np.exp((power - 1) * logs)
-        box = (
-            readings.step
-            / self.unit
-            * np.sqrt(np.average(np.minimum(jacobian, 5) ** 2, weights=readings.weights[rows]))
-        )
+        jacobian, weights = np.exp((power - 1) * logs), readings.weights[rows]
+        box = readings.step / self.unit * np.sqrt(weights @ np.minimum(jacobian, 5) ** 2 / weights.sum())
         tables = _tables(shares(parameters), min(box / sd, 20))
         width = np.sqrt(sd**2 / counts + box**2 / 12 * (box > 2 * sd))
-        nodes = _centres(z, rows, starts, 4 * (sd + box))[:, None] + width[:, None] * _NODES
+        centres, nodes = _centres(z, rows, starts, 4 * (sd + box)), _NODES * width
         marks = readings.marks[rows, occasions].astype(np.intp)
         read = marks == 0
         if not read.all():  # A limit has a tail chance in place of a density, and no Jacobian.
             tables, logs = _with_tails(tables), logs * read
-            away = np.trunc(np.add.reduceat(marks, starts) / counts)[:, None]  # A row of limits may lie far beyond.
-            nodes += away * (8 - width[:, None] * _NODES[-1]).clip(0) * (away * _NODES / _NODES[-1]).clip(0) ** 2
-        place = np.clip((z[:, None] - nodes[rows]) * (32 / sd) + 1024, 0, 2046.999) + 2048 * (marks % 3)[:, None]
-        index = place.astype(np.intp)
-        density = tables[0][index]
-        density += (place - index) * np.diff(tables[0])[index]
-        total = density + (_SLIP * sd / jacobian)[:, None]
-        prior, prior_scores = _mixture(parameters[self.mixture], nodes, 0.3 * np.median(width))
-        joint = np.add.reduceat(np.log(total), starts) + np.log(prior * np.gradient(nodes, axis=1))
-        top = joint.max(axis=1)
-        posterior = np.exp(joint - top[:, None])
-        mass = posterior.sum(axis=1)
-        posterior /= mass[:, None]
-        likelihood = top + np.log(mass) + np.add.reduceat((power - 1) * logs - read * np.log(sd), starts)
+            away = np.trunc(readings.by_row(marks) / counts)  # A row of limits may lie far beyond.
+            nodes += away * (8 - width * _NODES[-1]).clip(0) * (away * _NODES / _NODES[-1]).clip(0) ** 2
+        tables = tables.astype(np.float32)
+        place = (nodes * (-32 / sd)).take(rows, axis=1)
+        place += (z - centres[rows]) * (32 / sd) + 1024
+        index = place.clip(0, 2046.999, out=place).astype(np.int32)
+        beyond = (place - index).astype(np.float32)
+        index += (2048 * (marks % 3)).astype(np.int32)
+        slips = (_SLIP * sd / jacobian).clip(1e-30, 1e30).astype(np.float32)
+        total = tables[0].take(index) + beyond * np.diff(tables[0]).take(index) + slips
+        prior, prior_scores = _mixture(parameters[self.mixture], centres + nodes, 0.3 * np.median(width))
+        joint = np.log(prior) + np.log((_SPACING @ nodes).astype(np.float32)) + readings.by_row(np.log(total).T).T
+        top = joint.max(axis=0)
+        posterior = np.exp(np.maximum(joint - top, -30))
+        mass = posterior.sum(axis=0)
+        posterior /= mass
+        likelihood = readings.by_row((power - 1) * logs - read * np.log(sd)) + top + np.log(mass)
 
-        own = np.ascontiguousarray(tables.T, dtype=np.float32)[(place + 0.5).astype(np.intp)]
-        by_reading = ((posterior[rows] / total).astype(np.float32)[:, None] @ own)[:, 0].astype(float)
+        index += beyond > 0.5
+        firsts = np.arange(0, index.size + 1, len(_NODES), dtype=np.int32)
+        shares_of_grid = sparse.csr_array(
+            ((posterior.take(rows, axis=1) / total).T.ravel(), index.T.ravel(), firsts), (len(rows), tables.shape[1])
+        )
+        by_reading = shares_of_grid @ tables.T
         genuine, pull = by_reading[:, 0], by_reading[:, 1] / sd
-        result = np.zeros((len(counts), len(parameters)))
-        result[:, 0] = np.add.reduceat(pull * bend + genuine * logs, starts)
-        result[:, 1 : _LAW.stop] = np.add.reduceat(by_reading[:, 2:], starts)
-        result[:, self.mixture] = np.einsum("pnq,nq->np", prior_scores, posterior / prior)
-        result[:, self.effects] = -np.add.reduceat(pull[:, None] * covariates, starts)
-        np.subtract.at(result, (rows, self.first_shift + self.aliases[occasions]), pull)
+        result, shifts = np.empty((len(counts), len(parameters))), len(parameters) - self.first_shift
+        result[:, 0] = readings.by_row(pull * bend + genuine * logs)
+        result[:, 1 : _LAW.stop] = readings.by_row(by_reading[:, 2:])
+        result[:, self.mixture] = prior_scores(posterior).T
+        result[:, self.effects] = readings.by_row(-pull[:, None] * covariates)
+        places = rows * shifts + self.aliases[occasions]
+        result[:, self.first_shift :] = np.bincount(places, -pull, len(counts) * shifts).reshape(-1, shifts)
         return likelihood, result
 
-    def fitted(self, readings: Readings, steps: int) -> "Model":
+    def fitted(self, readings: Readings, steps: int, rival: float = -np.inf) -> "Model":
+        """A fit that has no prospect of the `rival` log evidence is given up early."""
         theta, spread, weights, shifts = self.parameters, self.spread, readings.weights, slice(self.first_shift, None)
         likelihood, scores = self.scores(readings, theta)
+        prior, length = linalg.block_diag(self.precision, np.eye(len(theta[shifts]))), 1.0
+        mixed = np.isin(np.arange(len(theta)), range(_LAW.start, self.mixture.stop))
         for taken in range(steps + 1):
-            prior = linalg.block_diag(self.precision, np.eye(len(theta[shifts])) / (spread * np.exp(theta[1])) ** 2)
-            information, gradient = (
-                (scores.T * weights) @ scores + prior,
-                weights @ scores - prior @ (theta - self.mean),
-            )
-            free = self.free.copy()
+            np.fill_diagonal(prior[shifts, shifts], (spread * np.exp(theta[1])) ** -2)
+            pull, free = prior @ (theta - self.mean), self.free.copy()
+            information, gradient = (scores.T * weights) @ scores + prior, weights @ scores - pull
             free[0] &= theta[0] > 0 or gradient[0] > 0  # No power is below 0.
-            inverse, step = np.linalg.inv(information[np.ix_(free, free)]), np.zeros(len(theta))
+            # The rows' products understate the curvature in a mixture's parameters, by about the size of their score.
+            curvature = information + np.diag(np.abs(gradient + pull) * mixed)
+            inverse, step = np.linalg.inv(curvature[np.ix_(free, free)]), np.zeros(len(theta))
             step[free] = inverse @ gradient[free]
-            objective = weights @ likelihood - (theta - self.mean) @ prior @ (theta - self.mean) / 2
-            if taken == steps or (gradient @ step < 0.06 and taken > 1):
+            objective, slope = weights @ likelihood - (theta - self.mean) @ pull / 2, gradient @ step
+            if taken == steps or (taken > 1 and (slope < 0.06 or objective + 5 * slope + 12 < rival)):
                 break
-            length = min(1, 0.4 / max(abs(step[0]), 1e-9), 1 / max(abs(step[1]), 1e-9), 3 / np.abs(step[2:]).max())
+            length = min(length, 1 / max(abs(step[0]) / 0.4, abs(step[1]), np.abs(step[2:]).max() / 3, 1))
             for _ in range(4):
                 trial = theta + length * step
                 trial[0] = np.clip(trial[0], 0, 2)
                 result = self.scores(readings, trial)
-                if weights @ result[0] - (trial - self.mean) @ prior @ (trial - self.mean) / 2 > objective:
+                gain = weights @ result[0] - (trial - self.mean) @ prior @ (trial - self.mean) / 2 - objective
+                if gain > 0:
                     break
                 length /= 3
             else:
                 break
+            length /= max(2 - 2 * gain / (length * slope), 0.5)  # The top of the parabola through this step.
             theta, (likelihood, scores) = trial, result
             if count := int(free[shifts].sum()):  # MacKay's update of the shifts' prior sd.
                 freedom = max(count - np.trace(inverse[-count:, -count:]) * prior[-1, -1], 0)
@@ -246,7 +294,7 @@ class Model:
             weights, means, logs = theta[self.mixture].reshape(3, -1)
             sds = np.hypot(np.exp(logs), 0.2 * np.exp(theta[1]))
             x = np.sort((means[:, None] + sds[:, None] * np.linspace(-4.5, 4.5, 181)).ravel())
-            z = np.interp(special.ndtr(SCORES), special.ndtr((x[:, None] - means) / sds) @ special.softmax(weights), x)
+            z = np.interp(special.ndtr(SCORES), special.ndtr((x[:, None] - means) / sds) @ _softmax(weights), x)
             z += self.offsets[reference] + theta[self.first_shift + self.aliases[reference]]
             errors, masses = self.departures(theta, count)
             return self.backward(z[:, None] + errors, theta[0]) @ masses
@@ -265,7 +313,12 @@ class Model:
 
 def shares(parameters: Array) -> Array:
     """Each term's share of the error's variance. The normal one keeps a hundredth, which smooths any sharp edge."""
-    return 0.99 * special.softmax(np.r_[0, parameters[_LAW]]) + 0.01 * np.eye(1, 1 + len(_LOGITS))[0]
+    return 0.99 * _softmax(np.append(0, parameters[_LAW])) + 0.01 * np.eye(1, 1 + len(_LOGITS))[0]
+
+
+def _softmax(logits: Array) -> Array:
+    odds = np.exp(logits - logits.max())
+    return odds / odds.sum()
 
 
 def density(terms: Array, box: float) -> tuple[Array, Array]:
@@ -276,12 +329,11 @@ def density(terms: Array, box: float) -> tuple[Array, Array]:
 def _tables(terms: Array, box: float) -> Array:
     """On `_GRID`: the density, its slope, and its derivatives in the log sd and the logits."""
     exponent = _EXPONENTS @ terms
-    spectrum = np.exp(exponent) * np.sinc(box * _FREQUENCIES / (2 * np.pi))
-    by_sd = _FREQUENCIES * np.gradient(exponent, _FREQUENCIES)
-    factors = np.vstack(
-        [np.ones_like(exponent), 1j * _FREQUENCIES, by_sd, (_EXPONENTS[:, 1:].T - exponent) * terms[1:, None]]
-    )
-    tables = 32 * fft.fftshift(fft.irfft(factors * spectrum), axes=1)
+    factors = np.empty((len(terms) + 2, len(exponent)), complex)
+    factors[0], factors[1], factors[2] = 1, 1j * _FREQUENCIES, _BY_SD @ terms
+    factors[3:] = (_EXPONENTS[:, 1:].T - exponent) * terms[1:, None]
+    factors *= np.exp(exponent) * (_CENTRED * np.sinc(box * _FREQUENCIES / (2 * np.pi)))
+    tables = fft.irfft(factors)
     tables[:, (tables[0] < 1e-13) | (np.abs(_GRID) > 31.9)] = 0
     return tables
 
@@ -305,16 +357,26 @@ def _centres(z: Array, rows: Array, starts: Array, reach: float) -> Array:
     return centres
 
 
-def _mixture(parameters: Array, x: Array, least: float) -> tuple[Array, Array]:
-    """A mixture's density at x, over a faint Cauchy law, and its derivatives in the log weights, means and log sds."""
-    logits, means, logs = parameters.reshape(3, -1, 1, 1)
-    weights, variances = special.softmax(logits), np.exp(2 * logs) + least**2
-    offsets = (x - means) / variances
-    squares = offsets * (x - means)
-    parts = np.exp(-0.5 * np.minimum(squares, 200)) * (weights / np.sqrt(2 * np.pi * variances))
-    total = parts.sum(axis=0)
-    scores = [parts - weights * total, parts * offsets, parts * (squares - 1) * (1 - least**2 / variances)]
-    return total + 3e-5 / (1 + x**2), np.concatenate(scores)
+def _mixture(parameters: Array, x: Array, least: float) -> tuple[Array, Callable[[Array], Array]]:
+    """A mixture's density at (nodes, rows) points, over a faint Cauchy law.
+
+    Also a function from weights on the nodes to the mean derivative of its log in the log weights, means and log sds.
+    """
+    logits, means, logs = parameters.reshape(3, -1, 1)
+    weights, sds = _softmax(logits), np.hypot(np.exp(logs), least)
+    x = x.clip(-1e15, 1e15).astype(np.float32)
+    centres, rates, heights = np.array([means, 1 / sds, weights / sds / np.sqrt(2 * np.pi)], np.float32)[..., None]
+    offsets = ((x - centres) * rates).clip(-9, 9)
+    squares = offsets * offsets
+    parts = np.exp(-0.5 * squares) * heights
+    total = parts.sum(axis=0) + 3e-5 / (1 + x * x)
+
+    def scores(posterior: Array) -> Array:
+        own = parts * (posterior / total)
+        mass, first, second = own.sum(axis=1), *(np.einsum("kqn,kqn->kn", own, each) for each in (offsets, squares))
+        return np.vstack([mass - weights * mass.sum(axis=0), first / sds, (second - mass) * (1 - (least / sds) ** 2)])
+
+    return total, scores
 
 
 def _start(readings: Readings, transform: BoxCox | None, aliases: Array, whole: Model | None) -> Model:
@@ -323,7 +385,7 @@ def _start(readings: Readings, transform: BoxCox | None, aliases: Array, whole: 
     order, counts, n = np.argsort(y, kind="stable"), np.bincount(rows), readings.weights.sum()
     low, median, high = quantiles(y[order], readings.weights[rows[order]], [0.1, 0.5, 0.9])
     unit = (high - low) / 2.563 or float(np.std(y))
-    peaks, power = 1 + int(n > 40) + int(n > 200), 1.0 if transform is None else transform.power
+    peaks, power = 1 + int(n > 40) + int(n > 200) + int(n > 3000), 1.0 if transform is None else transform.power
     none = np.zeros(0)
     shift = None if transform is None else transform.shift
     model = Model(median, unit, shift, peaks, aliases, np.zeros(len(aliases)), none, none, none, none)
@@ -367,12 +429,22 @@ def _start(readings: Readings, transform: BoxCox | None, aliases: Array, whole: 
     )
 
 
+def _searched(
+    readings: Readings, quick: Readings, transform: BoxCox | None, aliases: Array, whole: Model | None, rival: float
+) -> Model:
+    """The fit on a given scale to the `quick` sample of the readings."""
+    model = _start(readings, transform, aliases, whole)
+    return replace(model, mean=np.r_[model.parameters[0], model.mean[1:]]).fitted(quick, 25, rival)
+
+
+def _finished(model: Model, readings: Readings, quick: Readings) -> Model:
+    return model if quick is readings else model.fitted(model.in_cells(readings), _LAST_STEPS)
+
+
 def estimate(readings: Readings, transform: BoxCox | None, aliases: Array, whole: Model | None = None) -> Model:
     """The fit on a given scale."""
     quick = readings.thinned(_QUICK_ROWS)
-    model = _start(readings, transform, aliases, whole)
-    model = replace(model, mean=np.r_[model.parameters[0], model.mean[1:]]).fitted(quick, 25)
-    return model if quick is readings else model.fitted(readings, 3)
+    return _finished(_searched(readings, quick, transform, aliases, whole, -np.inf), readings, quick)
 
 
 def estimate_with_power(readings: Readings, shift: float, aliases: Array) -> Model:
@@ -383,10 +455,14 @@ def estimate_with_power(readings: Readings, shift: float, aliases: Array) -> Mod
     assert model.information is not None
     plain = None
     if (1 - model.parameters[0]) ** 2 < 400 * np.linalg.inv(model.information)[0, 0]:
-        plain = estimate(readings, None, aliases)
-    model = model if quick is readings else model.fitted(readings, 3)
-    if plain is not None and plain.log_evidence > model.log_evidence + _POWER_ODDS:
-        return plain
+        plain = _searched(readings, quick, None, aliases, None, model.log_evidence)
+    rival = plain
+    if quick is not readings:  # Evidence can be compared only on the same cells.
+        cells = model.in_cells(readings)
+        model = model.fitted(cells, _LAST_STEPS)
+        rival = plain and plain.fitted(cells, _LAST_STEPS, model.log_evidence)
+    if plain and rival and rival.log_evidence > model.log_evidence + _POWER_ODDS:
+        return _finished(plain, readings, quick)
     # The power is rounded and fitted anew, so that giving it as an option makes the same fit.
     final = estimate(readings, BoxCox(round(float(model.parameters[0]), 2), shift), aliases)
     return replace(final, free=np.r_[True, final.free[1:]])

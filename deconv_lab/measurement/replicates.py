@@ -10,7 +10,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.histogram import Histogram, lattice_step, quantiles
-from deconv_lab.data.rows import Block, Rows, Tally, hashed
+from deconv_lab.data.rows import Block, Rows, Tally, distinct, hashed
 from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.measurement import adjustment, error_law
 from deconv_lab.measurement.adjustment import Adjustment
@@ -271,7 +271,7 @@ class _Sketch:
         keys = hashed([*(np.nan_to_num(code, nan=1e9).round() for code in codes), *np.zeros((2, len(block)))])
         keys = (keys ^ (keys >> 29)) * np.int64(6364136223846793005)
         if len(block) > most:
-            kept = keys <= np.unique(keys)[:most][-1]
+            kept = keys <= distinct(keys)[:most][-1]
             block, keys = block.without(~kept), keys[kept]
         masses, readings = block.masses, np.array(block.values)
         terms = [masses, block.sides.get("squares", masses), *(np.nan_to_num(readings - centres[:, None]) * masses)]
@@ -323,17 +323,17 @@ def _learn(
     if max(repeated.sum(), weights @ repeated) < _FEWEST_PAIRS - 1e-6:
         raise ValueError(f"Learning the noise needs at least {_FEWEST_PAIRS} rows with two readings of {name!r}.")
     values = np.sort(table[present & (marks == 0)])
-    distinct = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-10 * np.abs(values).max())
-    step = lattice_step(values[distinct], np.diff(distinct, append=len(values)), len(values))
+    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-10 * np.abs(values).max())
+    step = lattice_step(values[firsts], np.diff(firsts, append=len(values)), len(values))
     _require_replicates(np.where(marks, np.nan, table), name, labels)
     reference = _reference(plan.reference, plan.labels, j, plan.occasions, seen)
     aliases, unlinked = _links(present, reference)
-    strict = np.isin(table[marks != 0].astype(np.float32), values[distinct].astype(np.float32)).any()
+    strict = np.isin(table[marks != 0].astype(np.float32), values[firsts].astype(np.float32)).any()
     overhang = step / 2 if strict else -step / 2
     readings = Readings(unrounded(table, marks, overhang), weights, step, marks, usual, covariates)
     if plan.choose[j]:
         low = np.nanmin(table)  # Readings at or below 0 are lifted above it, by as much as their lowest tenth span.
-        lift = max(quantiles(values, np.ones(len(values)), [0.1])[0] - low, values[distinct[1]] - low) / 2
+        lift = max(quantiles(values, np.ones(len(values)), [0.1])[0] - low, values[firsts[1]] - low) / 2
         model = error_law.estimate_with_power(readings, 0.0 if low > 0 else float(lift - low), aliases)
         if (marks < 0).any() and not model.has_room_below(table[marks < 0].min()):
             model = error_law.estimate(readings, None, aliases)

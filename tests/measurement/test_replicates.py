@@ -15,7 +15,8 @@ def gap(fit):
 @pytest.mark.parametrize("law", [dl.Laplace(sd=0.8), dl.Normal(sd=0.8), dl.Gamma(shape=2, scale=0.6)], ids=repr)
 def test_the_law_is_learned_with_its_phase(law):
     rng = np.random.default_rng(0)
-    fit = dl.deconvolve(rng.gamma(3, 0.6, (40_000, 1)) + law.rvs(80_000, rng).reshape(-1, 2), "replicates")
+    y = rng.gamma(3, 0.6, (40_000, 1)) + law.rvs(80_000, rng).reshape(-1, 2)
+    fit = dl.deconvolve(y, "replicates", transform=False)
     t = np.array([0.5, 1, 2])
     learned = fit.noise.characteristic(t)
     np.testing.assert_allclose(learned, law.characteristic(t) * np.exp(-1j * t * law.mean), atol=0.025)
