@@ -2,8 +2,8 @@
 
     python benchmarks/many_columns.py [peer] [large] [coverage] [--rows 10000 100000] [--columns 5 10] [--seed 100]
 
-Times are processor time on one thread. pygmmis is told that there are four components, and has tol=1e-5. Held-out log
-densities are means over 50,000 new rows: of their readings, and of their true values.
+Times are processor time on one thread. pygmmis is told that there are four components, and has tol=1e-5. The gain is
+ours less its in the mean log density of 200,000 new true values. Errors are those of `worst_share`.
 """
 
 import argparse
@@ -14,13 +14,12 @@ from multiprocessing.pool import ThreadPool
 from unittest import mock
 
 import numpy as np
-from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
 import deconv_lab as dl
 from deconv_lab.distributions.mixture import Mixture
 
-HELD_OUT = 50_000
+HELD_OUT = 200_000
 
 
 def correlation(rng, d):
@@ -61,18 +60,21 @@ def by_pygmmis(y, sd):
     return Mixture(peer.amp, peer.mean, peer.covar)
 
 
+def warm_up():
+    """So that imports are not timed."""
+    by_us(*measured(skewed(np.random.default_rng(0), 3), 100, np.random.default_rng(0))[1:])
+
+
 def by_us(y, sd):
     return dl.deconvolve(y, dl.Normal(sd=sd)).distribution
 
 
-def log_likelihood(mixture, y, sd):
-    """Of each row's readings."""
-    terms = []
-    for weight, mean, covariance in zip(mixture.weights, mixture.means, mixture.covariances):
-        total = covariance + sd[:, :, None] ** 2 * np.eye(len(mean))
-        distance = np.sum((y - mean) * np.linalg.solve(total, (y - mean)[:, :, None])[:, :, 0], axis=1)
-        terms.append(np.log(weight) - (distance + np.linalg.slogdet(2 * np.pi * total)[1]) / 2)
-    return logsumexp(terms, axis=0)
+def worst_share(fitted, x):
+    """The largest error in a column's CDF, averaged over the columns."""
+    levels = np.linspace(0.01, 0.99, 99)
+    return np.mean(
+        [np.abs(fitted.marginal([j]).cdf(np.quantile(own, levels)) - levels).max() for j, own in enumerate(x.T)]
+    )
 
 
 def timed(job, *arguments):
@@ -88,17 +90,17 @@ def cases(options):
 
 
 def peer(options):
-    print("| Signal | Columns | Rows | Components | Time | pygmmis | Ratio | Gain on readings | On true values |")
+    print("| Signal | Columns | Rows | Components | Time | pygmmis | Ratio | Gain | Error | pygmmis |")
     for name, d, signal, rng in cases(options):
-        x, y, sd = measured(signal, HELD_OUT, rng)
+        x = signal(HELD_OUT, rng)
         for n in options.rows:
             data = measured(signal, n, rng)[1:]
             (ours, time_ours), (theirs, time_theirs) = timed(by_us, *data), timed(by_pygmmis, *data)
-            readings = np.mean(log_likelihood(ours, y, sd) - log_likelihood(theirs, y, sd))
-            values = np.mean(ours.logpdf(x) - theirs.logpdf(x))
+            gain = np.mean(ours.logpdf(x) - theirs.logpdf(x))
             print(
                 f"| {name} | {d} | {n:,} | {len(ours.weights)} | {time_ours:.2f} s | {time_theirs:.1f} s | "
-                f"{time_ours / time_theirs:.2f} | {readings:+.4f} | {values:+.4f} |",
+                f"{time_ours / time_theirs:.2f} | {gain:+.4f} | "
+                f"{worst_share(ours, x):.3f} | {worst_share(theirs, x):.3f} |",
                 flush=True,
             )
 
@@ -122,8 +124,8 @@ def coverage(options):
         sd = np.sqrt(np.diag(cov))
         return sd, np.diag(np.roll(cov / np.outer(sd, sd), 1, axis=1))
 
-    levels = np.array([0.1, 0.5, 0.9])
-    print("| Signal | Columns | Mean | Sd | Correlation | Share at 10% | At 50% | At 90% |")
+    levels = np.array([0.02, 0.1, 0.5, 0.9])
+    print("| Signal | Columns | Mean | Sd | Correlation | Share at 2% | At 10% | At 50% | At 90% |")
     for name, d, signal, rng in cases(options):
         x = signal(10**6, rng)
         cuts = np.quantile(x, levels, axis=0)
@@ -145,5 +147,6 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=100)
     chosen = parser.parse_args()
     with threadpool_limits(1):
+        warm_up()
         for part in chosen.parts:
             parts[part](chosen)

@@ -33,7 +33,7 @@ class Mixture:
     """The law of X, where the transformed columns follow Σ weights[k] N(means[k], covariances[k]).
 
     It has the methods of `Distribution`. Points have shape (m,) in one dimension, else (m, d). With a
-    leading axis on its arrays it stands for several mixtures, which `prob`, `ppf` and `marginal` serve at once.
+    leading axis on its arrays it stands for several mixtures, which `prob` and `ppf` serve at once.
     """
 
     weights: Array  # (k,)
@@ -87,13 +87,17 @@ class Mixture:
         return self.prob(np.full_like(points, -np.inf), points).reshape(shape)[()]
 
     def prob(self, lower: Array, upper: Array, points: int = 1024) -> Array:
-        """The mass of each box between (m, d) corners, which may be infinite. An empty box has none."""
+        """The mass of each box between (m, d) corners, which may be infinite. An empty box has none.
+
+        Several mixtures may each have their own corners, along a leading axis.
+        """
         lower, upper = self.forward(lower), self.forward(np.maximum(lower, upper))
-        own = np.flatnonzero(~np.all((lower == -np.inf) & (upper == np.inf), axis=0))
+        own = np.flatnonzero(~np.all((lower == -np.inf) & (upper == np.inf), axis=tuple(range(lower.ndim - 1))))
         means, sds = self.means[..., None, own], self._sds[..., None, own]
         correlations, parts = self._correlations[..., own, :][..., own], []
-        for run in np.array_split(np.arange(len(lower)), 1 + len(lower) * self.weights.size // _PAIRS):
-            low, high = ((corner[np.ix_(run, own)] - means) / sds for corner in (lower, upper))
+        runs = 1 + lower.shape[-2] * self.weights.size // _PAIRS
+        for corners in zip(*(np.array_split(each[..., None, :, own], runs, axis=-2) for each in (lower, upper))):
+            low, high = ((corner - means) / sds for corner in corners)
             parts.append(np.sum(self.weights[..., None] * box_probability(low, high, correlations, points), axis=-2))
         return np.clip(np.concatenate(parts, axis=-1), 0, 1)
 

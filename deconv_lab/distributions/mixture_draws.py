@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,38 +17,32 @@ class MixtureDraws:
     """It has the methods of `Draws`."""
 
     average: Mixture  # The fit, about which they scatter.
-    stack: Mixture  # The draws, along a leading axis.
-
-    @classmethod
-    def of(cls, fit: Mixture, draws: Sequence[Mixture]) -> "MixtureDraws":
-        weights, means, covariances = map(
-            np.array, zip(*((each.weights, each.means, each.covariances) for each in draws))
-        )
-        return cls(fit, Mixture(weights, means, covariances, fit.transforms))
+    draws: Sequence[Mixture]
 
     def __len__(self) -> int:
-        return len(self.stack.weights)
+        return len(self.draws)
 
     def __getitem__(self, k: int) -> Mixture:
-        stack = self.stack
-        return replace(stack, weights=stack.weights[k], means=stack.means[k], covariances=stack.covariances[k])
+        return self.draws[k]
 
-    @property
-    def _each(self) -> list[Mixture]:
-        return [self[k] for k in range(len(self))]
+    @cached_property
+    def _stack(self) -> Mixture:
+        """All the draws along a leading axis, without their transforms."""
+        weights, means, covariances = zip(*((each.weights, each.means, each.covariances) for each in self.draws))
+        return Mixture(np.array(weights), np.array(means), np.array(covariances))
 
     @property
     def knots(self) -> tuple[Array, ...]:
         return self.average.knots
 
     def marginal(self, columns: Sequence[int]) -> "MixtureDraws":
-        return MixtureDraws(self.average.marginal(columns), self.stack.marginal(columns))
+        return MixtureDraws(self.average.marginal(columns), [each.marginal(columns) for each in self.draws])
 
     def given(self, values: Mapping[int, float]) -> "MixtureDraws":
-        return MixtureDraws.of(self.average.given(values), [each.given(values) for each in self._each])
+        return MixtureDraws(self.average.given(values), [each.given(values) for each in self.draws])
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Callable[[int], Array]]:
-        """(count, d) points from the fit, and the weights under which they stand for draw k."""
+        """(count, d) points from the fit, and the weights under which they stand for draw k's normal laws."""
         fit = self.average
         z, centre = replace(fit, transforms=()).rvs(count, rng).reshape(count, -1), fit.means[fit.weights.argmax()]
         terms, (i, j) = np.c_[np.ones(count), z - centre].T, np.triu_indices(fit.dimension + 1)
@@ -65,29 +60,30 @@ class MixtureDraws:
         return fit.inverse(z), lambda k: density(self[k]) / own
 
     def prob(self, lower: Array, upper: Array) -> Array:
+        low, high = (np.array([each.forward(corner) for each in self.draws]) for corner in (lower, upper))
         error = self.average.prob(lower, upper, _POINTS) - self.average.prob(lower, upper)
-        return np.clip(self.stack.prob(lower, upper, _POINTS) - error, 0, 1)
+        return np.clip(self._stack.prob(low, high, _POINTS) - error, 0, 1)
 
     def cdf(self, x: Array) -> Array:
         """For one column and a vector of points."""
-        return self.stack.prob(np.full((len(x), 1), -np.inf), x[:, None])
+        return self.prob(np.full((len(x), 1), -np.inf), x[:, None])
 
     def cdf_grid(self, axes: Sequence[Array]) -> Array:
         if len(axes) == 1:
             return self.cdf(axes[0])
-        return np.array([each.cdf_grid(axes, 32 * _POINTS) for each in self._each])
+        return np.array([each.cdf_grid(axes, 32 * _POINTS) for each in self.draws])
 
     def pdf_grid(self, axes: Sequence[Array]) -> Array:
-        return np.array([each.pdf_grid(axes) for each in self._each])
+        return np.array([each.pdf_grid(axes) for each in self.draws])
 
     def ppf(self, q: Array) -> Array:
         """For one column and a vector of levels."""
-        return self.stack.ppf(q)
+        return np.array([each.inverse(z[:, None])[:, 0] for each, z in zip(self.draws, self._stack.ppf(q))])
 
     def mean(self) -> Array:
         """For one column."""
-        return np.concatenate([each.mean() for each in self._each])
+        return np.concatenate([each.mean() for each in self.draws])
 
     def var(self) -> Array:
         """For one column."""
-        return np.concatenate([each.var() for each in self._each])
+        return np.concatenate([each.var() for each in self.draws])

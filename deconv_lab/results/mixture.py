@@ -9,7 +9,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
-from deconv_lab.distributions.mixture import Mixture
+from deconv_lab.distributions.mixture import Mixture, Transform
 from deconv_lab.distributions.mixture_draws import MixtureDraws
 from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.measurement.normal_errors import NormalErrors
@@ -59,12 +59,15 @@ class MixtureComponent(ComponentFit):
         return tuple(map(_UserScale, self.frame.columns, self.support))
 
     def whole(self, bulk: Any, *, outliers: bool = True) -> Any:
-        """A column with no transform and no bounds is only rescaled, which keeps its moments exact."""
-        plain = np.array([each.linear for each in self._scales])
+        """A column with no transform, no bounds and no correction is only rescaled, which keeps its moments exact."""
+        transforms = [
+            _Chain(warp, scale) if warp else None if scale.linear else scale
+            for warp, scale in zip(bulk.transforms, self._scales)
+        ]
+        plain = np.array([each is None for each in transforms])
         centres = np.array([column.centre for column in self.frame.columns])
         moved = bulk.affine(centres * plain, np.diag(np.where(plain, self.frame.scale, 1)))
-        transforms = tuple(None if each.linear else each for each in self._scales)
-        return replace(moved, transforms=transforms, grid=self.estimate.settings.grid or ())
+        return replace(moved, transforms=tuple(transforms), grid=self.estimate.settings.grid or ())
 
     def draws(self, columns: Sequence[int], seed: int | None) -> Any:
         return (self._kept_draws if seed is None else self._draws(seed)).marginal(columns)
@@ -72,7 +75,7 @@ class MixtureComponent(ComponentFit):
     @single_threaded()
     def _draws(self, seed: int | None) -> Any:
         draws = self.estimate.draws(self.sample.prepared, _DRAWS, *self.generators(seed))
-        return MixtureDraws.of(self.whole(self.estimate.distribution), [self.whole(each) for each in draws])
+        return MixtureDraws(self.whole(self.estimate.distribution), [self.whole(each) for each in draws])
 
     @single_threaded()
     def summaries(self, new: Prepared | None, length: int, columns: list[int], level: float, cuts: Array) -> Array:
@@ -112,6 +115,18 @@ def _require_room(sample: Sample, problem: Problem, factor: float) -> None:
         spread = weights @ (rows.values[j] - weights @ rows.values[j]) ** 2
         if np.sum(weights * rows.variances[j]) > spread:
             sample.columns[j].measurement.require_room([name], factor)
+
+
+@dataclass(frozen=True, eq=False)
+class _Chain:
+    inner: Transform
+    outer: Transform
+
+    def forward(self, x: Array) -> Array:
+        return self.inner.forward(self.outer.forward(x))
+
+    def inverse(self, z: Array) -> Array:
+        return self.outer.inverse(self.inner.inverse(z))
 
 
 @dataclass(frozen=True, eq=False)

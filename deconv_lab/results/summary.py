@@ -177,20 +177,22 @@ def _facts(fit: "Fit") -> dict[str, str]:
 
 def _data_notes(fit: "Fit", private: bool) -> list[str]:
     notes = [fit.derivation] * bool(fit.derivation)
-    for piece, _ in fit.pieces:
-        counts, far = piece.row_counts, piece.outliers
-        prefix = f"{piece.sample.names[0]}: " if fit.parts else ""
+    for piece, columns in fit.pieces:
+        counts, prefix = piece.row_counts, f"{piece.sample.names[0]}: " if fit.parts else ""
         notes += [f"{_rows(count)} {why} left out." for why, count in counts.left_out.items()]
         if counts.partial:
             notes.append(
                 f"{prefix}{_rows(counts.partial)} with a missing cell or an infinite error bar counted for the rest."
             )
-        if far.count:
-            values = "" if private else f": {_named(piece)}"
-            notes.append(
-                f"{prefix}{_rows(far.count)} far outside the rest kept as read, with no correction{values}. "
-                "Such values sway the mean and sd; if they are slips or codes for missing, make them NaN."
-            )
+        # A mixture gives a far row a normal law of its own, and only the column's own fit can tell which it is.
+        for own in map(piece.alone, columns) if fit.components else [piece]:
+            if own.outliers.count:
+                values = "" if private else f": {_named(own)}"
+                notes.append(
+                    f"{prefix if own is piece else f'{own.sample.names[0]}: '}{_rows(own.outliers.count)} far outside "
+                    f"the rest kept as read, with no correction{values}. Such values sway the mean and sd; if they are "
+                    "slips or codes for missing, make them NaN."
+                )
         for j, quantity in piece.sample.prepared.learned.items():
             scale, name = piece.frame.columns[j], piece.sample.names[j] if fit.full.dimension > 1 else "a reading"
             notes += _shifts(quantity, scale) + _effects(quantity, scale, name)

@@ -40,7 +40,7 @@ def test_a_transformed_mixture_agrees_with_its_own_sample():
 
 def test_draws_answer_together_as_each_would_alone():
     each = [mixture(3, seed) for seed in range(4)]
-    draws, low, high = MixtureDraws.of(each[0], each), np.full((1, 3), -1.0), np.ones((1, 3))
+    draws, low, high = MixtureDraws(each[0], each), np.full((1, 3), -1.0), np.ones((1, 3))
     assert draws.prob(low, high) == pytest.approx(np.array([law.prob(low, high) for law in each]), abs=5e-3)
     q = np.array([0.05, 0.6])
     assert draws.marginal([1]).ppf(q) == pytest.approx(np.array([law.marginal([1]).ppf(q) for law in each]))

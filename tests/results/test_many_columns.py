@@ -117,6 +117,17 @@ def test_given_other_columns(d, options):
             joint.given(**values)
 
 
+def test_skewed_columns_have_the_right_tails():
+    rng = np.random.default_rng(9)
+    x, q = 2 * np.exp(normal(rng, 3000) / 2), [0.02, 0.3, 0.9]
+    fit = dl.deconvolve(read(x, 0.7, rng), NOISE)
+    shares = np.mean([fit.marginal(j).cdf(np.quantile(x[:, j], q)) for j in range(5)], axis=0)
+    assert shares == pytest.approx(q, abs=0.012)
+    x = fit.rvs(200_000, 0)
+    assert fit.cov() == pytest.approx(np.cov(x.T), abs=0.03)
+    assert np.isfinite(fit.distribution.logpdf(x - 0.5)).all()
+
+
 def test_covariances_on_each_row_with_missing_cells():
     rng = np.random.default_rng(2)
     x, cov = normal(rng, 4000, 3), rng.uniform(0.3, 1.2, (4000, 1, 1)) * (0.2 * np.eye(3) + 0.8)
@@ -177,7 +188,9 @@ def test_a_stray_row_leaves_the_rest_alone():
     y = read(normal(rng, 2000, 3), 0.7, rng)
     clean = dl.deconvolve(y, NOISE).cdf([0.5, 0, 1])
     y.loc[0, "b"] = -99999
-    assert dl.deconvolve(y, NOISE).cdf([0.5, 0, 1]) == pytest.approx(clean, abs=0.005)
+    fit = dl.deconvolve(y, NOISE)
+    assert fit.cdf([0.5, 0, 1]) == pytest.approx(clean, abs=0.005)
+    assert "b: 1 row far outside the rest kept as read, with no correction: -99999" in repr(fit.summary())
 
 
 def test_blocks_and_partitions_give_one_answer(monkeypatch):

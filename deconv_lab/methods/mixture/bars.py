@@ -1,7 +1,7 @@
 """Error bars whose size depends on X.
 
-A likelihood that took such bars as given would favour the values that are read best. So the logarithm of a bar that
-says something about X joins the mixture as one more column, and is integrated out of the result.
+A likelihood that took such bars as given would favour the values that are read best. So a bar that says something
+about X joins the mixture as one more column, and is integrated out of the result.
 """
 
 from collections.abc import Sequence
@@ -14,14 +14,17 @@ from deconv_lab.methods.mixture.observations import UNREAD, Observations
 
 _LOG_ODDS = 6.0  # The prior odds against any dependence, which are shared among all the ways in which it could show.
 _LEAST = 1e-4  # Variances under this, in standard units, are all much alike.
-_BLUR = 0.1  # A log bar counts as known to this share of its sd, so that no component chases its exact shape.
+_BLUR = 0.1  # A bar counts as known to this share of its sd, so that no component chases its exact shape.
 
 
 @dataclass(frozen=True, eq=False)
 class Bars:
-    """The columns whose bars join the mixture, with the means and sds of their logarithms."""
+    """The columns whose bars join the mixture, with the means and sds of their sizes."""
 
     columns: list[int]
+    linear: (
+        Array  # For every column: whether its size is its bar, which is then nearer to linear in X, or the logarithm.
+    )
     means: Array
     sds: Array
     from_readings: list[int]  # Columns whose bars follow their readings so closely that they were made from them.
@@ -29,37 +32,50 @@ class Bars:
     @classmethod
     def of(cls, rows: Observations, candidates: Sequence[int]) -> "Bars":
         """Add bars one at a time, while the evidence of a score test outweighs the prior odds."""
-        logs, read = _logs(rows), rows.read
-        varied = [j for j in candidates if np.ptp(logs[j, read[j]]) > 1e-3]
+        if not candidates:
+            return cls([], np.empty(0), np.empty(0), np.empty(0), [])
+        scores, precisions = _scores(rows)
+        read, kinds = rows.read, np.ones(rows.dimension, dtype=bool)
+        linear = np.greater(
+            *(_explained(_sizes(rows, kind), rows.values, precisions * rows.weights) for kind in (kinds, ~kinds))
+        )
+        sizes = _sizes(rows, linear)
+        varied = [j for j in candidates if np.ptp(sizes[j, read[j]]) > 1e-3]
         from_readings = [j for j in varied if _follows_reading(rows, j)]
         left, chosen = [j for j in varied if j not in from_readings], list[int]()
         shares = read * rows.weights / (read @ rows.weights)[:, None]
-        means = np.sum(shares * logs, axis=1)
-        logs = (logs - means[:, None]) * read
-        sds = np.sqrt(np.sum(shares * logs**2, axis=1))
-        scores = _scores(rows) if left else np.empty(0)
+        means = np.sum(shares * sizes, axis=1)
+        sizes = (sizes - means[:, None]) * read
+        sds = np.sqrt(np.sum(shares * sizes**2, axis=1))
         while left:
-            sums, variances = logs[left] * rows.weights @ scores.T, logs[left] ** 2 * rows.squares @ scores.T**2
+            sums, variances = sizes[left] * rows.weights @ scores.T, sizes[left] ** 2 * rows.squares @ scores.T**2
             evidence = (sums**2 / (variances + 1e-300)).max(axis=1) / 2
             if evidence.max() < _LOG_ODDS + np.log(sums.size):
                 break
             chosen.append(left.pop(int(evidence.argmax())))
             for j in left:  # What this bar says of the others is spent.
-                lead = logs[chosen[-1]] * read[j]
-                logs[j] -= lead * (shares[j] * logs[j] @ lead) / (shares[j] @ lead**2 + 1e-300)
-                logs[j] *= read[chosen[-1]]
-            left = [j for j in left if shares[j] @ logs[j] ** 2 > (_BLUR * sds[j]) ** 2]
-        return cls(chosen, means[chosen], sds[chosen], from_readings)
+                lead = sizes[chosen[-1]] * read[j]
+                sizes[j] -= lead * (shares[j] * sizes[j] @ lead) / (shares[j] @ lead**2 + 1e-300)
+                sizes[j] *= read[chosen[-1]]
+            left = [j for j in left if shares[j] @ sizes[j] ** 2 > (_BLUR * sds[j]) ** 2]
+        return cls(chosen, linear, means[chosen], sds[chosen], from_readings)
 
     def joined(self, rows: Observations) -> Observations:
         if not self.columns:
             return rows
-        read, logs = rows.read[self.columns], _logs(rows)[self.columns]
-        return rows.beside((logs - self.means[:, None]) / self.sds[:, None] * read, np.where(read, _BLUR**2, UNREAD))
+        read, sizes = rows.read[self.columns], _sizes(rows, self.linear)[self.columns]
+        return rows.beside((sizes - self.means[:, None]) / self.sds[:, None] * read, np.where(read, _BLUR**2, UNREAD))
 
 
-def _logs(rows: Observations) -> Array:
-    return np.broadcast_to(np.log(rows.variances + _LEAST), rows.values.shape)
+def _sizes(rows: Observations, linear: Array) -> Array:
+    bars = np.sqrt(np.where(rows.read, rows.variances, 1) + _LEAST)
+    return np.where(linear[:, None], bars, np.log(bars))
+
+
+def _explained(sizes: Array, values: Array, weights: Array) -> Array:
+    """The sum of squares of each column's readings that a straight line in its size accounts for."""
+    sizes = sizes - np.average(sizes, axis=1, weights=weights, keepdims=True)
+    return np.sum(weights * sizes * values, axis=1) ** 2 / (np.sum(weights * sizes**2, axis=1) + 1e-300)
 
 
 def _follows_reading(rows: Observations, j: int) -> bool:
@@ -70,8 +86,8 @@ def _follows_reading(rows: Observations, j: int) -> bool:
     return bool(np.minimum(ratios, 10).mean() < 0.5 - 3 / np.sqrt(len(y)))
 
 
-def _scores(rows: Observations) -> Array:
-    """Each row's (2 d, n) gradients in the mean and the variance of one normal law for each column.
+def _scores(rows: Observations) -> tuple[Array, Array]:
+    """Each row's (2 d, n) gradients in the mean and the variance of one normal law for each column; and its precisions.
 
     If X does not depend on the bars, they have mean 0 whatever the bars, and whatever the shape of X.
     """
@@ -81,4 +97,4 @@ def _scores(rows: Observations) -> Array:
         mean = (precisions * rows.values @ rows.weights / (precisions @ rows.weights))[:, None]
         excess = (rows.values - mean) ** 2 - rows.variances
         variance = np.maximum(precisions**2 * excess @ rows.weights / (precisions**2 @ rows.weights), 0.01)[:, None]
-    return np.vstack([precisions * (rows.values - mean), precisions**2 * (excess - variance)])
+    return np.vstack([precisions * (rows.values - mean), precisions**2 * (excess - variance)]), precisions

@@ -4,7 +4,7 @@ Bovy, Hogg and Roweis (2011). Extreme deconvolution. Annals of Applied Statistic
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar
 
@@ -20,7 +20,8 @@ from deconv_lab.measurement.normal_errors import NormalErrors
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Scale, Standardisation
 from deconv_lab.methods.base import Estimate, Settings
-from deconv_lab.methods.mixture.fitting import Problem, Units
+from deconv_lab.methods.mixture.fitting import SEARCH_ROWS, Problem, Units
+from deconv_lab.methods.mixture.margins import Tilt, tilts
 from deconv_lab.methods.mixture.uncertainty import Uncertainty
 
 
@@ -31,7 +32,8 @@ class MixtureEstimate(Estimate):
     max_dimension: ClassVar[int] = MIXTURE_COLUMNS
 
     problem: Problem
-    mixture: Mixture  # Of the quantities, which are `distribution`, and then of any error bars that depend on them.
+    mixture: Mixture  # Of the quantities, and then of any error bars that depend on them.
+    tilts: tuple[Tilt | None, ...]  # The correction of each quantity's own distribution.
     factor: float  # Of the noise.
 
     @property
@@ -42,12 +44,16 @@ class MixtureEstimate(Estimate):
     def of(cls, prepared: Prepared, problem: Problem, factor: float, settings: Settings) -> "MixtureEstimate":
         names = prepared.plan.names
         mixture = problem.solve(*NormalErrors.of(prepared, factor))
+        rows, size = problem.sample.first(SEARCH_ROWS)
+        own = tilts(mixture, rows.weighted(size / rows.weights.sum()), len(names))
+        warps = tuple(tilt and tilt.warp() for tilt in own)
         return cls(
             settings=settings,
-            distribution=mixture.marginal(range(len(names))),  # type: ignore[arg-type]
+            distribution=replace(mixture.marginal(range(len(names))), transforms=warps),  # type: ignore[arg-type]
             notes=tuple(_notes(problem.units, names)),
             problem=problem,
             mixture=mixture,
+            tilts=own,
             factor=factor,
         )
 
@@ -73,7 +79,9 @@ class MixtureEstimate(Estimate):
             weights, totals = rows.sum(partial(_clusters, reader, self.problem.units, uncertainty, len(strata)))
             gradients = Design(csr_array(weights[:, None]), strata).changes(totals, count, survey)
         parts = uncertainty.steps(count, rng, gradients), *self._noise_doubt(prepared, count, rng)
-        return [uncertainty.draw(*each).marginal(range(len(prepared.plan.names))) for each in zip(*parts)]
+        warps = zip(*([None] * count if tilt is None else tilt.draws(count, rng) for tilt in self.tilts))
+        draws = (uncertainty.draw(*each).marginal(range(len(self.tilts))) for each in zip(*parts))
+        return [replace(draw, transforms=own) for draw, own in zip(draws, warps)]
 
     def _noise_doubt(self, prepared: Prepared, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """The changes to the mean and the covariance of X that another sample of replicates might have made."""
