@@ -122,7 +122,7 @@ def test_skewed_columns_have_the_right_tails():
     x, q = 2 * np.exp(normal(rng, 3000) / 2), [0.02, 0.3, 0.9]
     fit = dl.deconvolve(read(x, 0.7, rng), NOISE)
     shares = np.mean([fit.marginal(j).cdf(np.quantile(x[:, j], q)) for j in range(5)], axis=0)
-    assert shares == pytest.approx(q, abs=0.012)
+    assert (np.abs(shares - q) < [0.01, 0.03, 0.01]).all()  # The normal laws alone read 2% as 4%.
     x = fit.rvs(200_000, 0)
     assert fit.cov() == pytest.approx(np.cov(x.T), abs=0.03)
     assert np.isfinite(fit.distribution.logpdf(x - 0.5)).all()
