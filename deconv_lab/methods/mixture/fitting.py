@@ -22,7 +22,7 @@ from deconv_lab.methods.mixture.search import Search
 
 SEARCH_ROWS = 2**15
 _FIRST_ROWS = 1500
-_TOLERANCE = 0.01
+_TOLERANCE = 0.02
 _WORK = 1.5e9  # The last climb has three passes, or more until passes × rows × components × (columns + 4)² is this.
 
 

@@ -17,7 +17,7 @@ MOST_COMPONENTS = 24
 # What a parameter must gain in log likelihood. By Akaike's argument, a gain of 1 leaves that of held-out rows as it
 # was. The rest allows for the search, which tries many splits and keeps the best.
 PENALTY = 2.0
-_TOLERANCE = 0.02
+_TOLERANCE = 0.1
 _THINNING = 0.3  # In the trial of a split, rows of less responsibility than this are thinned in proportion.
 
 
