@@ -1,6 +1,6 @@
 """The jobs that specialist tools are built for, as seeded samples with a known truth.
 
-    python benchmarks/field.py [JOB...] [--runs N] [--seed S]
+    python benchmarks/field.py [JOB...] [--runs N] [--seed S] [--peers]
 
 `JOBS[job]` lists the cases, `sample(job, case, rep)` draws one, and `error(job, case, cdf)` scores a fitted CDF.
 """
@@ -8,6 +8,9 @@
 import argparse
 import functools
 import itertools
+import subprocess
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -130,12 +133,34 @@ def fit(job, rows):
     return dl.deconvolve(rows["y"], dl.Poisson() if job == "poisson" else dl.Normal(sd=rows["se"]))
 
 
-def score(job, runs=REPS, seed=SEED):
+def peer(job, samples):
+    """The CDFs by the field's own tool. All but the NCI model need R, with ashr, metafor and deconvolveR."""
+    if job == "intake":
+        return [nci(rows[["y", "y2"]].to_numpy()) for rows in samples]
+    with tempfile.TemporaryDirectory() as folder:
+        for k, rows in enumerate(samples):
+            rows.to_csv(Path(folder, f"{k}.csv"))
+        subprocess.run(["Rscript", Path(__file__).with_name("peers.R"), job, folder], check=True)
+        tables = [pd.read_csv(Path(folder, f"{k}.out")) for k in range(len(samples))]
+    if job in ("binomial", "poisson"):  # Each mass is spread over its cell.
+        tables = [table.assign(x=table["x"] + table["x"].diff().mean() / 2) for table in tables]
+    return [functools.partial(np.interp, xp=table["x"], fp=table["cdf"], left=0, right=1) for table in tables]
+
+
+def raw(rows):
+    values = rows.filter(["y", "y2"]).mean(axis=1) / rows.get("trials", 1)
+    return stats.ecdf(values).cdf.evaluate
+
+
+def score(job, runs, seed, peers):
+    print(f"{job:29}{'ours':>9}{'raw':>9}" + f"{'peer':>9}" * peers)
     means = []
     for case in JOBS[job]:
-        means.append(np.mean([error(job, case, fit(job, sample(job, case, rep, seed)).cdf) for rep in range(runs)]))
-        print(f"    {case[0]:18}{case[1]:7}{means[-1]:9.4f}", flush=True)
-    print(f"{job:29}{stats.gmean(means):9.4f}", flush=True)
+        samples = [sample(job, case, rep, seed) for rep in range(runs)]
+        cdfs = [[fit(job, rows).cdf for rows in samples], map(raw, samples), *([peer(job, samples)] if peers else [])]
+        means.append([np.mean([error(job, case, cdf) for cdf in each]) for each in cdfs])
+        print(f"    {case[0]:18}{case[1]:7}" + "".join(f"{mean:9.4f}" for mean in means[-1]), flush=True)
+    print(f"{'    score':29}" + "".join(f"{mean:9.4f}" for mean in stats.gmean(means)), flush=True)
 
 
 if __name__ == "__main__":
@@ -143,6 +168,7 @@ if __name__ == "__main__":
     parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--runs", type=int, default=REPS)
     parser.add_argument("--seed", type=int, default=SEED)
+    parser.add_argument("--peers", action="store_true", help="also run each field's own tool")
     arguments = parser.parse_args()
     for name in arguments.jobs:
-        score(name, arguments.runs, arguments.seed)
+        score(name, arguments.runs, arguments.seed, arguments.peers)

@@ -1,0 +1,29 @@
+# Each field's own tool. Rscript peers.R JOB FOLDER reads each N.csv there, and writes the fitted CDF as N.out.
+arguments <- commandArgs(trailingOnly = TRUE)
+
+masses <- function(fit) data.frame(x = fit$stats[, "theta"], cdf = fit$stats[, "G"])
+
+peers <- list(
+  effects = function(rows) {
+    prior <- ashr::ash(rows$y, rows$se, mixcompdist = "halfuniform", prior = "uniform")$fitted_g
+    x <- sort(c(seq(-40, 40, 0.004), -1e-9))
+    data.frame(x = x, cdf = ashr::mixcdf(prior, x))
+  },
+  studies = function(rows) {
+    fit <- metafor::rma(rows$y, sei = rows$se, control = list(maxiter = 1000, stepadj = 0.5))
+    cdf <- pnorm(seq(-6, 6, 0.01))
+    data.frame(x = qnorm(cdf, fit$b[1], sqrt(fit$tau2) + 1e-9), cdf = cdf)
+  },
+  binomial = function(rows) {
+    masses(deconvolveR::deconv(seq(0.005, 0.995, 0.01), cbind(rows$trials, rows$y), family = "Binomial", c0 = 1))
+  },
+  poisson = function(rows) {
+    grid <- seq(0.1, max(rows$y), length.out = 60)
+    counts <- tabulate(rows$y + 1, max(rows$y) + 1)
+    masses(deconvolveR::deconv(grid, y = counts, n = length(counts), family = "Poisson", ignoreZero = FALSE, c0 = 1))
+  }
+)
+
+for (file in Sys.glob(file.path(arguments[2], "*.csv"))) {
+  write.csv(peers[[arguments[1]]](read.csv(file)), sub("csv$", "out", file), row.names = FALSE)
+}
