@@ -52,7 +52,7 @@ def builders(fit: "Fit", cross_check: bool = True, *, single_rows: bool = False)
         found["pairs"] = corner.corner_view
     if fit.groups:
         found["groups"] = distribution.groups_view
-    if "covariates" in fit.options and not fit.parent:
+    if fit.covariates and not fit.parent:
         found["covariates"] = covariates.covariates_view
     if fit.regression:
         found["regression"] = regression.regression_view

@@ -25,6 +25,10 @@ class Covariate:
     levels: tuple[Any, ...] | None = None
     unit: Any = None
 
+    @property
+    def varies(self) -> bool:
+        return len(np.unique(self.values[~np.isnan(self.values)])) > 1
+
     def code(self, value: Any) -> float:
         """What stands in `values` for one of the user's."""
         if self.levels is not None:
@@ -116,7 +120,7 @@ def require_estimable(covariates: Sequence[Covariate]) -> None:
     if not covariates:
         return
     for each in covariates:
-        if len(np.unique(each.values[~np.isnan(each.values)])) < 2:
+        if not each.varies:
             raise ValueError(
                 f"Covariate {each.name!r} is constant in the rows used, so it explains nothing: leave it out."
             )

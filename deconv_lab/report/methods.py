@@ -265,7 +265,7 @@ def _structure(fit: Fit) -> Iterator[str]:
     if fit.condition:
         values = _listed([f"{name} is {value:g}" for name, value in fit.condition.items()])
         yield f"The results are conditional: they hold where the true value of {values}."
-    if "covariates" in fit.options:
+    if fit.covariates:
         yield (
             f"The location and scale of one shared shape followed {_listed(list(fit.covariates))}, with curves and "
             "interactions shrunk by their evidence."

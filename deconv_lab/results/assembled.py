@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data import matching, partitions
+from deconv_lab.data import matching
 from deconv_lab.data.cleaning import MISSING, MISSING_BAR, RowCounts
 from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution
@@ -173,7 +173,7 @@ class Assembled(Questions):
         if self._whole is None:
             return [self._job.adjusted(j).everyone() for j in self._columns]
         whole = self._whole._job
-        chosen = partitions.computed([whole.per_row("groups")[0]])[0] == self._job.group
+        chosen = whole.group_codes == self._job.group
         return [whole.adjusted(j).among(piece.alone(k), chosen) for j, (piece, k) in zip(self._columns, self._places)]
 
     @cached_property

@@ -19,7 +19,7 @@ from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.methods.likelihood import conditional
 from deconv_lab.methods.likelihood.conditional import NUDGE, Conditional, Table, extrapolated
 from deconv_lab.methods.likelihood.estimate import on_knots
-from deconv_lab.methods.likelihood.posterior import likelihood_table
+from deconv_lab.methods.likelihood.posterior import likelihood_table, own_posteriors
 from deconv_lab.numerics.knots import midpoints
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit
@@ -91,29 +91,41 @@ class Adjusted:
         """Draws of the parameters."""
         return self._kept if seed is None else self.model.draws(self.table, _DRAWS, *self.fit.generators(seed))
 
-    def priors(self, table: Table, edges: Array, rows: Array) -> Array:
-        """For some rows of a table, the (rows, cells) masses between `edges` that lead to their posteriors.
+    def posteriors(self, places: Array, table: Table, block: Block, model: Measurement, doubt: bool = True) -> Any:
+        """As `own_posteriors`, for a block of the rows that `table` holds, which lie at those places."""
+        grid, at = self.fit.problem.grid, np.searchsorted(places, block.places)
+        return own_posteriors(
+            grid.edges[0], grid.place, lambda rows: self._priors(table, at[rows], doubt), block, model
+        )
 
-        They hold the chance of the row's class, and the doubt in the fit where there are few rows to pay for it.
+    def _priors(self, table: Table, rows: Array, doubt: bool) -> Array:
+        """For some rows of a table, the (rows, cells) masses that lead to their posteriors.
+
+        They hold the chance of the row's class, and any `doubt` in the fit where there are few rows to pay for it.
         """
+        (edges,) = self.fit.problem.grid.edges
         own, cells = table.only(rows), np.searchsorted(self.model.edges[1:-1], midpoints(edges))
         cells = cells if self.fit.problem.grid.place is None else np.r_[cells, len(self.model.edges) - 1]
         count = min(_DOUBTED // len(self.places), 64)
         masses = partial(self.model.masses, own.columns, edges)
         priors = masses()[None]
-        if count >= 8:
+        if doubt and count >= 8:
             priors = extrapolated(priors, np.array([*map(masses, self.model.nudged(self._kept[:count]))]), priors)
         priors *= self.model.chances(own, self.model.vector)[0][:, cells]
         total = (priors / ((priors * own.likelihoods[:, cells]).sum(axis=2, keepdims=True) + 1e-300)).sum(axis=0)
         return total / total.sum(axis=1, keepdims=True)
 
-    def rows_like(self, model: Measurement, prepared: Prepared, given: Sequence[Covariate]) -> tuple[Array, Table]:
-        """As `places` and `table`, for new rows that have all the user's covariates."""
+    def rows_like(
+        self, model: Measurement, prepared: Prepared, given: Sequence[Covariate], group: Any
+    ) -> tuple[Array, Table]:
+        """As `places` and `table`, for new rows that have all the user's covariates, and may be of one group."""
         places, table = read_table(self.fit, model, prepared)
         values = np.full((len(self.basis.covariates), len(places)), np.nan)
-        values[: len(given)] = [each.recoded(other)[places] for each, other in zip(self.covariates, given)]
-        columns = self.basis(values)
-        return places, table._replace(columns=columns)
+        by_name = {each.name: each for each in given}
+        values[: self.basis.plain] = [each.recoded(by_name[each.name])[places] for each in self.covariates]
+        if group is not None:
+            values[self.basis.plain] = self.basis.covariates[self.basis.plain].code(group)
+        return places, table._replace(columns=self.basis(values))
 
     def everyone(self) -> "Population":
         return Population(self, np.arange(len(self.places)), self.table.columns, self.fit.outliers)

@@ -114,7 +114,7 @@ class Derived(Fit):
     def _rowless(self, *arguments: Any, **options: Any) -> NoReturn:
         raise ValueError("This fit was derived from another, which has the rows: ask its `parent`.")
 
-    posterior = predict = misclassification = regress = _rowless
+    posterior = predict = readings = misclassification = regress = _rowless
 
 
 class Function(Derived):
@@ -147,6 +147,17 @@ class Function(Derived):
     def steps(self) -> Array:
         return np.zeros(1)
 
+    @property
+    def noise(self) -> Any:
+        return self.parent.noise
+
+    @property
+    def effects(self) -> NoReturn:
+        raise ValueError("A derived fit has no effects: compare it at `given` values of the covariates, or by groups.")
+
+    def given(self, **values: Any) -> Fit:
+        return Function(self.parent.given(**values), self._recipe, {**self._own, "threshold": float(self.threshold[0])})
+
     def _apply(self, points: Array) -> Array:
         return _apply(self._recipe[0], self.parent.names, points)
 
@@ -172,6 +183,8 @@ class Function(Derived):
                 f"The function has no finite value for {share:.1%} of the fitted true values. If they cannot be "
                 "negative, fit with support=(0, None)."
             )
+        if np.ptp(finite := values[np.isfinite(values)]) == 0:
+            raise ValueError(f"The function is {finite[0]:g} for all the fitted true values, so nothing varies.")
         knots, matrix = tents_for(values)
         return [Distribution((knots,), matrix.sum(axis=0) / matrix.sum())]
 

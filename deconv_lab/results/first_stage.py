@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -9,7 +10,12 @@ from scipy.linalg import cho_solve
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
+from deconv_lab.methods.likelihood.conditional import Conditional, Table
+from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate
 from deconv_lab.methods.likelihood.outcome import Outcome, Posteriors, Solution
+from deconv_lab.methods.likelihood.posterior import UNEXPLAINED
+from deconv_lab.numerics.knots import midpoints
+from deconv_lab.results.conditional import Adjusted
 
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
@@ -31,21 +37,34 @@ class FirstStage:
 
 
 def _one_column(fit: "Fit") -> FirstStage:
-    adjusted = fit._job.adjusted(fit._columns[0])
+    adjusted = fit._job.adjusted(fit._columns[0], plain=True)  # What the outcome is not regressed on must not inform X.
     model, table = adjusted.model, adjusted.table
     masses = np.vstack([model.posteriors(rows, model.vector)[1].astype(np.float32) for rows in table.runs()])
+    points, own = adjusted.centres(model.edges), adjusted.fit
+    masses[table.likelihoods.max(axis=1) <= UNEXPLAINED] = np.arange(len(points)) == 0
+    # A row may lie far from the centre of a wide cell, or beyond them all, so its points are moved to its exact mean.
+    means = np.concatenate(own.problem.model.rows(own.sample.prepared).sum(partial(_means, adjusted)))
+    posteriors = Posteriors(points[None, :, None], masses, (means - masses @ points)[:, None])
+    return FirstStage(adjusted.places, posteriors, partial(_by_model, model, table))
 
-    def influence(outcome: Outcome, solution: Solution) -> Array:
-        slopes = np.zeros((len(solution.coefficients), len(model.vector)))
-        for rows in outcome.runs():
-            sums = model.posteriors(table.only(rows), model.vector)[3]
-            slopes += solution.gains[rows].T @ sums(outcome.moments(solution.coefficients, rows).offsets)
-        moves = cho_solve((model.root, True), slopes.T)
-        return -np.vstack(
-            [rows.weights[:, None] * model.posteriors(rows, model.vector)[2] @ moves for rows in table.runs()]
-        )
 
-    return FirstStage(adjusted.places, Posteriors(adjusted.centres(model.edges)[None, :, None], masses), influence)
+def _means(adjusted: Adjusted, block: Block) -> list[Array]:
+    means = np.empty(len(block))
+    for rows, _, runs in adjusted.posteriors(adjusted.places, adjusted.table, block, adjusted.fit.problem.model, False):
+        parts = [(midpoints(adjusted.fit.to_user(0, edges)) * masses).sum(axis=1) for ((edges, masses),) in runs]
+        means[rows] = np.concatenate(parts)
+    return [means]
+
+
+def _by_model(model: Conditional, table: Table, outcome: Outcome, solution: Solution) -> Array:
+    slopes = np.zeros((len(solution.coefficients), len(model.vector)))
+    for rows in outcome.runs():
+        sums = model.posteriors(table.only(rows), model.vector)[3]
+        slopes += solution.gains[rows].T @ sums(outcome.moments(solution.coefficients, rows).offsets)
+    moves = cho_solve((model.root, True), slopes.T)
+    return -np.vstack(
+        [rows.weights[:, None] * model.posteriors(rows, model.vector)[2] @ moves for rows in table.runs()]
+    )
 
 
 def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
@@ -55,6 +74,11 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     """
     if len(fit.pieces) > 1:
         raise ValueError("regress needs the columns' joint fit: leave out independent=True, or take marginal(column).")
+    if fit.full.dimension > LikelihoodEstimate.max_dimension and not fit.components:
+        raise ValueError(
+            f"regress needs the likelihood fit of these {fit.full.dimension} columns, which takes normal noise or "
+            "replicates. With any other noise, fit two columns at most, and pass exact ones as covariates."
+        )
     rows, d = fit.pieces[0][0].sample.prepared.rows, fit.dimension
     places, weights = map(np.concatenate, zip(*rows.sum(_weights)))
     table, weights, unit = fit.posterior().iloc[places], weights / weights.sum(), fit.std()
@@ -81,21 +105,25 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     values, vectors = np.linalg.eigh(covariances)
     arms = (vectors * np.sqrt(d * np.maximum(values, 0))[:, None]).swapaxes(1, 2)
     arms = np.concatenate([arms, -arms], axis=1)
+    posteriors = Posteriors(fit.mean() + unit * (means[:, None] + arms), np.full((1, 2 * d), 0.5 / d))
+    return FirstStage(
+        places, posteriors, partial(_by_normal_law, regressed(means, z)[1], covariances, arms, z, weights)
+    )
 
-    def influence(outcome: Outcome, solution: Solution) -> Array:
-        # Under a normal law for X given the covariates, with the sufficient statistics x·z and x·x.
-        residuals, (a, b) = regressed(means, z)[1], np.triu_indices(d)
-        second = residuals[:, a] * residuals[:, b] + covariances[:, a, b]
-        scores = np.c_[(residuals[:, :, None] * z[:, None]).reshape(len(z), -1), second - weights @ second]
-        offsets = np.vstack([outcome.moments(solution.coefficients, run).offsets for run in outcome.runs()])
-        moves = np.einsum("rk,rkj->rj", offsets, arms)
-        changes = (moves[:, :, None] * z[:, None]).reshape(len(z), -1)
-        changes = np.c_[changes, moves[:, a] * residuals[:, b] + moves[:, b] * residuals[:, a]]
-        inverse = np.linalg.pinv((scores.T * weights) @ scores, hermitian=True)
-        return -weights[:, None] * scores @ inverse @ (changes.T @ solution.gains)
 
-    points = fit.mean() + unit * (means[:, None] + arms)
-    return FirstStage(places, Posteriors(points, np.full((1, 2 * d), 0.5 / d)), influence)
+def _by_normal_law(
+    residuals: Array, covariances: Array, arms: Array, z: Array, weights: Array, outcome: Outcome, solution: Solution
+) -> Array:
+    """Under a normal law for X given the covariates, with the sufficient statistics x·z and x·x."""
+    a, b = np.triu_indices(residuals.shape[1])
+    second = residuals[:, a] * residuals[:, b] + covariances[:, a, b]
+    scores = np.c_[(residuals[:, :, None] * z[:, None]).reshape(len(z), -1), second - weights @ second]
+    offsets = np.vstack([outcome.moments(solution.coefficients, run).offsets for run in outcome.runs()])
+    moves = np.einsum("rk,rkj->rj", offsets, arms)
+    changes = (moves[:, :, None] * z[:, None]).reshape(len(z), -1)
+    changes = np.c_[changes, moves[:, a] * residuals[:, b] + moves[:, b] * residuals[:, a]]
+    inverse = np.linalg.pinv((scores.T * weights) @ scores, hermitian=True)
+    return -weights[:, None] * scores @ inverse @ (changes.T @ solution.gains)
 
 
 def _positive(matrix: Array) -> Array:

@@ -200,7 +200,7 @@ class Fit(Smoothing, Landmarks):
         ----------
         Stephens, "False discovery rates: a new deal".
         """
-        return rows.frame(self, self._job.source, (), level, above)
+        return rows.frame(self, None, level, above)
 
     def readings(self) -> "pd.DataFrame":
         """Each row's raw value, as `observed` counts it, in the rows of `posterior`."""
@@ -208,7 +208,7 @@ class Fit(Smoothing, Landmarks):
 
     def predict(self, data: Any, noise: Any = None, above: Any = None, level: float = 0.95) -> "pd.DataFrame":
         """As `posterior`, for new readings. `noise` is by default the fit's; new error bars must be given."""
-        return rows.frame(self, *self._job.new_rows(data, noise), level, above)
+        return rows.frame(self, self._job.new_rows(data, noise), level, above)
 
     def misclassification(self, threshold: Any = None, level: float | None = None) -> "pd.Series | pd.DataFrame":
         """How well one reading tells whether the true value lies above the threshold; with `side="below"`, below it.

@@ -94,7 +94,7 @@ def _envelope(fitted: Distribution, draws: Draws, n: float, level: float, simult
             widths = widths[:, np.abs(inner - 0.5) <= max(0.45, np.abs(inner - 0.5).min())]
         widest = min(widths.max(), 1.5 * widths.min(axis=0).max())  # Doubt on one side only is no guide to the rest.
         floor = _PADDING / 4 * widest if density else max(_PADDING * widest, 1 / n)
-        below, above = np.hypot(ends - centre, floor)
+        below, above = np.hypot(ends - centre, floor) + 1e-300
         excess = np.maximum((centre - curves) / below, (curves - centre) / above).reshape(len(curves), -1).max(axis=1)
         multiple = float(np.quantile(excess, level, method="weibull"))
         ends = np.array(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from deconv_lab import options as known
+from deconv_lab._types import Array
 from deconv_lab.data import partitions
 from deconv_lab.data.cleaning import only_group
 from deconv_lab.data.covariates import Covariate
@@ -44,7 +45,7 @@ class Job:
     group: int | None = None  # The code of the one group that this job is for.
     label: Any = None  # That group's label.
     previous: tuple[ComponentFit, ...] = ()
-    models: dict[int, Adjusted] = field(default_factory=dict)  # By column: the latest given covariates.
+    models: dict[tuple[int, bool, bool], Adjusted] = field(default_factory=dict)  # The latest from `adjusted`.
 
     @classmethod
     def start(cls, data: Any, noise: Any, given: Mapping[str, Any]) -> "Job":
@@ -164,20 +165,30 @@ class Job:
 
     @property
     def covariates(self) -> Sequence[Covariate]:
-        return self.per_row("covariates") if "covariates" in self.given else []
+        """In one group's job, only those that vary in it."""
+        given = self.per_row("covariates") if "covariates" in self.given else []
+        if self.group is None or not given:
+            return given
+        rows = self.group_codes == self.group
+        return [each for each in given if each.within(rows).varies]
 
-    def adjusted(self, j: int) -> Adjusted:
-        """One column's model given the covariates, and also any groups and thresholds."""
+    @property
+    def group_codes(self) -> Array:
+        """For each row of the user's table."""
+        return partitions.computed([self.per_row("groups")[0]])[0]
+
+    def adjusted(self, j: int, *, plain: bool = False) -> Adjusted:
+        """One column's model given the covariates, and unless `plain` also any groups and thresholds."""
         fit = self.pieces[0].alone(j) if len(self.pieces) == 1 else self.pieces[j].alone(0)
-        if j not in self.models or self.models[j].fit is not fit:
+        grouped, by_row = bool(self.groups) and not plain, self.by_row and not plain
+        if (key := (j, grouped, by_row)) not in self.models or self.models[key].fit is not fit:
             others = []
-            if self.groups:
-                codes, labels = self.per_row("groups")
-                others.append(Covariate("groups", partitions.computed([codes])[0], tuple(labels)))
-            if self.by_row:
+            if grouped:
+                others.append(Covariate("groups", self.group_codes, tuple(self.per_row("groups")[1])))
+            if by_row:
                 others.append(Covariate("threshold", self.per_row("threshold")[j]).categorical_if_few())
-            self.models[j] = Adjusted.of(fit, self.covariates, others)
-        return self.models[j]
+            self.models[key] = Adjusted.of(fit, self.covariates, others)
+        return self.models[key]
 
     def law(self, columns: Sequence[int]) -> Any:
         """The noise of some columns, times the factor."""
@@ -210,23 +221,27 @@ class Job:
         matrix = self.options.noise_factor * identity[list(columns)]
         return law if np.array_equal(matrix, identity) else Linear((law,), matrix, np.zeros(len(matrix)))
 
-    def new_rows(self, data: Any, noise: Any) -> tuple[Source, list[Prepared]]:
-        """Other readings of the same quantities, prepared as each sample's own were."""
+    def new_rows(self, data: Any, noise: Any) -> Source:
+        """Other readings of the same quantities."""
         if self.source is None:
             raise ValueError(NO_ROWS)
         if noise is None and "<array>" in self.noise:
             raise ValueError(f"The fit's noise, {self.noise}, is for its own rows: pass noise= for the new ones.")
         source = self.source.like(data, known.choose("noise", noise))
-        opened, alone = source.opened(), len(self.samples) == 1
         if any(t and old.replicates > new.replicates for t, old, new in zip(self.transforms, self.kinds, source.kinds)):
             raise ValueError(
                 "This fit's noise was learned on a transformed scale, so a stated one has no clear meaning: leave "
                 "noise out, or refit with transform=False."
             )
-        if alone:
-            return source, [self.samples[0].prepared.like(opened.rows, opened.stated, opened.scheme)]
+        return source
+
+    def prepared(self, new: Source) -> list[Prepared]:
+        """New rows, prepared as each sample's own were."""
+        opened = new.opened()
         stated, scheme = opened.stated, opened.scheme
-        return source, [
+        if len(self.samples) == 1:
+            return [self.samples[0].prepared.like(opened.rows, stated, scheme)]
+        return [
             sample.prepared.like(opened.quantity(j), stated and stated.only(j), scheme and scheme.only(j))
             for j, sample in enumerate(self.samples)
         ]

@@ -183,13 +183,11 @@ class _Problem:
         self.means, linear = np.average(terms[used], axis=0, weights=weights[used]), response.family == "linear"
         self.centre, self.unit = (float(y[used].mean()), float(y[used].std())) if linear else (0.0, 1.0)
         self.centres = np.r_[fit.median(), self.means]
-        self.units = np.r_[
-            np.maximum(np.std(readings[np.isfinite(readings).all(axis=1)], axis=0), 1e-300), terms[used].std(axis=0)
-        ]
+        self.units = np.array([_spread(each[np.isfinite(each)]) for each in (*readings.T, *terms[used].T)])
         d, y, sds = fit.dimension, np.where(used, y - self.centre, 0) / self.unit, np.where(used, sds, 0) / self.unit
         z = np.c_[np.ones(len(y)), np.nan_to_num((terms - self.centres[d:]) / self.units[d:])]
-        values, masses = self.stage.posteriors
-        corrected = Posteriors((values - self.centres[:d]) / self.units[:d], masses)
+        values, masses, shifts = self.stage.posteriors
+        corrected = Posteriors((values - self.centres[:d]) / self.units[:d], masses, shifts / self.units[:d])
         self.outcome = Outcome(response.family, y, sds**2, response.sides[places] * used, z, weights, corrected)
         read = Posteriors(np.nan_to_num((readings - self.centres[:d]) / self.units[:d])[:, None], np.ones((1, 1)))
         naive = replace(self.outcome, posteriors=read, weights=weights * np.isfinite(readings).all(axis=1))
@@ -224,11 +222,12 @@ class _Problem:
     def _draws(self, outcome: Outcome, solution: Solution) -> Array:
         """By the sandwich formula, with the fit's own doubt, any penalty's, and Student's tails."""
         rng, (clusters, squares, strata) = np.random.default_rng(0), self.design
-        scores = solution.scores + self.stage.influence(outcome, solution)
+        left = np.maximum(1 - solution.leverages * squares, 1e-6)[:, None]  # As if each row were left out of the fit.
+        scores = solution.scores / left + self.stage.influence(outcome, solution)
         pulls = sampling_errors([(scores, squares, clusters)], strata, _DRAWS, rng)
         pulls += rng.standard_normal(pulls.shape) * np.sqrt(solution.penalty.diagonal())
-        n = outcome.weights.sum()
-        sizes = np.sqrt(n / rng.chisquare(max(n - self.fit.dimension - len(self.names) - 2, 1), (_DRAWS, 1)))
+        freedom = max(outcome.weights.sum() - self.fit.dimension - len(self.names) - 2, 1)
+        sizes = np.sqrt(freedom / rng.chisquare(freedom, (_DRAWS, 1)))
         return solution.coefficients + pulls @ solution.inverse * sizes
 
     def coefficients(self) -> tuple[Array, Array]:
@@ -249,8 +248,10 @@ class _Problem:
     @cached_property
     @single_threaded()
     def _curve(self) -> tuple[Array, Array]:
-        values, masses = self.stage.posteriors
-        outcome = replace(self.outcome, posteriors=Posteriors(self._spline(values[0, :, 0])[None], masses))
+        values, masses, shifts = self.stage.posteriors
+        points, means = self._spline(values[0, :, 0])[None], masses @ values[0, :, 0]
+        moved = self._spline(means + shifts[:, 0]) - self._spline(means)
+        outcome = replace(self.outcome, posteriors=Posteriors(points, masses, moved))
         start = np.insert(self.solution.coefficients, 1, np.zeros(len(_WAVES)))
         rough = np.diag(np.insert(0 * self.solution.coefficients, 1, np.ones(len(_WAVES))))
         solution = _solved(outcome, start, "A curve separates the outcome's values perfectly", rough)
@@ -261,6 +262,11 @@ class _Problem:
         terms = np.c_[self._spline(x), np.ones(len(x))].T
         estimate, draws = (self.centre + self.unit * each[..., : len(terms)] @ terms for each in self._curve)
         return estimate, draws
+
+
+def _spread(values: Array) -> float:
+    """About the sd of the bulk, which a few far values do not inflate."""
+    return float(np.ptp(np.quantile(values, [0.02, 0.98])) / 4 or values.std() or 1)
 
 
 def _solved(outcome: Outcome, start: Array, cause: str, roughness: Array | None = None) -> Solution:

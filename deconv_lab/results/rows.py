@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
 from deconv_lab.measurement.model import Measurement
-from deconv_lab.measurement.prepared import NO_ROWS, Prepared
+from deconv_lab.measurement.prepared import NO_ROWS
 from deconv_lab.measurement.source import Source
-from deconv_lab.methods.likelihood.conditional import Table
 from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate
-from deconv_lab.methods.likelihood.posterior import own_posteriors, posteriors
+from deconv_lab.methods.likelihood.posterior import posteriors
 from deconv_lab.numerics.knots import midpoints, subdivide
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit
-from deconv_lab.results.conditional import Adjusted
 from deconv_lab.results.intervals import Interval, checked
 from deconv_lab.results.mixture import MixtureComponent
 
@@ -31,12 +29,18 @@ _PRIORS = 128  # The draws over which a row's posterior is averaged.
 _RATES = ("sensitivity", "specificity", "positive_predictive_value", "negative_predictive_value")
 
 
-def frame(fit: "Fit", source: Source | None, new: Sequence[Prepared], level: float, above: Any) -> "pd.DataFrame":
-    """The posteriors of the source's rows. `new` has them for each of the job's pieces, unless they are the fit's."""
+def frame(fit: "Fit", other: Source | None, level: float, above: Any, group: Any = None) -> "pd.DataFrame":
+    """The posteriors of the fit's rows, or of `other` ones, which may be of one `group`."""
     import pandas as pd
 
-    if source is None:
+    if (source := other or fit._job.source) is None:
         raise ValueError(NO_ROWS)
+    if fit._whole is not None and fit._adjusts and "covariates" in source.given:  # The model is that of all rows.
+        table = frame(cast("Fit", fit._whole), other, level, above, fit.group)
+        if other is None:
+            table.loc[fit._job.group_codes != fit._job.group] = np.nan
+        return table
+    new = fit._job.prepared(other) if other else []
     cuts, parts, massed = np.asarray(fit._points(0 if above is None else above), dtype=float), [], False
     if cuts.shape not in ((), (fit.dimension,)) or np.isnan(cuts).any():
         raise ValueError(f"above must be one number, or one for each column; got {above!r}.")
@@ -56,11 +60,11 @@ def frame(fit: "Fit", source: Source | None, new: Sequence[Prepared], level: flo
             massed |= own.dimension == 1 and bool(own.estimate.distribution.point_mass)
             values = np.full((len(HEADINGS), source.table.length, own.dimension), np.nan)
             each_class: Any = partial(posteriors, own.problem, *_priors(own))
-            if own.dimension == 1 and fit._job.covariates and (not new or "covariates" in source.given):
+            if own.dimension == 1 and "covariates" in source.given and fit._job.covariates:
                 adjusted = fit._job.adjusted(some[0] if piece.dimension > 1 else j)
                 table = adjusted.places, adjusted.table
-                table = adjusted.rows_like(model, prepared, source.given["covariates"]) if new else table
-                each_class = partial(_given_covariates, adjusted, *table)
+                table = adjusted.rows_like(model, prepared, source.given["covariates"], group) if new else table
+                each_class = partial(adjusted.posteriors, *table)
             cut = own.to_standard(np.fromiter(each, float, len(some))[None], places)[0]
             with single_threaded():
                 for rows, found in model.rows(prepared).sum(partial(_summaries, own, model, each_class, level, cut)):
@@ -93,13 +97,6 @@ def _first_column(block: Block) -> list[tuple[Array, Array]]:
 def _priors(fit: ComponentFit) -> tuple[Sequence[Array], Array]:
     edges, masses = fit.kept_masses
     return edges, masses[:_PRIORS]
-
-
-def _given_covariates(adjusted: Adjusted, places: Array, table: Table, block: Block, model: Measurement) -> Any:
-    grid, at = adjusted.fit.problem.grid, np.searchsorted(places, block.places)
-    return own_posteriors(
-        grid.edges[0], grid.place, lambda rows: adjusted.priors(table, grid.edges[0], at[rows]), block, model
-    )
 
 
 def _summaries(
@@ -143,6 +140,8 @@ def misclassification(fit: ComponentFit, cut: float, side: str, level: float | N
     """For a likelihood fit of one column. A positive is a value on that `side` of the cut."""
     import pandas as pd
 
+    if not np.isfinite(cut):
+        raise ValueError(f"threshold must be a finite number; got {cut}.")
     problem, standard = fit.problem, float(fit.frame.to_standard(0, cut))
     data, grid, model = problem.data, problem.grid, problem.model
 

@@ -159,8 +159,8 @@ def _facts(fit: "Fit") -> dict[str, str]:
         facts["Effective sample size"] = f"{fit.n:,.0f}"
     facts["Noise"] = law_in_words(fit.noise_description)
     facts["Method"] = fit.method + (", with independent columns" if fit.parts else "")
-    if "covariates" in fit.options:
-        facts["Covariates"] = ", ".join(each.name for each in fit._job.covariates)
+    if fit.covariates:
+        facts["Covariates"] = ", ".join(fit.covariates)
     if fit.components:
         facts["Method"] += ", with " + ("one normal law" if fit.components == 1 else f"{fit.components} normal laws")
     if any(fit.transforms):

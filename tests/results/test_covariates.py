@@ -172,3 +172,57 @@ def test_two_noisy_values_and_their_ratio():
     share = ratio.summary().table.loc["share above 1.4"]
     assert share["low"] < stats.norm.sf(1.2 / np.sqrt(1 + 1.96 - 1.68)) < share["high"] < share["raw"]
     assert fit.derive(lambda v: (v["a"] > 10) * 1.0).cdf(0) == pytest.approx(fit.marginal("a").cdf(10), abs=0.003)
+
+
+def test_an_effect_may_multiply_a_heavy_tail():
+    rng = np.random.default_rng(28)
+    z = rng.uniform(-1, 1, 1500)
+    x = np.exp(1.5 * z + rng.normal(size=1500))
+    fit = dl.deconvolve(rng.normal(x, 0.5), dl.Normal(sd=0.5), covariates={"z": z})
+    assert fit.given(z=0.8).mean() == pytest.approx(np.exp(1.2 + 0.5), rel=0.1)
+
+
+def test_a_covariate_may_be_constant_in_a_group(fit, people):
+    whole, men = fit.refit(groups=people["sex"]), people["sex"] == "m"
+    group = whole.groups["m"]
+    rows = group.posterior()
+    pd.testing.assert_frame_equal(rows, whole.posterior().where(men, axis=0))
+    np.testing.assert_allclose(group.predict(people[men][:3]), rows[men][:3], atol=0.02)
+    assert group.effects["estimate"].to_dict() == pytest.approx({"age": 0.03}, abs=0.005)
+    assert list(group.regress(people["x"]).table.index) == ["intercept", "y", "age"]
+
+
+def test_a_derived_fit_at_given_values(fit):
+    doubled = fit.derive(lambda x: 2 * x["y"])
+    assert doubled.given(age=30).mean() == pytest.approx(2 * fit.given(age=30).mean(), rel=0.002)
+    with pytest.raises(ValueError, match="no effects"):
+        _ = doubled.effects
+    with pytest.raises(ValueError, match="nothing varies"):
+        fit.derive(lambda x: 0 * x["y"])
+    assert fit.derive(lambda x: x["y"] > 12).density_band().upper(0.5) == pytest.approx(0, abs=1e-9)
+
+
+def test_groups_leave_a_regression_as_it_is():
+    rng = np.random.default_rng(29)
+    group = rng.random(1500) < 0.5
+    x = rng.normal(5 + 2 * group, 0.7)
+    fit, outcome = dl.deconvolve(rng.normal(x, 1), dl.Normal(sd=1)), rng.normal(x + 3 * group)
+    result = fit.refit(groups=group).regress(outcome)
+    pd.testing.assert_frame_equal(result.table, fit.regress(outcome).table, rtol=1e-3)
+    assert pickle.loads(pickle.dumps(result)).curve(6) == result.curve(6)
+
+
+@pytest.mark.parametrize("far", [30, 1e4])
+def test_far_values_count_in_a_regression(far):
+    rng = np.random.default_rng(30)
+    x = np.r_[far * np.arange(1, 4), rng.gamma(3, 1, 1000)]
+    fit = dl.deconvolve(rng.normal(x, 1), dl.Normal(sd=1))
+    assert fit.regress(rng.normal(2 * x)).table.loc["x", "estimate"] == pytest.approx(2, abs=0.03)
+    table = fit.regress(rng.random(1003) < expit(x - 3), "logistic").table
+    assert table.loc["x", "estimate"] == pytest.approx(1, abs=0.25)
+
+
+def test_a_regression_needs_joint_posteriors():
+    y = np.random.default_rng(31).normal(size=(300, 3))
+    with pytest.raises(ValueError, match="two columns at most"):
+        dl.deconvolve(y, dl.Laplace(sd=0.3)).regress(y[:, 0])

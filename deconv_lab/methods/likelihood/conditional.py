@@ -140,8 +140,8 @@ class Conditional:
         """The rows' (rows, cells) masses, and for each entry its u and its place among the nodes."""
         mu, sigma, atom = self.place(columns, vector)
         u = (midpoints(edges) - mu[:, None]) / sigma[:, None]
-        along = np.clip((np.arcsinh(u / 2) + _REACH) * ((_NODES - 1) / 2 / _REACH), 0, _NODES - 1.000001)
-        index = along.astype(np.intp)
+        along = (np.arcsinh(u / 2) + _REACH) * ((_NODES - 1) / 2 / _REACH)
+        index = np.clip(along, 0, _NODES - 2).astype(np.intp)  # Beyond the nodes, a tail goes on as a power of u.
         along -= index
         masses = logs[index] + along * np.diff(logs)[index]
         masses = np.exp(np.maximum(masses - masses.max(axis=1, keepdims=True), -200)) * np.diff(edges)

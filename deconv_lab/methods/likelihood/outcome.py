@@ -29,6 +29,7 @@ class Posteriors(NamedTuple):
 
     values: Array  # (rows or 1, points, terms)
     masses: Array  # (rows or 1, points)
+    shifts: Array = np.zeros((1, 1))  # (rows or 1, terms): added to all of a row's points.
 
     def only(self, rows: slice) -> "Posteriors":
         return Posteriors(*(each if len(each) == 1 else each[rows] for each in self))
@@ -66,13 +67,14 @@ class Outcome:
         return mean, mean * (1 - mean) if self.family == "logistic" else mean
 
     def moments(self, coefficients: Array, rows: slice) -> Moments:
-        (values, masses), z = self.posteriors.only(rows), self.covariates[rows]
+        (values, masses, shifts), z = self.posteriors.only(rows), self.covariates[rows]
         own, others = np.split(coefficients, [values.shape[2]])
-        at, slopes = self.mean(values @ own + (z @ others)[:, None])
+        at, slopes = self.mean(values @ own + ((shifts * own).sum(axis=1) + z @ others)[:, None])
         means, slopes = (masses * at).sum(axis=1), masses * slopes
         offsets = masses * (at - means[:, None])
         by_own = slopes @ values[0] if len(values) == 1 else np.einsum("rk,rkt->rt", slopes, values)
-        return Moments(means, np.c_[by_own, slopes.sum(axis=1)[:, None] * z], (offsets * at).sum(axis=1), offsets)
+        slope = slopes.sum(axis=1)[:, None]
+        return Moments(means, np.c_[by_own + slope * shifts, slope * z], (offsets * at).sum(axis=1), offsets)
 
     def solved(self, start: Array, roughness: Array | None = None) -> "Solution":
         """`roughness` is a penalty on the coefficients, whose weight MacKay's updates choose."""
@@ -93,9 +95,8 @@ class Outcome:
             if np.abs(coefficients).max() > _ENDLESS and self.family != "linear":
                 break
             if gradient @ step < 1e-6 and np.abs(step).max() < 1e-3 and abs(np.log(smoothing / before)) < 0.02:
-                return Solution(
-                    coefficients, scatter**0.5, inverse, gains, gains * residuals[:, None], before * penalty
-                )
+                scores, leverages = gains * residuals[:, None], shares * ((gains @ inverse) * slopes).sum(axis=1)
+                return Solution(coefficients, scatter**0.5, inverse, gains, scores, leverages, before * penalty)
         raise Diverged
 
     def _residuals(self, means: Array, spreads: Array, scatter: float, count: int) -> tuple[Array, Array, Array, float]:
@@ -126,4 +127,5 @@ class Solution(NamedTuple):
     inverse: Array  # Of the information.
     gains: Array  # (rows, coefficients): w · ∂m / V.
     scores: Array  # The same, times the residuals.
+    leverages: Array  # The share of each row's residual that the fit takes up.
     penalty: Array

@@ -14,6 +14,7 @@ from deconv_lab.numerics.knots import midpoints
 
 _RUN = {1: 512, 2: 48}  # Rows at a time, so that the temporaries stay in cache.
 _BEYOND = 1e-100  # The prior density outside the fit's range, which counts only where nothing inside explains a row.
+UNEXPLAINED = 1e-13  # The least likelihood in a table of them.
 
 Margins = list[tuple[Array, Array]]  # For each column, the (m, q + 1) edges of cells and their (m, q) masses.
 
@@ -61,7 +62,7 @@ def likelihood_table(model: Measurement, edges: Array, place: float | None, bloc
             values = likelihood.at(slice(start, start + _RUN[1]), [np.broadcast_to(cuts, shape)])
             values = np.broadcast_to(values, (shape[0], shape[1] - 1))
             parts.append((values if place is None else np.delete(values, -2, axis=1)).astype(np.float32))
-        table[rows], labels[rows] = np.maximum(np.vstack(parts), 1e-13)[which], max(label, 0)
+        table[rows], labels[rows] = np.maximum(np.vstack(parts), UNEXPLAINED)[which], max(label, 0)
     return table, labels
 
 
