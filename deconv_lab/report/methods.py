@@ -24,7 +24,7 @@ _REFERENCES = {
     "mixture": "Bovy, Hogg and Roweis, “Extreme deconvolution”.",
 }
 # What a law prints in place of an array or a function, with the name of the argument if it has one.
-_ABSENT = re.compile(r"(\w+=)?<(array|lambda|[\d,]+ errors)[^>]*>")
+_ABSENT = re.compile(r"(\w+=|'\w+': )?<(array|lambda|[\d,]+ errors)[^>]*>")
 _LISTED = 8  # Columns or groups that a sentence names.
 
 
@@ -77,7 +77,7 @@ def _with_names(law: str) -> tuple[str, list[str]]:
     """The law with a variable in place of each array or function, and those variables."""
 
     def stem(match: re.Match[str]) -> str:
-        return match[1][:-1] if match[1] else "function" if match[2] == "lambda" else "errors"
+        return match[1].strip("=': ") if match[1] else "function" if match[2] == "lambda" else "errors"
 
     totals, names = Counter(map(stem, _ABSENT.finditer(law))), list[str]()
     seen = Counter[str]()
