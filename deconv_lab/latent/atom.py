@@ -28,8 +28,11 @@ def with_atom(family: Callable[[Array], tuple[Array, Any]]) -> Callable[[Array],
 def fitter(fit: Fitter, odds: float) -> Fitter:
     """`fit`, with a point mass added to each family. A start that leaves its log odds out gets `odds`."""
 
-    def extended(family: Callable[[Array], tuple[Array, Any]], prior: Prior, start: Array, **options: Any) -> Mode:
-        start = np.append(start, odds) if len(start) == len(prior.mean) else start
+    def extended(
+        family: Callable[[Array], tuple[Array, Any]], prior: Prior, start: Array | Mode, **options: Any
+    ) -> Mode:
+        if not isinstance(start, Mode) and len(start) == len(prior.mean):
+            start = np.append(start, odds)
         return fit(with_atom(family), prior.beside(PRIOR), start, **options)
 
     return extended

@@ -38,7 +38,7 @@ class Background:
         needed = n * masses[np.square(points).sum(axis=0) > (_FAR + np.sqrt(2 * np.log1p(n))) ** 2].sum() > 0.5
         return cls(body, sds, points, spline.log_volumes, odds, bool(needed))
 
-    def under(self, fit: Fitter, family: DenseFamily, prior: Prior, start: Array, rival: float) -> Mode:
+    def under(self, fit: Fitter, family: DenseFamily, prior: Prior, start: Array | Mode, rival: float) -> Mode:
         """Fit `family` on this background, whose two coefficients follow its own. `start` may leave them out."""
         if not self.needed:
             return fit(family, prior, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
@@ -60,6 +60,6 @@ class Background:
             result[-1] = result[-2] * power * (back @ nearness - nearness)
             return np.log(masses), Dense(result)
 
-        if len(start) == len(prior.mean):
+        if not isinstance(start, Mode) and len(start) == len(prior.mean):
             start = np.r_[start, self.odds - 1, _PRIOR.mean[1]]
         return fit(mixed, prior.beside(_PRIOR), start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,6 +17,7 @@ _SMOOTHINGS = {1e3: 1.2, 100.0: -1.5}  # Of second differences, each with its lo
 _JUMP_ODDS = -1.3
 _SHIFTS = ndtri((np.arange(48) + 0.5) / 48)[:, None]
 _FREE, _JUMP = (0.0, 1.0), (-8.0, 0.1)  # The mean and sd of log α, for an edge of any power and for a jump.
+_TRUST = 300.0  # A start takes a first fit to be worth this many exact readings.
 _HOPELESS = 5.0  # A jump is not tried where the free edge's log evidence is this far below the rival's,
 _STEEP = 0.3  # nor where its log α is above this.
 
@@ -40,6 +42,15 @@ class Edged:
             np.concatenate([self.spline.bases[0].T, self.slopes * (step - 1 - power * step / ramp), shape])
         )
 
+    def nearest(self, masses: Array, prior: Prior) -> Array:
+        """Coefficients with the prior's edges, and the spline whose log masses between them are nearest to these."""
+        basis, size = self.spline.bases[0], self.spline.sizes[0]
+        within = (self.slopes * (self.spline.points - prior.mean[size : size + len(self.slopes), None]) > 0).all(axis=0)
+        weights, gaps = _TRUST * masses * within, np.log(masses + 1e-300) - self(prior.mean)[0]
+        basis = basis - weights @ basis / max(weights.sum(), 1e-300)  # A constant factor is free.
+        change = np.linalg.solve((basis.T * weights) @ basis + prior.precision[:size, :size], (weights * gaps) @ basis)
+        return np.append(prior.mean[:size] + change, prior.mean[size:])
+
 
 def fits(fit: Fitter, penalty: Penalty, background: Background, rival: float) -> list[Candidate]:
     """Fits with an edge at either end or both, given the best log evidence of any with none."""
@@ -54,14 +65,15 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, rival: float) ->
         precision = np.diag(
             np.r_[np.zeros(size), [4 / background.sds[0] ** 2] * len(sides), [law[1] ** -2 for law in laws]]
         )
-        start, candidates = mean, []
+        start: Array | Mode | None = None
+        candidates, smeared = [], partial(_smeared, edges, size, len(sides))
         for smoothing, odds in _SMOOTHINGS.items():
             precision[:size, :size] = penalty.even(smoothing).precision
-            mode = background.under(fit, family, Prior(mean, precision.copy()), start, rival)
-            candidates.append(
-                Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), _smeared(mode, edges, size, len(sides)))
-            )
-            start = mode.coefficients
+            prior = Prior(mean, precision.copy())
+            start = family.nearest(background.body, prior) if start is None else start
+            mode = background.under(fit, family, prior, start, rival)
+            candidates.append(Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), smeared))
+            start = mode
         return candidates
 
     for sides in map(np.array, ([1], [-1], [1, -1])):
@@ -74,7 +86,7 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, rival: float) ->
     return found
 
 
-def _smeared(mode: Mode, cells: Array, size: int, count: int) -> Array:
+def _smeared(cells: Array, size: int, count: int, mode: Mode) -> Array:
     """The masses averaged over where each edge may lie, so that an edge is drawn no sharper than it is known.
 
     A shift of an edge stretches the distribution between it and the median. Only the doubt that is left when α is

@@ -76,27 +76,33 @@ def _nested_prior(log_widths: list[float]) -> Prior:
 
 
 def _moments(points: Array, parts: Array) -> tuple[Array, Array, Array]:
-    """The mass, mean and covariance of each row of `parts`."""
-    weights = parts.sum(axis=1) + 1e-12
-    means = parts @ points.T / weights[:, None]
-    offsets = points - means[:, :, None]
-    spreads = (offsets * parts[:, None]) @ offsets.swapaxes(1, 2) / weights[:, None, None]
-    return weights, means, spreads + 1e-3 * np.eye(len(points))
+    """The mass, mean and covariance of each row of `parts`. Leading dimensions are a batch."""
+    weights, d = parts.sum(axis=-1) + 1e-12, len(points)
+    means = parts @ points.T / weights[..., None]
+    squares = (parts @ _products(points).T / weights[..., None]).reshape(*weights.shape, d, d)
+    return weights, means, squares - means[..., None] * means[..., None, :] + 1e-3 * np.eye(d)
 
 
-def _refined(points: Array, masses: Array, parts: Array) -> tuple[float, Array]:
-    """EM steps that share `masses` out among normal laws, from the sharing `parts`; and how well those laws fit."""
+def _products(points: Array) -> Array:
+    return (points[:, None] * points).reshape(-1, points.shape[1])
+
+
+def _refined(points: Array, masses: Array, parts: Array) -> Array:
+    """The best sharing of `masses` among normal laws that EM steps reach from any of the sharings `parts`."""
+    products = _products(points)
     for _ in range(8):
         weights, means, spreads = _moments(points, parts)
-        offsets = points - means[:, :, None]
-        logs = -(np.linalg.inv(spreads) @ offsets * offsets).sum(axis=1) / 2
-        densities = np.exp(np.maximum(logs, -200)) * (weights / np.sqrt(np.linalg.det(spreads)))[:, None]
-        total = densities.sum(axis=0)
-        parts = densities * (masses / total)
-    return float(masses @ np.log(total)), parts
+        precisions = np.linalg.inv(spreads)
+        slopes = (precisions @ means[..., None])[..., 0]
+        squares = precisions.reshape(*weights.shape, -1) @ products + (slopes * means).sum(axis=-1, keepdims=True)
+        densities = np.exp(np.maximum(slopes @ points - squares / 2, -200))
+        densities *= (weights / np.sqrt(np.linalg.det(spreads)))[..., None]
+        total = densities.sum(axis=1)
+        parts = densities * (masses / total)[:, None]
+    return parts[np.argmax(np.log(total) @ masses)]
 
 
-def _splits(points: Array, parts: Array) -> list[Array]:
+def _splits(points: Array, parts: Array) -> Array:
     """Every way to cut one part in two, across one of its principal axes."""
     _, means, spreads = _moments(points, parts)
     splits = []
@@ -104,7 +110,7 @@ def _splits(points: Array, parts: Array) -> list[Array]:
         for direction in np.linalg.eigh(spreads[k])[1].T:
             side = direction @ (points - means[k, :, None]) > 0
             splits.append(np.vstack([np.delete(parts, k, axis=0), part * side, part * ~side]))
-    return splits
+    return np.array(splits)
 
 
 def fits(fit: Fitter, background: Background, rival: float) -> list[Candidate]:
@@ -113,7 +119,7 @@ def fits(fit: Fitter, background: Background, rival: float) -> list[Candidate]:
     family, parts, found = Peaks(points, background.log_volumes), masses[None], []
     for count in range(1, _MOST[d] + 1):
         if count > 1:
-            parts = max((_refined(points, masses, split) for split in _splits(points, parts)), key=lambda r: r[0])[1]
+            parts = _refined(points, masses, _splits(points, parts))
         weights, means, spreads = _moments(points, parts)
         variances, slopes = [spreads[:, 0, 0]], []
         if d == 2:

@@ -1,6 +1,7 @@
 """Spline log densities under a roughness penalty: one weight for the whole range, or weights that vary along it."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from deconv_lab._types import Array
+from deconv_lab.numerics.grid import contract
 from deconv_lab.numerics.knots import LEVELS, Pilot
 from deconv_lab.numerics.scoring import Fitter, Mode, Prior
 from deconv_lab.numerics.spline import Spline
@@ -18,6 +20,7 @@ _FIRST = {1: 16.0, 2: 1.0}  # The smoothing that is tried first.
 _TOLERANCE = {1: 0.02, 2: 0.15}
 _RATIO = 4.0  # From one smoothing to the next.
 _HOPELESS = 5.0  # A grid of smoothings ends when the log evidence has fallen this far below its best.
+_PAST = 1.0  # A fall that shows it to be past its peak.
 _ROUNDS = {1: 6, 2: 4}  # Updates of the local smoothings.
 _ANCHOR = 0.05  # The degrees of freedom by which each local smoothing leans to the global one.
 _REACH = 0.8  # How far, in knots, a local smoothing looks to its neighbours.
@@ -61,9 +64,17 @@ class Penalty:
         return Prior(self.mean, self.rows.T @ (smoothings[:, None] * self._dense) + self.vague)
 
     @cached_property
-    def neighbours(self) -> Array:
-        """How much each difference says about the smoothing of each other one."""
-        return reduce(np.multiply, [np.exp(-((np.subtract.outer(x, x) / _REACH) ** 2) / 2) for x in self.places.T])
+    def _lattice(self) -> tuple[list[Array], Array]:
+        """On each axis, a kernel between the distinct places; and each difference's place on their lattice."""
+        axes, indices = zip(*(np.unique(x, return_inverse=True) for x in self.places.T))
+        kernels = [np.exp(-np.minimum((np.subtract.outer(x, x) / _REACH) ** 2, 400) / 2) for x in axes]
+        return kernels, np.asarray(np.ravel_multi_index(indices, [len(x) for x in axes]))
+
+    def pooled(self, values: Array) -> Array:
+        """For each difference, the sum of all their `values` under a normal kernel of their distance from it."""
+        kernels, index = self._lattice
+        shape = [len(kernel) for kernel in kernels]
+        return contract(np.bincount(index, values, math.prod(shape)).reshape(shape), kernels).ravel()[index]
 
 
 def first_fit(fit: Fitter, penalty: Penalty, rival: float = -np.inf) -> dict[float, Mode]:
@@ -74,17 +85,21 @@ def first_fit(fit: Fitter, penalty: Penalty, rival: float = -np.inf) -> dict[flo
     }
 
 
-def over_smoothings(fit: Fitter, penalty: Penalty, first: dict[float, Mode]) -> dict[float, Mode]:
-    """Fits at smoothings a fixed ratio apart, outwards from the first fit until the evidence has fallen away."""
+def over_smoothings(fit: Fitter, penalty: Penalty, first: dict[float, Mode], rival: float) -> dict[float, Mode]:
+    """Fits at smoothings a fixed ratio apart, outwards from the first fit until the evidence has fallen away.
+
+    Once past its peak, the evidence is measured against the `rival`, if that is higher.
+    """
     d = len(penalty.spline.shape)
     modes = dict(first)
     for ratio in (1 / _RATIO, _RATIO):
         smoothing = _FIRST[d]
         while 1e-5 < smoothing < 1e6:
-            if modes[smoothing].log_evidence < max(mode.log_evidence for mode in modes.values()) - _HOPELESS:
+            last, best = modes[smoothing], max(mode.log_evidence for mode in modes.values())
+            if last.log_evidence < min(best - _PAST, max(best, rival) - _HOPELESS):
                 break
-            start, smoothing = modes[smoothing].coefficients, smoothing * ratio
-            modes[smoothing] = fit(penalty.spline, penalty.even(smoothing), start, tolerance=_TOLERANCE[d])
+            smoothing *= ratio
+            modes[smoothing] = fit(penalty.spline, penalty.even(smoothing), last, tolerance=_TOLERANCE[d])
     return dict(sorted(modes.items()))
 
 
@@ -101,7 +116,7 @@ def adapted(fit: Fitter, penalty: Penalty, smoothing: float, mode: Mode) -> Mode
             for root in (mode.prior.root, mode.root)
         )
         freedom, squares = weights * np.maximum(before - after, 0), (penalty.rows @ mode.coefficients[:size]) ** 2
-        weights = (penalty.neighbours @ freedom + _ANCHOR) / (penalty.neighbours @ squares + _ANCHOR / smoothing)
+        weights = (penalty.pooled(freedom) + _ANCHOR) / (penalty.pooled(squares) + _ANCHOR / smoothing)
         prior = penalty.local(weights.clip(1e-6, 1e7))
-        mode = fit(penalty.spline, prior, mode.coefficients, steps=3, tolerance=_TOLERANCE[d])
+        mode = fit(penalty.spline, prior, mode, steps=3, tolerance=_TOLERANCE[d])
     return mode

@@ -20,6 +20,7 @@ from deconv_lab.data.rows import Tally, hashed
 from deconv_lab.measurement.adjustment import NO_ADJUSTMENT, Adjustment
 from deconv_lab.measurement.laws.repeated import SCALES, exponents
 from deconv_lab.measurement.standardisation import BoxCox
+from deconv_lab.numerics.scoring import next_length
 
 SCORES = np.linspace(-3, 3, 25)  # The normal scores of the quantiles whose doubt is worked out.
 _GRID = (np.arange(2048) - 1024) / 32  # Errors, in their sd.
@@ -249,8 +250,7 @@ class Model:
                 length /= 3
             else:
                 break
-            length /= max(2 - 2 * gain / (length * slope), 0.5)  # The top of the parabola through this step.
-            theta, (likelihood, scores) = trial, result
+            theta, (likelihood, scores), length = trial, result, next_length(length, gain, slope)
             if count := int(free[shifts].sum()):  # MacKay's update of the shifts' prior sd.
                 freedom = max(count - np.trace(inverse[-count:, -count:]) * prior[-1, -1], 0)
                 squares = theta[shifts] @ theta[shifts] / np.exp(2 * theta[1])

@@ -91,8 +91,16 @@ class ErrorTable:
             np.diff(np.clip((y[:, None, None] - x[:-1, None] - midpoints(e)) / np.diff(x)[:, None], 0, 1), axis=0)
             for y, x, e in zip(readings, values, self.edges)
         )
-        chances = (first @ self.masses)[:, None] @ np.ascontiguousarray(second.swapaxes(1, 2))
+        left, right = self._factors
+        chances = (first @ left)[:, None] @ np.ascontiguousarray((second @ right).swapaxes(1, 2))
         return chances.reshape(len(first) * len(second), -1)
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        """Of a law for two columns: L and R, as narrow as rounding error allows, such that the masses are L Rᵀ."""
+        left, values, right = np.linalg.svd(self.masses, full_matrices=False)
+        rank = max(np.count_nonzero(values > 1e-12 * values[0]), 2)  # NumPy multiplies by one column slowly.
+        return left[:, :rank] * values[:rank], right[:rank].T
 
     def stretched(self, readings: Array, values: Array, factors: Array) -> Array:
         """`matrix` in one column, where each of its entries has the error multiplied by its own factor."""

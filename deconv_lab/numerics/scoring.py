@@ -13,6 +13,7 @@ from deconv_lab._types import Array
 # Where rows are selected, the prior is multiplied by the share that is kept, to this power. The likelihood alone has
 # nothing against a crowd of values where none is ever seen.
 _KEPT = 3.0
+_MARGIN = 9.0  # A fit whose log evidence cannot come this near to its rival's would have no weight.
 
 
 class Derivative(Protocol):
@@ -20,6 +21,9 @@ class Derivative(Protocol):
 
     def sums(self, rows: Array, weights: Array) -> Array:
         """rows · diag(weights) · G."""
+
+    def total(self, weights: Array) -> Array:
+        """weights · G."""
 
     def changes(self, steps: Array) -> Array:
         """steps · Gᵀ: the first-order change in the log masses for each step."""
@@ -33,6 +37,9 @@ class Dense:
 
     def sums(self, rows: Array, weights: Array) -> Array:
         return rows @ (self.transpose * weights).T
+
+    def total(self, weights: Array) -> Array:
+        return self.transpose @ weights
 
     def changes(self, steps: Array) -> Array:
         return steps @ self.transpose
@@ -69,7 +76,7 @@ class Counts:
 
     def expected(self, masses: Array) -> Array:
         """Each cell's chance among the rows that are seen."""
-        return self.matrix @ masses / (1 if self.seen is None else self.seen @ masses)
+        return self.matrix @ (masses if self.seen is None else masses / (self.seen @ masses))
 
     def weights(self, expected: Array) -> Array:
         """Of each cell's squared scores in the information.
@@ -82,9 +89,10 @@ class Counts:
 
     def scores(self, masses: Array, derivative: Derivative, expected: Array) -> Array:
         """The derivative of the log of each cell's chance, in a family's coefficients and then the matrix's own."""
-        seen = masses if self.seen is None else masses * self.seen
-        sums, total = derivative.sums(self.matrix, masses), seen.sum()
-        return (sums / expected[:, None] - derivative.sums(np.ones((1, len(masses))), seen)) / total
+        if self.seen is None:
+            return derivative.sums(self.matrix, masses) / expected[:, None] - derivative.total(masses)
+        seen = masses * self.seen
+        return (derivative.sums(self.matrix, masses) / expected[:, None] - derivative.total(seen)) / seen.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +123,7 @@ class Mode:
     coefficients: Array
     masses: Array
     scores: Array  # (cells, coefficients): the derivative of the log of each cell's chance.
+    information: Array  # The data's part of the posterior precision.
     root: Array  # The lower Cholesky factor of the posterior precision.
     objective: float
 
@@ -134,11 +143,11 @@ class Candidate:
     family: str
     mode: Mode
     log_odds: float
-    mean: Array | None = None  # Masses nearer to the posterior mean, where that looks unlike the mode.
+    mean: Callable[[Mode], Array] | None = None  # Gives masses nearer to the posterior mean than the mode's are.
 
-    @property
+    @cached_property
     def masses(self) -> Array:
-        return self.mode.masses if self.mean is None else self.mean
+        return self.mode.masses if self.mean is None else self.mean(self.mode)
 
     @property
     def score(self) -> float:
@@ -164,7 +173,7 @@ def fisher_scoring(
     data: Counts,
     family: Family,
     prior: Prior,
-    start: Array,
+    start: Array | Mode,
     *,
     steps: int = 30,
     tolerance: float = 0.02,
@@ -172,9 +181,10 @@ def fisher_scoring(
 ) -> Mode:
     """Raise the log posterior from `start`, for `steps` at most, until a step promises less than `tolerance`.
 
-    A fit that has no prospect of the `rival` log evidence is given up early.
+    A fit that has no prospect of the `rival` log evidence is given up early. A `start` that is a mode must be of the
+    same family and data, and saves working out its scores again.
     """
-    counts, size = data.counts, len(start) - data.parameters
+    counts, size = data.counts, len(prior.mean) - data.parameters
 
     def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array, Derivative, Counts]:
         (logs, derivative), current = family(coefficients[:size]), data.at(coefficients[size:])
@@ -186,29 +196,41 @@ def fisher_scoring(
         if data.seen is not None:
             kept = data.seen @ masses
             objective += _KEPT * np.log(kept)
-            pull[:size] -= _KEPT * derivative.sums(data.seen[None] / kept - 1, masses)[0]
+            pull[:size] -= _KEPT * derivative.total((data.seen / kept - 1) * masses)
         return float(objective), masses, expected, pull, derivative, current
 
-    coefficients, length = start, 1.0
-    objective, masses, expected, pull, derivative, current = evaluate(start)
+    coefficients, known = (start.coefficients, start) if isinstance(start, Mode) else (start, None)
+    objective, masses, expected, pull, derivative, current = evaluate(coefficients)
+    length, gain = 1.0, np.inf
     for taken in range(steps + 1):
-        scores = current.scores(masses, derivative, expected)
-        weighted = scores * np.sqrt(data.weights(expected))[:, None]
-        root = cholesky(weighted.T @ weighted + prior.precision)
-        gradient = counts @ scores - pull
+        if known is None or taken:
+            scores = current.scores(masses, derivative, expected)
+            weighted = scores * np.sqrt(data.weights(expected))[:, None]
+            information = weighted.T @ weighted
+        else:
+            scores, information = known.scores, known.information
+        root, gradient = cholesky(information + prior.precision), counts @ scores - pull
         step = lapack.dpotrs(root, gradient, lower=True)[0]
         promise = float(gradient @ step) / 2
-        mode = Mode(derivative, prior, coefficients, masses, scores, root, objective)
-        if taken == steps or promise < tolerance or (taken > 1 and mode.log_evidence + 5 * promise + 12 < rival):
+        mode = Mode(derivative, prior, coefficients, masses, scores, information, root, objective)
+        prospect = min(5 * promise, 30 * gain) + _MARGIN
+        if taken == steps or promise < tolerance or (taken and mode.log_evidence + prospect < rival):
             break
-        length = min(1.0, 4 * length)
         while length > 1e-6:
             trial = evaluate(coefficients + length * step)
-            if trial[0] > objective + 0.2 * length * promise:
+            if (gain := trial[0] - objective) > 0.2 * length * promise:
                 break
             length /= 3
         else:
             break
-        coefficients = coefficients + length * step
+        coefficients, length = coefficients + length * step, next_length(length, gain, 2 * promise)
         objective, masses, expected, pull, derivative, current = trial
     return mode
+
+
+def next_length(length: float, gain: float, slope: float) -> float:
+    """The share of a full step to try next: where the last one's parabola peaks, but at most twice its `length`.
+
+    `slope` is the objective's along that full step, and `gain` is how far the objective rose.
+    """
+    return min(length / max(2 - 2 * gain / (length * slope), 0.5), 1.0)

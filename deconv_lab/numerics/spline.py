@@ -71,6 +71,11 @@ class Spline:
         outer = self.bases[0].T @ inner.reshape(self.shape[0], -1)
         return outer.reshape(self.sizes[0], len(rows), -1).swapaxes(0, 1).reshape(len(rows), -1)
 
+    def total(self, weights: Array) -> Array:
+        if len(self.bases) == 1:
+            return weights @ self.bases[0]
+        return (self.bases[0].T @ weights.reshape(self.shape) @ self.bases[1]).ravel()
+
     def nearest(self, log_density: Array) -> Array:
         """The coefficients of the least-squares fit to values at the cells' centres."""
         return contract(log_density.reshape(self.shape), [np.linalg.solve(b.T @ b, b.T) for b in self.bases]).ravel()

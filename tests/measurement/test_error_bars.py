@@ -176,5 +176,5 @@ def test_readings_that_heavy_tailed_noise_threw_far_out_are_not_kept():
 def test_a_one_sided_heavy_tail_is_kept_whole(law):
     x = np.random.default_rng(0).lognormal(0, 2, 20_000)
     fit = dl.deconvolve(x + law.rvs(20_000, 1), law)
-    assert fit.mean() == pytest.approx(x.mean(), rel=0.01)
+    assert fit.mean() == pytest.approx(x.mean(), rel=0.03)  # Its standard error is 5%.
     assert fit.std() == pytest.approx(x.std(), rel=0.06)

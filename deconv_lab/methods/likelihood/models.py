@@ -18,6 +18,7 @@ _SPLINE_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
 _ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # of the one with local smoothings, whose choice flatters its evidence,
 ATOM_ODDS = -1.5  # and of any model with a point mass against the same without.
 _HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
+_UNLIKELY = 2.5  # A point mass this far behind gets no family but its splines.
 _UNEVEN = 12.0  # On knots that are more even than this, a spline in their rank is much the same as one in x.
 _CAUTION = 0.3  # The share of the draws that come from a spline far rougher than the best, and so less biased:
 _ROUGHER = {1: 64.0, 2: 8.0}  # its smoothing is this many times less.
@@ -103,13 +104,14 @@ def splines(grid: Grid, data: Counts, *, quick: bool = False) -> list[Splines]:
         kind = Splines(plain.penalty, -1.0, {})
         modes = smooth.first_fit(kind.fitter(data), plain.penalty)
         kinds.append(Splines(plain.penalty, float(next(iter(modes.values())).coefficients[-1]), modes))
-    best = max(kind.score for kind in kinds)
+    kinds.sort(key=lambda kind: -kind.score)
     if not quick:
-        kinds = [
-            replace(kind, modes=smooth.over_smoothings(kind.fitter(data), kind.penalty, kind.modes))
-            for kind in kinds
-            if kind.score > best - (_HOPELESS if kind.odds is not None else 0.02 * data.n + _HOPELESS)
-        ]
+        first, kinds = kinds, []
+        for kind in first:
+            if kind.score > first[0].score - (_HOPELESS if kind.odds is not None else 0.02 * data.n + _HOPELESS):
+                rival = max((each.score for each in kinds), default=-np.inf) - kind.prior_odds
+                modes = smooth.over_smoothings(kind.fitter(data), kind.penalty, kind.modes, rival)
+                kinds.append(replace(kind, modes=modes))
     kinds.sort(key=lambda kind: -kind.score)
     return [kind for kind in kinds if kind.score > kinds[0].score - 3 * _HOPELESS]
 
@@ -134,6 +136,11 @@ class Average:
         return self.draw_weights @ self.table
 
 
+def _total(candidates: Sequence[Candidate]) -> float:
+    """The log of the sum of their posterior probabilities, up to the constant in their scores."""
+    return float(np.logaddexp.reduce([candidate.score for candidate in candidates]))
+
+
 def average(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> Average:
     """Weigh the splines and the other families, which start from the best of them."""
     d, cells, candidates = len(grid.pilots), len(grid.spline.log_volumes), list[Candidate]()
@@ -143,6 +150,12 @@ def average(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> Average:
         if with_atom and top.score < kinds[0].score - _HOPELESS:
             continue
         found = [Candidate("spline", mode, _SPLINE_ODDS) for kind in alike for mode in kind.modes.values()]
+        if with_atom and top.score < kinds[0].score - _UNLIKELY:
+            # This point mass can matter only to the draws. Its splines stand in for all its families there, and are
+            # credited with what the other families add to the evidence without it.
+            credit = _total(candidates) - _total([each for each in candidates if each.family == "spline"])
+            candidates += [replace(each, log_odds=each.log_odds + top.prior_odds + credit) for each in found]
+            continue
         found.append(Candidate("adapted", smooth.adapted(fit, top.penalty, top.smoothing, top.best), _ADAPTED_ODDS[d]))
         body = top.best.masses[:cells]
         background = Background.of(grid.spline, body / body.sum(), data.n * body.sum())
@@ -153,16 +166,16 @@ def average(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> Average:
             slopes = smooth.Penalty(grid.spline, grid.pilots, 2)
             found += edges.fits(fit, slopes, background, max(candidate.score for candidate in found + candidates))
         candidates += [replace(candidate, log_odds=candidate.log_odds + top.prior_odds) for candidate in found]
-    scores = np.array([candidate.score for candidate in candidates])
-    posterior = np.exp(scores - scores.max())
-    evidence = float(scores.max() + np.log(posterior.sum()))
+    evidence = _total(candidates)
+    posterior = np.exp([candidate.score - evidence for candidate in candidates])
+    posterior /= posterior.max()
     posterior[posterior < 1e-3] = 0
     posterior /= posterior.sum()
     # The estimate has a point mass only if that is more likely than not, as a posterior median would.
-    atoms = np.array([len(candidate.masses) > cells for candidate in candidates])
+    atoms = np.array([len(candidate.mode.masses) > cells for candidate in candidates])
     weights = posterior * (atoms == (posterior @ atoms > 0.5))
     top = next((kind for kind in kinds if (kind.odds is not None) == (posterior @ atoms > 0.5)), kinds[0])
-    start = list(top.modes.values())[max(list(top.modes).index(top.smoothing) - 2, 0)].coefficients
+    start = list(top.modes.values())[max(list(top.modes).index(top.smoothing) - 2, 0)]
     rough = top.fitter(data)(top.penalty.spline, top.penalty.even(top.smoothing / _ROUGHER[d]), start, steps=10)
     candidates.append(Candidate("spline", rough, -np.inf))
     weights, draw_weights = np.r_[weights / weights.sum(), 0], np.r_[(1 - _CAUTION) * posterior, _CAUTION]
