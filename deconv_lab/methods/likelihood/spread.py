@@ -2,8 +2,8 @@
 
 The draws rest on a normal approximation, which fails with few rows or a faint signal: the scale's posterior is then
 skewed, and the location's has Student's tails. Both are worked out here on a grid, under the fitted shape and the prior
-p(location, τ) ∝ (τ² + σ²)^(−1/2), where τ is X's sd and σ the noise's. For the location the prior is flat in τ,
-which is more cautious. No draw is then left surer than these posteriors allow.
+p(location, τ) ∝ (τ² + σ²)^(−1/2), where τ is X's sd and σ the noise's. No draw is then left surer than these
+posteriors allow.
 """
 
 import numpy as np
@@ -30,18 +30,28 @@ def widened(problem: Problem, masses: Array) -> tuple[Array, Array]:
         return edges, masses
     lower, upper = (end + _BEYOND * (end - inner) for end, inner in (edges[:2], edges[:-3:-1]))
     wide = np.unique(np.clip(np.r_[lower, edges, upper], floor, ceiling))
-    places, scales, posterior = _posterior(problem, wide, means, sds)
-    # A posterior on a few nodes is far narrower than the draws, whose doubt is then about the shape, as in heavy tails.
-    share = float(np.clip(1 / np.square(posterior).sum() / _RESOLVED - 1, 0, 1))
-    by_scale = posterior.sum(axis=1, keepdims=True) + 1e-300
-    posterior *= by_scale ** (_TEMPER - 1)
-    exact = _at_ranks(means, places, posterior * np.gradient(scales, axis=0)), _at_ranks(sds, scales, posterior)
-    new_means, new_sds = (_further(*pair, share) for pair in zip((means, sds), exact))
+    average, new_means, new_sds = problem.average, means.copy(), sds.copy()
+    drawn, fitted = (each[:, len(edges) - 1 :].sum(axis=1) > 1e-12 for each in (masses, average.table))
+    for massed in np.unique(drawn):  # Beside a point mass, the rest is a different thing, and far less is known of it.
+        weights = average.weights if average.weights[fitted == massed].any() else average.draw_weights
+        own, shape = drawn == massed, np.average(average.table, axis=0, weights=weights * (fitted == massed))
+        new_means[own], new_sds[own] = _moved(problem, shape, wide, means[own], sds[own])
     sources = means[:, None] + (wide - new_means[:, None]) * (sds / new_sds)[:, None]
     moved = np.diff([np.interp(x, edges, running) for x, running in zip(sources, _running(spread))]) + 1e-100
     moved *= (spread.sum(axis=1) / moved.sum(axis=1))[:, None]
     first, last = np.flatnonzero(moved.max(axis=0) > 1e-50)[[0, -1]]
     return wide[first : last + 2], np.c_[moved[:, first : last + 1], atoms]
+
+
+def _moved(problem: Problem, fitted: Array, wide: Array, means: Array, sds: Array) -> tuple[Array, Array]:
+    """The means and sds of some draws about the `fitted` masses, moved out to those of the exact posterior."""
+    places, scales, posterior = _posterior(problem, fitted, wide, means, sds)
+    # A posterior on a few nodes is far narrower than the draws, whose doubt is then about the shape, as in heavy tails.
+    share = float(np.clip(1 / np.square(posterior).sum() / _RESOLVED - 1, 0, 1))
+    posterior *= (posterior.sum(axis=1, keepdims=True) + 1e-300) ** (_TEMPER - 1)
+    return _further(means, _at_ranks(means, places, posterior), share), _further(
+        sds, _at_ranks(sds, scales, posterior), share
+    )
 
 
 def _moments(edges: Array, masses: Array) -> tuple[Array, Array]:
@@ -54,10 +64,10 @@ def _running(masses: Array) -> Array:
     return np.concatenate([np.zeros((*masses.shape[:-1], 1)), masses.cumsum(axis=-1)], axis=-1)
 
 
-def _posterior(problem: Problem, wide: Array, means: Array, sds: Array) -> tuple[Array, Array, Array]:
+def _posterior(problem: Problem, fitted: Array, wide: Array, means: Array, sds: Array) -> tuple[Array, Array, Array]:
     """Locations and scales on a grid round those of the draws, and the posterior probability of each pair."""
     data, grid, (edges,) = problem.data, problem.grid, problem.grid.edges
-    shape, atom = np.split(problem.average.masses, [len(edges) - 1])
+    shape, atom = np.split(fitted, [len(edges) - 1])
     mean, sd = _moments(edges, shape)
     noise = max(grid.pilots[0].noise, 0.05 * float(sd))
     # The prior is flat in u = arcsinh(τ / σ), and the likelihood is near normal in log cosh u.
