@@ -15,6 +15,7 @@ from deconv_lab.data.tables import Table
 MOST_LEVELS, MOST_TERMS = 100, 200
 _FEW = 5  # A category with more levels has its effects shrunk; a number with more values may have a smooth effect.
 _WAVES = np.arange(1, 9)
+_MARKS = np.r_[0.002, 0.01, 0.03, np.linspace(0.1, 0.9, 9), 0.97, 0.99, 0.998]  # Ranks are interpolated between these.
 _INTERACTIONS = 45  # The most products of pairs of terms that a model has.
 
 
@@ -136,6 +137,16 @@ def require_estimable(covariates: Sequence[Covariate]) -> None:
         raise ValueError(f"Covariate {names[k]!r} is collinear with {', '.join(map(repr, others))}: leave one out.")
 
 
+def _curves(values: Array, marks: Array, first: Array, ties: Array) -> Array:
+    """With a line, these span the natural splines, under their usual prior.
+
+    Their axis lies midway between the values and their ranks, so a skewed covariate can bend where its rows are.
+    """
+    ranks = np.interp(first + (ties - 1) / 2, np.arange(len(_MARKS)), _MARKS)
+    straight, ranked = (np.interp(values, marks, (each - each[0]) / np.ptp(each)) for each in (marks, ranks))
+    return np.c_[2 * np.sin(np.pi * _WAVES * (straight + ranked) / 2) / _WAVES**2, 2 * (ranked - straight)]
+
+
 class Basis:
     """The columns of a model for X, in blocks. The first block has the plain effects; each other is shrunk as one.
 
@@ -149,10 +160,10 @@ class Basis:
         values = np.array([each.values for each in covariates]) if covariates else np.zeros((0, 1))
         self._means = [np.nanmean(own) for own in values]
         self._sds = [np.nanstd(own) or 1.0 for own in values]
-        self._ranges = [np.nanquantile(own, [0.002, 0.998]) for own in values]
+        self._marks = [np.unique(np.nanquantile(own, _MARKS), return_index=True, return_counts=True) for own in values]
         self._smooth = [
-            len(np.unique(own[~np.isnan(own)][:5000])) > _FEW and np.ptp(ends) > 0
-            for own, ends in zip(values, self._ranges)
+            len(np.unique(own[~np.isnan(own)][:5000])) > _FEW and len(marks[0]) > 1
+            for own, marks in zip(values, self._marks)
         ]
         self._gaps = [np.isnan(own).any() for own in values]
         self._centres: Array | float = 0.0
@@ -168,10 +179,10 @@ class Basis:
         for j, (each, own) in enumerate(zip(self.covariates, values)):
             missing = np.isnan(own)[:, None]
             if each.levels is None:
-                own, (low, high) = np.where(missing, self._means[j], own[:, None]), self._ranges[j]
+                own = np.where(missing, self._means[j], own[:, None])
                 columns = (own - self._means[j]) / self._sds[j]
-                if self._smooth[j]:  # With a line, these sines span the natural splines, under their usual prior.
-                    shrunk.append(2 * np.sin(np.pi * _WAVES * np.clip((own - low) / (high - low), 0, 1)) / _WAVES**2)
+                if self._smooth[j]:
+                    shrunk.append(_curves(own, *self._marks[j]))
             else:
                 columns = (own[:, None] == np.arange(len(each.levels))) * 1.0
             if j >= self.plain or len(columns.T) > _FEW:

@@ -9,6 +9,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.covariates import Basis, Covariate, linear_terms, require_estimable
+from deconv_lab.data.design import sampling_errors
 from deconv_lab.data.rows import Block
 from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution
@@ -171,13 +172,17 @@ class Adjusted:
         edges, model, roots = self.model.edges, self.model, np.sqrt(self.table.weights[rows])
         design = np.c_[np.ones(len(rows)), terms[rows] - terms[rows].mean(axis=0)] * roots[:, None]
         sizes = np.linalg.norm(design, axis=0) + 1e-300
-        projection = (np.linalg.pinv(design / sizes) / sizes[:, None] * roots)[1:]
-        x, estimate, slopes = self.centres(edges), np.zeros(len(names)), np.zeros((len(names), len(model.vector)))
-        for start in range(0, len(rows), 512):
-            means, derivatives = model.means(self.table.columns[rows[start : start + 512]], x)
-            estimate += projection[:, start : start + 512] @ means
-            slopes += projection[:, start : start + 512] @ derivatives
-        draws = estimate + (self._kept - model.vector) @ slopes.T
+        projection = np.linalg.pinv(design / sizes) / sizes[:, None] * roots
+        x, means, slopes = self.centres(edges), np.zeros(len(rows)), np.zeros((len(names) + 1, len(model.vector)))
+        for run in (slice(start, start + 512) for start in range(0, len(rows), 512)):
+            means[run], derivatives = model.means(self.table.columns[rows[run]], x)
+            slopes += projection[:, run] @ derivatives
+        estimate, table = projection @ means, self.table
+        # Where the means leave the plane, the coefficients also depend on which rows happened to be sampled.
+        scores = (projection * (means - design @ estimate / roots)).T
+        parts = [(scores, table.squares[rows] / table.weights[rows] ** 2, table.clusters[rows])]
+        sampled = sampling_errors(parts, self.fit.problem.model.strata, _DRAWS, np.random.default_rng(0))
+        estimate, draws = estimate[1:], (estimate + (self._kept - model.vector) @ slopes.T + sampled)[:, 1:]
         return pd.DataFrame(Interval.of(estimate, draws, level)._asdict(), pd.Index(names, name="covariate"))
 
 

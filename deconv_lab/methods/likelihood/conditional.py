@@ -131,7 +131,7 @@ class Conditional:
         """Each row's μ, σ and share in the point mass."""
         (centre, unit, _), own = self._marginal, self.split(vector)
         spread = np.clip(columns @ own.scale[1:], -4, 4)
-        sigma = unit * np.exp(np.clip(own.scale[0], -4, 4) + spread)
+        sigma = unit * np.exp(np.clip(own.scale[0], -8, 4) + spread)
         mu = centre + unit * (own.location[0] + columns @ own.location[1:] + own.origin * np.expm1(spread))
         atom = expit(own.atom[0] + columns[:, : self.sizes[0]] @ own.atom[1:]) if len(own.atom) else 0 * mu
         return mu, sigma, atom
