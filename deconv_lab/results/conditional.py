@@ -21,7 +21,7 @@ from deconv_lab.methods.likelihood import conditional
 from deconv_lab.methods.likelihood.conditional import NUDGE, Conditional, Table, extrapolated
 from deconv_lab.methods.likelihood.estimate import on_knots
 from deconv_lab.methods.likelihood.posterior import likelihood_table, own_posteriors
-from deconv_lab.numerics.knots import midpoints
+from deconv_lab.numerics.knots import midpoints, subdivide
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit
 from deconv_lab.results.intervals import Interval
@@ -30,16 +30,17 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _DRAWS = 400
+_REFINEMENTS = 2  # The most times that the cells of X are cut in three.
 _ROWS, _DRAWN_ROWS = 4000, 48  # The most that stand for a set of rows: in an estimate, and in each draw.
 _DOUBTED = 20_000  # Rows times the draws over which their posteriors are averaged, at most.
 _NEAR = 0.1  # The share of the rows that count as near a value of a number; at least 50.
 
 
-def read_table(fit: ComponentFit, model: Measurement, prepared: Prepared) -> tuple[Array, Table]:
+def read_table(fit: ComponentFit, model: Measurement, prepared: Prepared, fine: Array) -> tuple[Array, Table]:
     """The rows' places in the user's table, in order, and their likelihoods under `model`, as yet with no columns."""
     if len(fit.problem.grid.edges) > 1:
         raise ValueError("Covariates and regression need readings of one true value, and this kind of noise has two.")
-    edges = Conditional.cells(fit.problem)
+    edges = Conditional.cells(fine)
     require_memory(4.0 * prepared.row_counts.rows * len(edges), "A model with covariates", "Fit a sample of the rows.")
     parts = model.rows(prepared).sum(partial(_block_table, model, edges, fit.problem.grid.place))
     places, likelihoods, classes, weights, squares, clusters = map(np.concatenate, zip(*parts))
@@ -66,12 +67,20 @@ class Adjusted:
     @single_threaded()
     def of(cls, fit: ComponentFit, covariates: Sequence[Covariate], others: Sequence[Covariate]) -> "Adjusted":
         """The `others`, such as groups, have only shrunken effects."""
-        places, table = read_table(fit, fit.problem.model, fit.sample.prepared)
+        fine = fit.problem.grid.edges[0]
+        places, table = read_table(fit, fit.problem.model, fit.sample.prepared, fine)
         used = [each.within(places) for each in (*covariates, *others)]
         require_estimable(used[: len(covariates)])
         basis = Basis(used, len(covariates))
-        table = table._replace(columns=basis(np.reshape([each.values for each in used], (len(used), len(places)))))
-        return cls(fit, places, table, basis, conditional.fit(fit.problem, tuple(basis.sizes), table))
+        columns = basis(np.reshape([each.values for each in used], (len(used), len(places))))
+        for left in range(_REFINEMENTS, -1, -1):  # Strong covariates leave a spread that needs finer cells.
+            table = table._replace(columns=columns)
+            model = conditional.fit(fit.problem, fine, tuple(basis.sizes), table)
+            if not left or model.resolves(table):
+                break
+            fine = subdivide(fine, 3)
+            table = read_table(fit, fit.problem.model, fit.sample.prepared, fine)[1]
+        return cls(fit, places, table, basis, model)
 
     @property
     def covariates(self) -> Sequence[Covariate]:
@@ -96,7 +105,7 @@ class Adjusted:
         """As `own_posteriors`, for a block of the rows that `table` holds, which lie at those places."""
         grid, at = self.fit.problem.grid, np.searchsorted(places, block.places)
         return own_posteriors(
-            grid.edges[0], grid.place, lambda rows: self._priors(table, at[rows], doubt), block, model
+            self.model.fine, grid.place, lambda rows: self._priors(table, at[rows], doubt), block, model
         )
 
     def _priors(self, table: Table, rows: Array, doubt: bool) -> Array:
@@ -104,7 +113,7 @@ class Adjusted:
 
         They hold the chance of the row's class, and any `doubt` in the fit where there are few rows to pay for it.
         """
-        (edges,) = self.fit.problem.grid.edges
+        edges = self.model.fine
         own, cells = table.only(rows), np.searchsorted(self.model.edges[1:-1], midpoints(edges))
         cells = cells if self.fit.problem.grid.place is None else np.r_[cells, len(self.model.edges) - 1]
         count = min(_DOUBTED // len(self.places), 64)
@@ -120,7 +129,7 @@ class Adjusted:
         self, model: Measurement, prepared: Prepared, given: Sequence[Covariate], group: Any
     ) -> tuple[Array, Table]:
         """As `places` and `table`, for new rows that have all the user's covariates, and may be of one group."""
-        places, table = read_table(self.fit, model, prepared)
+        places, table = read_table(self.fit, model, prepared, self.model.fine)
         values = np.full((len(self.basis.covariates), len(places)), np.nan)
         by_name = {each.name: each for each in given}
         values[: self.basis.plain] = [each.recoded(by_name[each.name])[places] for each in self.covariates]
@@ -235,15 +244,13 @@ class Population:
         return mu + 1e-3 * sigma
 
     def _masses(self, rows: Array, vector: Array | None) -> Array:
-        return self.adjusted.model.masses(self.columns[rows], self._fit.problem.grid.edges[0], vector)
+        return self.adjusted.model.masses(self.columns[rows], self.adjusted.model.fine, vector)
 
     @cached_property
     def distribution(self) -> Distribution:
-        grid, masses = self._fit.problem.grid, self._mean(self._keys, self._masses)
+        grid, fine, masses = self._fit.problem.grid, self.adjusted.model.fine, self._mean(self._keys, self._masses)
         place = grid.place if grid.place is not None and masses[-1] else None
-        return self._fit.whole(
-            Distribution(*on_knots(grid.edges, masses[: len(grid.edges[0]) - (place is None)], place))
-        )
+        return self._fit.whole(Distribution(*on_knots([fine], masses[: len(fine) - (place is None)], place)))
 
     @cached_property
     def _kept(self) -> Draws:
@@ -254,13 +261,13 @@ class Population:
 
     def _draws(self, seed: int | None) -> Draws:
         grid, masses = self._fit.problem.grid, self._means(self._keys, self._masses, seed)
-        bulk = Draws(*on_knots(grid.edges, masses / masses.sum(axis=1, keepdims=True), grid.place))
+        bulk = Draws(*on_knots([self.adjusted.model.fine], masses / masses.sum(axis=1, keepdims=True), grid.place))
         return self._fit.whole_draws(bulk, np.random.default_rng(seed or 0))
 
     def below(self, thresholds: Array, *, intervals: bool) -> tuple[float, Array | None]:
         """The share at or below each row's own threshold, which is in the user's table; and that in each draw."""
         model, grid = self.adjusted.model, self._fit.problem.grid
-        cuts, (edges,) = self._fit.to_standard(thresholds[self.adjusted.places[self.rows], None], [0]), grid.edges
+        cuts, edges = self._fit.to_standard(thresholds[self.adjusted.places[self.rows], None], [0]), model.fine
 
         def each(rows: Array, vector: Array | None) -> Array:
             parts = np.clip((cuts[rows] - edges[:-1]) / np.diff(edges), 0, 1)

@@ -226,3 +226,25 @@ def test_a_regression_needs_joint_posteriors():
     y = np.random.default_rng(31).normal(size=(300, 3))
     with pytest.raises(ValueError, match="two columns at most"):
         dl.deconvolve(y, dl.Laplace(sd=0.3)).regress(y[:, 0])
+
+
+def test_a_strong_covariate_leaves_the_right_spread():
+    rng = np.random.default_rng(32)
+    z = rng.uniform(0, 1, 600)
+    fit = dl.deconvolve(rng.normal(200 * z, 2**0.5), dl.Normal(sd=1), covariates={"z": z})
+    assert fit.given(z=0.5).std() == pytest.approx(1, abs=0.15)
+
+
+def test_a_skewed_covariate_may_bend_where_its_rows_are():
+    rng = np.random.default_rng(33)
+    income = rng.lognormal(0, 1.5, 1500)
+    fit = dl.deconvolve(rng.normal(20 + 2 * np.log(income), 2**0.5), dl.Normal(sd=1), covariates={"income": income})
+    assert fit.given(income=0.3).std() == pytest.approx(1, abs=0.25)
+
+
+def test_the_effect_of_a_curve_depends_on_the_rows_sampled():
+    rng = np.random.default_rng(34)
+    z = rng.uniform(-1, 1, 1000)
+    y = rng.normal(10 * z**2 + 5, 2**0.5)
+    _, low, high = dl.deconvolve(y, dl.Normal(sd=1), covariates={"z": z}).effects.loc["z"]
+    assert high - low == pytest.approx(3.92 * np.linalg.norm(z * (y - y.mean())) / (z @ z), rel=0.2)

@@ -155,3 +155,16 @@ def test_replicate_weights_give_the_designs_interval(kind, table):
     assert np.ptp(found) == pytest.approx(np.ptp(expected), rel=0.15)
     with pytest.raises(ValueError, match="Pass the full sample's"):
         dl.deconvolve(y, NOISE, weights=9 * weights, replicate_weights=given)
+
+
+def test_three_studies_give_about_students_interval():
+    y = np.array([1.0, 2.1, 2.9])
+    _, low, high = dl.deconvolve(y, dl.Normal(sd=[0.1, 0.12, 0.15])).interval("mean")
+    assert 1 < (high - low) / (2 * 4.303 * y.std(ddof=1) / 3**0.5) < 2.3
+
+
+def test_a_doubtful_point_mass_leaves_the_mean_its_interval():
+    y = [-0.279, -0.832, 0.054, -0.309, -0.505, -0.029, 0.285, 0.723, 0.054, -0.053]
+    sd = [0.208, 0.29, 0.055, 0.254, 0.676, 0.07, 0.172, 0.329, 0.217, 0.269]
+    _, low, high = dl.deconvolve(y, dl.Normal(sd=sd)).interval("mean")
+    assert -0.8 < low < 0 < high < 0.8

@@ -29,6 +29,7 @@ _VAGUE = 10.0  # The prior sd of a plain effect.
 _SEARCH = 4000  # The search runs on so many rows; the last steps take all.
 _FEW = 100  # The expected information counts for so many rows beside the observed.
 NUDGE, _FURTHEST = 0.01, 4.0  # The step of a finite difference; the most by which a draw moves a normal score.
+_SPAN = 3.5  # The fewest cells that a row should span, counted as its mass over that of its fullest cell.
 _RUN = 512  # Rows at a time, so that the temporaries stay in cache.
 
 
@@ -73,19 +74,20 @@ def _shape() -> tuple[Penalty, Array]:
 @dataclass(frozen=True, eq=False)
 class Conditional:
     problem: Problem  # The fit without covariates.
+    fine: Array  # The edges of the cells of X in which distributions are given: the problem's, or parts of them.
     sizes: tuple[int, ...]  # Of the blocks of columns.
     vector: Array
     sds: Array  # The prior sds of the blocks in the location and then in the scale, and of the shape's differences.
     root: Array | None = None  # The lower Cholesky factor of the posterior precision.
 
     @staticmethod
-    def cells(problem: Problem) -> Array:
+    def cells(fine: Array) -> Array:
         """The edges of the cells of X in which rows' likelihoods are given. Any point mass is one more."""
-        return problem.grid.edges[0][::2]
+        return fine[::2]
 
     @cached_property
     def edges(self) -> Array:
-        return self.cells(self.problem)
+        return self.cells(self.fine)
 
     @cached_property
     def _marginal(self) -> tuple[float, float, float]:
@@ -152,6 +154,15 @@ class Conditional:
         """The (rows, cells) masses between `edges`, at the fitted parameters or at others."""
         vector = self.vector if vector is None else vector
         return self._density(columns, edges, vector, _shape()[1] @ self.split(vector).shape)[0]
+
+    def resolves(self, table: Table) -> bool:
+        """Whether the cells are narrow beside the spread of a typical row's readings, given its covariates."""
+        some = table.only(slice(None, None, 1 + len(table.weights) // _RUN))
+        parts = (
+            each[:, : len(self.edges) - 1] + 1e-30 for each in (self.masses(some.columns, self.edges), some.likelihoods)
+        )
+        prior, likelihood = (each.sum(axis=1) / each.max(axis=1) for each in parts)
+        return bool(np.median(np.hypot(prior, likelihood)) > _SPAN)
 
     def nudged(self, vectors: Array) -> Array:
         """The parameters a small step from the fit towards each draw of them."""
@@ -348,9 +359,9 @@ def _scores(masses: Array) -> Array:
     return ndtri(np.maximum(np.minimum(below, above), 1e-30)) * np.where(below < above, 1, -1)
 
 
-def fit(problem: Problem, sizes: tuple[int, ...], table: Table) -> Conditional:
+def fit(problem: Problem, fine: Array, sizes: tuple[int, ...], table: Table) -> Conditional:
     sds = np.r_[_VAGUE, np.full(len(sizes) - 1, 0.3), np.full(len(sizes), 0.1), 0.1]
-    model = Conditional(problem, sizes, np.zeros(0), sds)
+    model = Conditional(problem, fine, sizes, np.zeros(0), sds)
     start = model.prior[0].copy()
     model.split(start).shape[:], model.split(start).dependence[:1] = _shape()[0].start, 1
     some = table.only(np.random.default_rng(0).permutation(len(table.weights))[:_SEARCH])
