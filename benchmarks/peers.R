@@ -5,7 +5,7 @@ masses <- function(fit) data.frame(x = fit$stats[, "theta"], cdf = fit$stats[, "
 
 peers <- list(
   effects = function(rows) {
-    prior <- ashr::ash(rows$y, rows$se, mixcompdist = "halfuniform", prior = "uniform")$fitted_g
+    prior <- suppressWarnings(ashr::ash(rows$y, rows$se, mixcompdist = "halfuniform", prior = "uniform"))$fitted_g
     x <- sort(unique(c(prior$a, prior$b, -1e-9)))
     below <- function(at) sum(prior$pi * ifelse(at >= prior$b, 1, pmax(at - prior$a, 0) / (prior$b - prior$a + 1e-300)))
     data.frame(x = x, cdf = sapply(x, below))
