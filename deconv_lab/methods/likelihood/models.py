@@ -16,7 +16,8 @@ from deconv_lab.numerics.spline import Spline
 _PARTS = {1: 4, 2: 3}  # By dimension: cells of X in each gap between knots.
 _SPLINE_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
 _ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # of the one with local smoothings, whose choice flatters its evidence,
-ATOM_ODDS = -1.5  # and of any model with a point mass against the same without.
+_ATOM_ODDS = -1.0  # and of any model with a point mass against the same without. Exact nulls are usual in screens and
+_SCREEN = 300  # rare among a few studies, so those odds are multiplied by n / (n + this).
 _HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
 _UNLIKELY = 2.5  # A point mass this far behind gets no family but its splines.
 _UNEVEN = 12.0  # On knots that are more even than this, a spline in their rank is much the same as one in x.
@@ -56,6 +57,7 @@ class Splines:
     penalty: smooth.Penalty
     odds: float | None  # The log odds of the point mass in a first fit; None without one.
     modes: dict[float, Mode]
+    prior_odds: float = 0.0
 
     @property
     def smoothing(self) -> float:
@@ -64,10 +66,6 @@ class Splines:
     @property
     def best(self) -> Mode:
         return self.modes[self.smoothing]
-
-    @property
-    def prior_odds(self) -> float:
-        return 0.0 if self.odds is None else ATOM_ODDS
 
     @property
     def score(self) -> float:
@@ -103,7 +101,8 @@ def splines(grid: Grid, data: Counts, *, quick: bool = False) -> list[Splines]:
         plain = max(kinds, key=lambda kind: kind.score)
         kind = Splines(plain.penalty, -1.0, {})
         modes = smooth.first_fit(kind.fitter(data), plain.penalty)
-        kinds.append(Splines(plain.penalty, float(next(iter(modes.values())).coefficients[-1]), modes))
+        odds = float(next(iter(modes.values())).coefficients[-1])
+        kinds.append(Splines(plain.penalty, odds, modes, _ATOM_ODDS - np.log1p(_SCREEN / data.n)))
     kinds.sort(key=lambda kind: -kind.score)
     if not quick:
         first, kinds = kinds, []
