@@ -71,6 +71,7 @@ class _Column:
         self.coarse = piece.dimension > 2 and piece.estimate.bandwidth is not None
         self.name, self.alone = piece.sample.names[j], piece.alone(j)
         problem, far = self.alone.problem, self.alone.outliers
+        self.smoothed_mass = 0.0 if piece is self.alone else self.alone.distribution.point_mass
         self.model, cells, data = problem.model, problem.cells, problem.data
         self.noise_share = float(self.model.noise_share[0])
         self.tolerance = _KOLMOGOROV / math.sqrt(data.n) + _SLACK
@@ -111,6 +112,12 @@ class _Column:
             yield f"{match}, more than chance allows. {cause}", True
         else:
             yield match + ("." if swamped else ", so they do not speak against the noise."), False
+        if self.smoothed_mass:
+            yield (
+                f"About {percent(self.smoothed_mass)} of the true values seem to be exactly 0, and this fit smooths "
+                "them out, so shares that end near 0 are wrong. The default fit of the column alone has a point mass.",
+                True,
+            )
         if self.misfit > 0.02:
             yield (
                 f"{percent(self.misfit)} of the rows have error bars of a size that their readings do not bear out. "
