@@ -13,6 +13,7 @@ from deconv_lab.data.rows import Block, Rows
 _PADDING = 0.3183  # Of a bin, at the low end. It is no round share, so rounded values stay off the edges of bins.
 _RESOLUTION = 1e-11  # Values closer than this share of their size are taken to be tied.
 _DEPTH = 10
+_CACHED = 2**15  # Values that are binned at a time, so that the work stays in the processor's cache.
 
 
 class _Level(NamedTuple):
@@ -107,10 +108,14 @@ def _contents(column: int, levels: Sequence[_Level], size: int, block: Block) ->
     if not levels:
         total = len(block) if block.weights is None else block.weights.sum()
         return _Contents(*np.array([[values.min(initial=np.inf)], [values.max(initial=-np.inf)], [total]]))
-    index = _locate(levels, values)
-    np.minimum.at(lows, index, values)
-    np.maximum.at(highs, index, values)
-    return _Contents(lows, highs, np.bincount(index, block.weights, size).astype(float))
+    weights, step = np.zeros(size), max(_CACHED, 4 * size)
+    for start in range(0, len(values), step):
+        part = slice(start, start + step)
+        index = _locate(levels, values[part])
+        np.minimum.at(lows, index, values[part])
+        np.maximum.at(highs, index, values[part])
+        weights += np.bincount(index, None if block.weights is None else block.weights[part], size)
+    return _Contents(lows, highs, weights)
 
 
 def quantiles(values: Array, weights: Array, levels: Array | Sequence[float]) -> Array:

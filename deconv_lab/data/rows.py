@@ -19,6 +19,7 @@ T = TypeVar("T")
 HELD_CELLS = 2**23  # Tables up to this size are copied and kept with the fit. Larger ones are read where they lie.
 _BLOCK_CELLS = 2**21
 _QUIET_SECONDS = 1.5
+_MULTIPLIER = np.int64(6364136223846793005)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,11 +172,16 @@ class Tally:
     def of(cls, keys: Array, terms: Sequence[Array] | Array) -> "Tally":
         low, high = int(keys.min(initial=0)), int(keys.max(initial=0))
         if high - low < 4 * len(keys):  # Counting is then quicker than sorting.
-            held = np.flatnonzero(np.bincount(keys - low))
-            return cls(held + low, np.array([np.bincount(keys - low, term)[held] for term in terms], dtype=float))
-        held = distinct(keys)
-        places = np.searchsorted(held, keys)
-        return cls(held, np.array([np.bincount(places, term, len(held)) for term in terms], dtype=float))
+            places = keys - low if low else keys
+            filled = np.flatnonzero(np.bincount(places))
+            held = filled + low
+        else:
+            held = distinct(keys)
+            places, filled = look_up(held, keys), np.arange(len(held))
+        terms = list(terms)
+        once = {id(term): term for term in terms}  # A term that is given twice is added up once.
+        sums = {name: np.bincount(places, term)[filled] for name, term in once.items()}
+        return cls(held, np.array([sums[id(term)] for term in terms], dtype=float))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally.of(np.concatenate([self.keys, other.keys]), np.hstack([self.sums, other.sums]))
@@ -187,9 +193,35 @@ def distinct(keys: Array) -> Array:
     return np.append(keys[:1], keys[1:][keys[1:] != keys[:-1]])
 
 
-def hashed(codes: Sequence[Array] | Array) -> Array:
+def look_up(known: Array, keys: Array) -> Array:
+    """The place of each key among the increasing `known` ones, or that of a neighbour if it is not there.
+
+    A hash table answers for most keys, at a small part of the cost of a binary search.
+    """
+    bits = (8 * len(known)).bit_length() + 1
+    table = np.zeros(2**bits, dtype=np.intp)
+    table[(known * _MULTIPLIER) >> (64 - bits)] = np.arange(len(known))
+    slots = keys * _MULTIPLIER
+    slots >>= 64 - bits
+    places = table.take(slots)
+    missed = np.flatnonzero(known.take(places) != keys)
+    places[missed] = np.searchsorted(known[:-1], keys[missed])
+    return places
+
+
+def hashed(codes: Iterable[Array]) -> Array:
     """One integer key for each row of whole-numbered codes, given a column at a time."""
-    keys = np.zeros(len(codes[0]), dtype=np.int64)
-    for code in codes:
-        keys = keys * np.int64(6364136223846793005) + code.astype(np.int64)
+    columns = iter(codes)
+    keys = next(columns).astype(np.int64)
+    for code in columns:
+        keys *= _MULTIPLIER
+        keys += code.astype(np.int64)
+    return keys
+
+
+def scrambled(keys: Array) -> Array:
+    """Keys whose order has nothing to do with that of the codes that they came from."""
+    keys = keys * _MULTIPLIER
+    keys ^= keys >> 29
+    keys *= _MULTIPLIER
     return keys

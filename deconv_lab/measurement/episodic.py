@@ -44,10 +44,12 @@ def considered(rows: Rows, plan: Plan) -> Plan:
     transforms, count = list(plan.transforms), plan.occasions
     for j in plan.repeated:
         name, episodic, columns = plan.names[j], plan.episodic[j], slice(j * count, (j + 1) * count)
+        if not (episodic or rows.sum(partial(_weight_at, columns, 0.0))):
+            continue
         zeros, total, amounts, least, positive = rows.sum(partial(_zeros, columns))
         if episodic and least.low < 0:
             raise ValueError(f"Episodic amounts cannot be negative, but {name!r} goes down to {least.low:g}.")
-        if least.low < 0 or not (episodic or zeros):
+        if least.low < 0:
             continue
         pile = episodic is None and zeros > _PILE * total
         # Rounding puts about as many readings on the least amount as on 0.
@@ -72,7 +74,7 @@ def _zeros(columns: slice, block: Block) -> Sums:
 
 
 def _weight_at(columns: slice, value: float, block: Block) -> float:
-    return float(np.equal(block.values[columns], value).sum(axis=0) @ block.masses)
+    return float(sum(block.masses[column == value].sum() for column in block.values[columns]))
 
 
 class Episodic(Scheme):

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data.rows import Block, Rows, Tally, hashed
+from deconv_lab.data.rows import Block, Rows, Tally, hashed, look_up
 from deconv_lab.measurement import error_law
 from deconv_lab.measurement.laws.algebra import centred, marginal, mixed, side_by_side
 from deconv_lab.measurement.laws.base import Noise
@@ -160,16 +160,19 @@ def _parameters(block: Block) -> Array:
 
 
 def _keys(features: Callable[[Array], Array], parameters: Array) -> Array:
-    return hashed(np.round(features(parameters) / (_ALIKE * len(parameters) / 4)))
+    codes = features(parameters)
+    codes /= _ALIKE * len(parameters) / 4
+    return hashed(np.rint(codes, out=codes))
 
 
 def _tally(features: Callable[[Array], Array], block: Block) -> Tally:
     parameters = _parameters(block)
-    return Tally.of(_keys(features, parameters), [block.masses, *(parameters * block.masses)])
+    weighted = parameters if block.weights is None else parameters * block.weights
+    return Tally.of(_keys(features, parameters), [block.masses, *weighted])
 
 
 def _assign(features: Callable[[Array], Array], keys: Array, labels: Array, block: Block) -> Array:
-    return labels[np.searchsorted(keys[:-1], _keys(features, _parameters(block)))]
+    return labels[look_up(keys, _keys(features, _parameters(block)))]
 
 
 def _classes(

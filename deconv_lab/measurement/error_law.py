@@ -382,7 +382,7 @@ def _mixture(parameters: Array, x: Array, least: float) -> tuple[Array, Callable
 def _start(readings: Readings, transform: BoxCox | None, aliases: Array, whole: Model | None) -> Model:
     """The model at rough moment estimates. A group's takes its scale, shifts, effects and prior from the `whole`."""
     rows, occasions, y, starts = readings.flat
-    order, counts, n = np.argsort(y, kind="stable"), np.bincount(rows), readings.weights.sum()
+    order, counts, n = np.argsort(y), np.bincount(rows), readings.weights.sum()
     low, median, high = quantiles(y[order], readings.weights[rows[order]], [0.1, 0.5, 0.9])
     unit = (high - low) / 2.563 or float(np.std(y))
     peaks, power = 1 + int(n > 40) + int(n > 200) + int(n > 3000), 1.0 if transform is None else transform.power

@@ -34,7 +34,7 @@ def read(prepared: Prepared) -> Additive:
     rows = rows.map(_informative) if prepared.row_counts.partial else rows
     bins = (
         (prepared.histogram,)
-        if d == 1 and prepared.measured is prepared.rows
+        if d == 1 and rows is prepared.rows
         else tuple(Histogram.of(rows, j, *BINS[d]) for j in range(d))
     )
     for name, transform, histogram in zip(plan.names, plan.transforms, bins):
@@ -153,8 +153,9 @@ def _tally(classes: ErrorClasses, bins: Sequence[Histogram], shape: Sequence[int
     keys = keys + (0 if classes.assign is None else classes.assign(block))
     for histogram, values in zip(bins, block.values):
         keys = keys * (len(histogram) + 1) + histogram.locate(values)
-    masses = block.masses
-    terms = [masses, block.sides.get("squares", masses), block.sides.get("counts", np.ones(len(block)))]
+    ones = np.ones(len(block))
+    masses = ones if block.weights is None else block.weights
+    terms = [masses, block.sides.get("squares", masses), block.sides.get("counts", ones)]
     if bars:
         terms.append(masses * np.log(block.sides["noise"][0] + (1e-3 * _least(bins[0])) ** 2) / 2)
     return Tally.of(keys, terms)

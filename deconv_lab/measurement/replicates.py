@@ -10,7 +10,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.histogram import Histogram, lattice_step, quantiles
-from deconv_lab.data.rows import Block, Rows, Tally, distinct, hashed
+from deconv_lab.data.rows import Block, Rows, Tally, distinct, hashed, scrambled
 from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.measurement import adjustment, error_law
 from deconv_lab.measurement.adjustment import Adjustment
@@ -213,13 +213,17 @@ class Replication:
         The side "noise" says how many occasions have each set of quantities, and "slips" how many readings were set
         aside. With one quantity, "spread" is the sd of the row's readings.
         """
-        raw, cube = _cube(len(self.quantities[0].labels), block), self._adjusted(block)
+        cube = self._adjusted(block)
         present, means = ~np.isnan(cube), _means(cube)
         codes = np.sum([present[j].astype(np.uint8) << j for j in range(len(cube))], axis=0, dtype=np.uint8)
-        counts = np.array([(codes == code).sum(axis=0) for code in range(1, 2 ** len(cube))], dtype=float)
-        sides = {"noise": counts, "slips": (np.isnan(raw) ^ ~present).sum(axis=(0, 1))}
+        counts = np.array(
+            [(codes == code).sum(axis=0, dtype=np.int32) for code in range(1, 2 ** len(cube))], dtype=float
+        )
+        read = ~np.array([np.isnan(column) for column in block.values]).reshape(cube.shape)
+        sides = {"noise": counts, "slips": (read ^ present).sum(axis=(0, 1), dtype=np.int32)}
         if len(cube) == 1:
-            sides["spread"] = np.sqrt(np.nansum((cube[0] - means) ** 2, axis=0) / np.maximum(counts[0] - 1, 1))
+            squares = np.square(cube[0] - means).sum(axis=0, where=present[0])
+            sides["spread"] = np.sqrt(squares / np.maximum(counts[0] - 1, 1))
         return replace(block, values=list(means)).with_sides(**sides)
 
 
@@ -249,8 +253,8 @@ def _cube(occasions: int, block: Block) -> Array:
 
 def _means(cube: Array) -> Array:
     present = ~np.isnan(cube)
-    counts = present.sum(axis=-2)
-    return np.where(counts > 0, np.where(present, cube, 0).sum(axis=-2) / np.maximum(counts, 1), np.nan)
+    with np.errstate(invalid="ignore"):
+        return cube.sum(axis=-2, where=present) / present.sum(axis=-2, dtype=np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -267,15 +271,20 @@ class _Sketch:
     @classmethod
     def of(cls, centres: Array, units: Array, block: Block) -> "_Sketch":
         most = min(_MOST_ROWS, _MOST_CELLS // len(centres))
-        codes = [np.arcsinh((y - c) / u) * 4096.317 for y, c, u in zip(block.values, centres, units)]
-        keys = hashed([*(np.nan_to_num(code, nan=1e9).round() for code in codes), *np.zeros((2, len(block)))])
-        keys = (keys ^ (keys >> 29)) * np.int64(6364136223846793005)
+        keys = scrambled(hashed(map(_code, block.values, centres, units)))
         if len(block) > most:
             kept = keys <= distinct(keys)[:most][-1]
             block, keys = block.without(~kept), keys[kept]
         masses, readings = block.masses, np.array(block.values)
         terms = [masses, block.sides.get("squares", masses), *(np.nan_to_num(readings - centres[:, None]) * masses)]
         return cls(Tally.of(keys, [*terms, *~np.isnan(readings)]), most)
+
+
+def _code(readings: Array, centre: float, unit: float) -> Array:
+    """Whole numbers that tell readings apart to 1/4096 of a unit near the centre, and more coarsely far from it."""
+    z = (readings - centre) / unit
+    z *= 4096.317 / np.sqrt(1 + np.abs(z))
+    return np.fmin(z.round().clip(-1e18, 1e18), 2e18)  # NaN gets a code of its own.
 
 
 def _sample(rows: Rows, occasions: int, count: int) -> tuple[Array, Array]:

@@ -65,9 +65,14 @@ class Stated:
         values, variances, leans, stretches = list(block.values), [], [], []
         for j, (column, transform) in enumerate(zip(self.columns, transforms)):
             bars = [column.factor * np.abs(block.sides[name]) for name in column.bars]
-            sd = (bars[0] + bars[-1]) / 2 if bars else np.full(len(block), column.law.sd[0])
-            lean = (bars[0] - bars[-1]) / np.maximum(2 * sd, 1e-300) if bars else np.zeros(len(block))
-            mean, stretch = 2 * _SKEW * lean * sd if bars else column.law.mean[0], np.ones(len(block))
+            sd: Any = bars[0] if bars else column.law.sd[0]
+            lean: Any = 0.0
+            mean: Any = 0.0 if bars else column.law.mean[0]
+            stretch: Any = 1.0
+            if len(bars) == 2:
+                sd = (bars[0] + bars[1]) / 2
+                lean = (bars[0] - bars[1]) / np.maximum(2 * sd, 1e-300)
+                mean = 2 * _SKEW * lean * sd
             if transform is not None:  # The error of a lognormal reading that has this sd, and no bias.
                 level = np.maximum(transform.inverse(values[j]) + transform.shift, 1e-100)
                 relative = np.log1p(np.minimum(sd / level, 1e100) ** 2)
@@ -80,7 +85,7 @@ class Stated:
             leans.append(lean)
             stretches.append(stretch)
         covariances = [block.sides[f"cov {i} {j}"] * stretches[i] * stretches[j] for i, j in self.pairs]
-        noise = np.array(variances + leans + covariances)
+        noise = np.array([np.broadcast_to(each, len(block)) for each in variances + leans + covariances])
         return replace(block, values=values).with_sides(noise=noise)
 
     def law_of(self, scale: Array, parameters: Array) -> Noise:

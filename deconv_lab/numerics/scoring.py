@@ -1,5 +1,6 @@
 """Penalised maximum likelihood by Fisher scoring, and the Laplace approximation to the marginal likelihood."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -231,6 +232,8 @@ def fisher_scoring(
 def next_length(length: float, gain: float, slope: float) -> float:
     """The share of a full step to try next: where the last one's parabola peaks, but at most twice its `length`.
 
-    `slope` is the objective's along that full step, and `gain` is how far the objective rose.
+    `slope` is the objective's along that full step, and `gain` is how far the objective rose. The share is a power
+    of √2, so that rounding error in the objective does not grow from step to step.
     """
-    return min(length / max(2 - 2 * gain / (length * slope), 0.5), 1.0)
+    peak = length / max(2 - 2 * gain / (length * slope), 0.5)
+    return min(2 ** (round(2 * math.log2(peak)) / 2), 1.0)

@@ -80,3 +80,14 @@ def test_a_memory_map_is_neither_copied_nor_pickled(tmp_path, monkeypatch):
     assert pickle.loads(stored).refit(bandwidth=0.3).std() == pytest.approx(0.954, abs=0.01)
     with pytest.raises(ValueError, match="without its rows"):
         pickle.loads(stored).refit(noise=dl.NoNoise())
+
+
+@pytest.mark.parametrize("span", [50, 2**62])
+def test_a_tally_is_a_sum_for_each_key(span):
+    rng = np.random.default_rng(0)
+    keys, terms = rng.choice(rng.integers(-span, span, 900), 5000), rng.random((2, 5000))
+    tally = rows.Tally.of(keys, terms)
+    np.testing.assert_array_equal(tally.keys, np.unique(keys))
+    np.testing.assert_allclose(tally.sums, terms @ (keys[:, None] == tally.keys))
+    others = np.r_[keys, keys + 1]
+    np.testing.assert_array_equal(rows.look_up(tally.keys, others), np.searchsorted(tally.keys[:-1], others))
