@@ -137,6 +137,11 @@ class Adjusted:
             values[self.basis.plain] = self.basis.covariates[self.basis.plain].code(group)
         return places, table._replace(columns=self.basis(values))
 
+    def lacking(self, given: Sequence[Covariate]) -> Array:
+        """Which new rows lack a covariate that all the fit's rows had, so that the model cannot speak for them."""
+        whole = {each.name for each in self.covariates if not np.isnan(each.values).any()}
+        return np.any([np.isnan(each.values) & (each.name in whole) for each in given], axis=0)
+
     def everyone(self) -> "Population":
         return Population(self, np.arange(len(self.places)), self.table.columns, self.fit.outliers)
 
@@ -162,7 +167,15 @@ class Adjusted:
         chosen = self.values[:, rows]
         chosen[list(codes)] = np.array(list(codes.values()))[:, None]
         none = self.fit.outliers.without(np.ones(len(self.fit.outliers.masses), dtype=bool))
-        return Population(self, rows, self.basis(chosen), none)
+        population = Population(self, rows, self.basis(chosen), none)
+        for j, code in codes.items():
+            low, high = np.nanmin(self.values[j]), np.nanmax(self.values[j])
+            if not low <= code <= high and population.at_an_end:
+                raise ValueError(
+                    f"{names[j]}={code:g} is so far outside its range, {low:g} to {high:g}, that the true values there "
+                    "would lie beyond all the readings."
+                )
+        return population
 
     def centres(self, edges: Array) -> Array:
         """The value of X in each cell, in the user's units."""
@@ -245,6 +258,14 @@ class Population:
 
     def _masses(self, rows: Array, vector: Array | None) -> Array:
         return self.adjusted.model.masses(self.columns[rows], self.adjusted.model.fine, vector)
+
+    @property
+    def at_an_end(self) -> bool:
+        """Whether the density is near its greatest at an end of the cells, where no bound on X was stated."""
+        fine = self.adjusted.model.fine
+        density = self._mean(self._keys, self._masses)[: len(fine) - 1] / np.diff(fine)
+        low, high = self._fit.problem.support[0]
+        return bool((density[[0, -1]] * [low < fine[0], fine[-1] < high]).max() > density.max() / 10)
 
     @cached_property
     def distribution(self) -> Distribution:

@@ -40,7 +40,7 @@ def frame(fit: "Fit", other: Source | None, level: float, above: Any, group: Any
         if other is None:
             table.loc[fit._job.group_codes != fit._job.group] = np.nan
         return table
-    new = fit._job.prepared(other) if other else []
+    new, everyone = fit._job.prepared(other) if other else [], np.ones(source.table.length, dtype=bool)
     cuts, parts, massed = np.asarray(fit._points(0 if above is None else above), dtype=float), [], False
     if cuts.shape not in ((), (fit.dimension,)) or np.isnan(cuts).any():
         raise ValueError(f"above must be one number, or one for each column; got {above!r}.")
@@ -59,16 +59,19 @@ def frame(fit: "Fit", other: Source | None, level: float, above: Any, group: Any
                 model = model.for_rows(prepared)
             massed |= own.dimension == 1 and bool(own.estimate.distribution.point_mass)
             values = np.full((len(HEADINGS), source.table.length, own.dimension), np.nan)
-            each_class: Any = partial(posteriors, own.problem, *_priors(own))
+            passes: list[tuple[Any, Array]] = [(partial(posteriors, own.problem, *_priors(own)), everyone)]
             if own.dimension == 1 and "covariates" in source.given and fit._job.covariates:
                 adjusted = fit._job.adjusted(some[0] if piece.dimension > 1 else j)
                 table = adjusted.places, adjusted.table
                 table = adjusted.rows_like(model, prepared, source.given["covariates"], group) if new else table
-                each_class = partial(adjusted.posteriors, *table)
+                lacking = adjusted.lacking(source.given["covariates"]) if new else ~everyone
+                passes = [(passes[0][0], lacking), (partial(adjusted.posteriors, *table), ~lacking)]
             cut = own.to_standard(np.fromiter(each, float, len(some))[None], places)[0]
-            with single_threaded():
-                for rows, found in model.rows(prepared).sum(partial(_summaries, own, model, each_class, level, cut)):
-                    values[:, rows] = found
+            for each_class, chosen in (pair for pair in passes if pair[1].any()):
+                with single_threaded():
+                    summaries = model.rows(prepared).sum(partial(_summaries, own, model, each_class, level, cut))
+                for rows, found in summaries:
+                    values[:, rows[chosen[rows]]] = found[:, chosen[rows]]
             parts.append(values[:, :, places])
     shown = (
         [0, 1, 2, 3] + [4] * (above is not None) + [5] * (massed or fit.options.get("point_mass", False) is not False)

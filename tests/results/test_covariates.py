@@ -82,6 +82,8 @@ def test_covariates_sharpen_each_rows_value(fit, people):
     assert np.std(rows["mean"] - people["x"]) < 0.95 * np.std(plain["mean"] - people["x"])
     assert ((rows["lower"] < people["x"]) & (people["x"] < rows["upper"])).mean() == pytest.approx(0.95, abs=0.015)
     np.testing.assert_allclose(fit.predict(people[:6])["mean"], rows["mean"][:6], atol=0.02)
+    lacking = fit.predict(people[:2].assign(age=[np.nan, people["age"][1]]))
+    np.testing.assert_allclose(lacking, [plain.iloc[0], rows.iloc[1]], atol=0.02)
 
 
 def test_a_threshold_for_each_row(people):
@@ -111,6 +113,7 @@ def test_bad_covariates_are_named(people, columns, message):
 def test_bad_questions_are_named(fit, people):
     for ask, message in [
         (lambda: fit.given(sex="x"), "no category 'x'"),
+        (lambda: fit.given(age=500), "so far outside its range"),
         (lambda: fit.given(height=2), "no covariate 'height'"),
         (lambda: fit.predict(people[:1].assign(sex="x")), "no category 'x'"),
         (lambda: fit.regress(people["age"], "logistic"), "must be 0 or 1"),
