@@ -14,11 +14,11 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.partitions import is_lazy
+from deconv_lab.data.progress import progress
 
 T = TypeVar("T")
 HELD_CELLS = 2**23  # Tables up to this size are copied and kept with the fit. Larger ones are read where they lie.
 _BLOCK_CELLS = 2**21
-_QUIET_SECONDS = 1.5
 _MULTIPLIER = np.int64(6364136223846793005)
 
 
@@ -134,9 +134,7 @@ def _tree(terms: list[Any]) -> Any:
 
 
 def _progress(items: Sequence[T]) -> Iterator[T]:
-    from tqdm import tqdm
-
-    yield from tqdm(items, desc="Reading the rows", unit="part", delay=_QUIET_SECONDS, leave=False)
+    return progress(items, "Reading the rows", "part")
 
 
 class Sums(tuple[Any, ...]):

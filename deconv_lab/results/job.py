@@ -14,6 +14,7 @@ from deconv_lab._types import Array
 from deconv_lab.data import partitions
 from deconv_lab.data.cleaning import only_group
 from deconv_lab.data.covariates import Covariate
+from deconv_lab.data.progress import progress
 from deconv_lab.data.rows import Rows
 from deconv_lab.measurement import episodic
 from deconv_lab.measurement.laws.algebra import Linear, side_by_side
@@ -92,7 +93,7 @@ class Job:
         if group is not None:
             return job(group)
         groups, refused = {}, {}
-        for code, label in enumerate(labels):
+        for code, label in enumerate(progress(labels, "Reading the groups", "group")):
             try:
                 groups[label] = job(code)
             except ValueError as error:
@@ -252,7 +253,7 @@ class Job:
         if options.method == "likelihood" and len(self.samples[0].names) > LikelihoodEstimate.max_dimension:
             return (MixtureComponent.of(self.samples[0], options.support, options.noise_factor, options.settings),)
         alone, previous, pieces = len(self.samples) == 1, self.previous or (None,) * len(self.samples), []
-        for j, (sample, earlier) in enumerate(zip(self.samples, previous)):
+        for j, (sample, earlier) in enumerate(zip(progress(self.samples, "Fitting", "column"), previous)):
             with _naming(None if alone else self.names[j]):
                 pieces.append(
                     ComponentFit.fit(sample, self.options, slice(None) if alone else slice(j, j + 1), earlier)
@@ -263,7 +264,7 @@ class Job:
     def unfitted(self) -> dict[Any, str]:
         """Why each group that has no fit was refused, by its label. Finding out fits the others."""
         reasons = dict(self.refused)
-        for label, job in self.groups.items():
+        for label, job in progress(self.groups.items(), "Fitting", "group"):
             try:
                 _ = job.pieces
             except ValueError as error:
@@ -288,7 +289,7 @@ def _samples(
     if not independent or len(plan.names) == 1:
         return (sample(0, opened.rows, plan),)
     samples = []
-    for j, name in enumerate(plan.names):
+    for j, name in enumerate(progress(plan.names, "Reading the columns", "column")):
         with _naming(name):
             samples.append(sample(j, opened.quantity(j), plan.only(j)))
     return tuple(samples)
