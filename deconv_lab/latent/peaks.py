@@ -15,7 +15,7 @@ _ALIKE, _WIDTH = 0.3, 0.5  # The prior sds of a peak's log width round the other
 _NARROWING = 0.7  # The prior expects each of k peaks to cover k^−this of the whole.
 _SHEAR, _HEIGHT = 1.0, 0.8  # Those of its slope, and of its log weight.
 _ODDS, _COST = 2.7, 0.7  # The log prior odds of this family, and what each peak takes from them.
-_NESTED, _NESTED_ODDS = 0.7, 0.0  # Peaks round one centre: the prior sd of each log width, and their log prior odds.
+_NESTED, _NESTED_ODDS = 0.7, -1.5  # Peaks round one centre: the prior sd of each log width, and their log prior odds.
 _HOPELESS = 3.0  # No more peaks are tried once the score has fallen this far below its best.
 
 

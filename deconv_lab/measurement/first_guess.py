@@ -94,7 +94,12 @@ class Column:
         points, scale = self.guesses[order], self.beyond_noise[0]
         noise = float(quantiles(self.sds[by_size], self.shares[by_size], [0.25])[0])
         ends = np.clip(self.values[[0, -1]], points[0] - 3 * scale, points[-1] + 3 * scale)
-        reach = float(min(ends[0], points[0])), float(max(ends[1], points[-1]))
+        # A reading that no error could have carried there from the bulk may be as far out as it looks.
+        limits = 1.2 * np.array([table.quantiles(np.array([0.01, self.n - 0.01]) / self.n) for table in self.tables])
+        offsets = self.values - quantiles(points, self.weights[order], [0.5])[0]
+        far = np.abs(offsets - np.clip(offsets, *limits[self.classes].T)) > 5 * scale
+        ends = np.r_[ends, points[[0, -1]], self.values[far]]
+        reach = float(ends.min()), float(ends.max())
         return Pilot(points, self.weights[order], self.steps[order], self.n, scale, noise, reach)
 
     def strays(self) -> Array:

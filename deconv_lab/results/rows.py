@@ -98,7 +98,10 @@ def _first_column(block: Block) -> list[tuple[Array, Array]]:
 
 
 def _priors(fit: ComponentFit) -> tuple[Sequence[Array], Array]:
+    """Draws of the fit. Like the estimate, they all have the point mass or all lack it."""
     edges, masses = fit.kept_masses
+    if fit.problem.grid.place is not None:
+        masses = masses[(masses[:, -1] > 0) == (fit.problem.average.masses[-1] > 0)]
     return edges, masses[:_PRIORS]
 
 

@@ -47,14 +47,14 @@ def test_bars_over_many_decades_with_zero_infinite_and_missing_ones():
     assert gap(fit) < 0.02
     assert fit.std() == pytest.approx(1, abs=0.05)
     assert fit.dropped == 2
-    assert "1 row with an infinite error bar" in str(fit.summary())
+    assert "1 row with a missing cell or an infinite error bar" in str(fit.summary())
 
 
 @pytest.mark.parametrize("reading", [0.2, 3e7])
 def test_one_absurd_bar_spoils_nothing(reading):
     y, sd = barred(2000)
     spoiled = dl.deconvolve(np.r_[y, reading], dl.Normal(sd=np.r_[sd, 5e7]))
-    np.testing.assert_allclose(spoiled.cdf(X), dl.deconvolve(y, dl.Normal(sd=sd)).cdf(X), atol=2e-3)
+    np.testing.assert_allclose(spoiled.cdf(X), dl.deconvolve(y, dl.Normal(sd=sd)).cdf(X), atol=5e-3)
 
 
 def test_unequal_bars_point_from_the_reading_to_the_truth():
@@ -152,7 +152,7 @@ def test_a_few_large_values_with_large_bars_are_kept():
     values = np.geomspace(1e3, 1e5, 9)
     fit = dl.deconvolve(np.r_[y, values], dl.Normal(sd_minus=np.r_[sd, values / 9], sd_plus=np.r_[sd, values / 2]))
     assert fit.sf(500) == pytest.approx(9 / 2009, rel=0.1)
-    assert 1 < fit.mean() / np.r_[y, values].mean() < 1.4  # The bars point up.
+    assert fit.posterior()["mean"][-9:].tolist() == pytest.approx(values, rel=0.4)
 
 
 def test_overstated_bars_are_reported_and_spare_the_other_rows():

@@ -9,7 +9,7 @@ from benchmarks.hard_cases import CASES, trial
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_default_fit_covers_the_truth_and_is_no_worse_than_the_raw_data(name):
-    holds, line = trial(CASES[name], range(100, 105))
+    holds, line = trial(CASES[name], range(100, 110))
     assert holds, line
 
 
