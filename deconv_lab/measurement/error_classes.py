@@ -1,5 +1,6 @@
 """Rows sorted into a few classes of like error, each with its law on the working scale."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +16,7 @@ from deconv_lab.measurement.laws.formulas import Tabulated
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.replicates import Quantity, Replication
 from deconv_lab.measurement.stated import Stated
+from deconv_lab.numerics.knots import midpoints
 from deconv_lab.numerics.partition import split
 
 _MOST = {1: 24, 2: 6, 3: 6, 4: 4}  # Classes, by dimension.
@@ -138,8 +140,9 @@ def _by_spread(quantity: Quantity, count: int) -> tuple[list[float], list[Noise]
     residuals = errors - errors.mean(axis=1, keepdims=True)
     spreads = residuals.std(axis=1, ddof=1)
     edges = 2 * np.sinh(np.linspace(-3, 3, 162)) / np.sqrt(count)
-    places = (residuals[:, :, None] + (edges[1:] + edges[:-1]) / 2 - grid[0]) / (grid[1] - grid[0])
-    rows = density[np.clip(places + 0.5, 0, len(grid) - 1).astype(np.intp)].prod(axis=1) * np.diff(edges) + 1e-200
+    step = grid[1] - grid[0]
+    places = residuals[:, :, None] / step + ((midpoints(edges) - grid[0]) / step + 0.5)
+    rows = density.take(places.astype(np.intp), mode="clip").prod(axis=1) * np.diff(edges) + 1e-200
     rows /= rows.sum(axis=1, keepdims=True)
     edges -= Tabulated(edges, rows.mean(axis=0)).mean
 
@@ -147,7 +150,7 @@ def _by_spread(quantity: Quantity, count: int) -> tuple[list[float], list[Noise]
         return Tabulated(quantity.sd * edges, rows[(spreads > low) & (spreads <= high)].mean(axis=0))
 
     cuts = [-1.0]
-    for cut, following in zip(np.quantile(spreads, _LEVELS), [*np.quantile(spreads, _LEVELS[1:]), np.inf]):
+    for cut, following in itertools.pairwise([*np.quantile(spreads, _LEVELS), np.inf]):
         below, above = law(cuts[-1], cut), law(cut, following)
         if np.hypot(np.log(above.sd / below.sd), (above.mean - below.mean) / below.sd)[0] > 2 * _ALIKE:
             cuts.append(float(cut))

@@ -261,7 +261,7 @@ class Model:
 
     def errors(self, parameters: Array, count: float) -> tuple[Array, Array]:
         """Values and weights for one reading's error, as far out as `count` readings would show it."""
-        masses = _tables(shares(parameters), 0)[0].reshape(-1, 4).sum(axis=1)
+        masses = density(shares(parameters), 0)[1].reshape(-1, 4).sum(axis=1)
         running, rare = np.cumsum(masses) / masses.sum(), min(0.3 / count, 1e-3)
         kept = masses * np.clip(np.minimum(running, 1 - running + masses / masses.sum()) / rare - 1, 0, 1)
         values, kept = _GRID.reshape(-1, 4).mean(axis=1)[kept > 0], kept[kept > 0] / kept.sum()
@@ -323,7 +323,7 @@ def _softmax(logits: Array) -> Array:
 
 def density(terms: Array, box: float) -> tuple[Array, Array]:
     """Points, and the density there of an error of sd 1 with these shares, rounded to a step of `box`."""
-    return _GRID, _tables(terms, box)[0]
+    return _GRID, _on_grid(np.ones((1, 1)), terms, box)[0]
 
 
 def _tables(terms: Array, box: float) -> Array:
@@ -332,8 +332,12 @@ def _tables(terms: Array, box: float) -> Array:
     factors = np.empty((len(terms) + 2, len(exponent)), complex)
     factors[0], factors[1], factors[2] = 1, 1j * _FREQUENCIES, _BY_SD @ terms
     factors[3:] = (_EXPONENTS[:, 1:].T - exponent) * terms[1:, None]
-    factors *= np.exp(exponent) * (_CENTRED * np.sinc(box * _FREQUENCIES / (2 * np.pi)))
-    tables = fft.irfft(factors)
+    return _on_grid(factors, terms, box)
+
+
+def _on_grid(factors: Array, terms: Array, box: float) -> Array:
+    """The inverse Fourier transform of the error's spectrum times each row of `factors`, the first of which is 1."""
+    tables = fft.irfft(factors * (np.exp(_EXPONENTS @ terms) * _CENTRED * np.sinc(box * _FREQUENCIES / (2 * np.pi))))
     tables[:, (tables[0] < 1e-13) | (np.abs(_GRID) > 31.9)] = 0
     return tables
 
@@ -447,6 +451,10 @@ def estimate(readings: Readings, transform: BoxCox | None, aliases: Array, whole
     return _finished(_searched(readings, quick, transform, aliases, whole, -np.inf), readings, quick)
 
 
+def _beats(plain: Model, transformed: Model) -> bool:
+    return plain.log_evidence > transformed.log_evidence + _POWER_ODDS
+
+
 def estimate_with_power(readings: Readings, shift: float, aliases: Array) -> Model:
     """The fit with no transform, or on the Box–Cox scale with this shift, whichever has more evidence."""
     quick = readings.thinned(_QUICK_ROWS)
@@ -456,13 +464,18 @@ def estimate_with_power(readings: Readings, shift: float, aliases: Array) -> Mod
     plain = None
     if (1 - model.parameters[0]) ** 2 < 400 * np.linalg.inv(model.information)[0, 0]:
         plain = _searched(readings, quick, None, aliases, None, model.log_evidence)
-    rival = plain
-    if quick is not readings:  # Evidence can be compared only on the same cells.
+    if plain and _beats(plain, model):
+        if quick is not readings:  # Evidence can be compared only on the same cells, which are the leader's.
+            cells = plain.in_cells(readings)
+            plain = plain.fitted(cells, _LAST_STEPS)
+            model = model.fitted(cells, _LAST_STEPS, plain.log_evidence - _POWER_ODDS)
+        if _beats(plain, model):
+            return plain
+    elif quick is not readings:
         cells = model.in_cells(readings)
         model = model.fitted(cells, _LAST_STEPS)
-        rival = plain and plain.fitted(cells, _LAST_STEPS, model.log_evidence)
-    if plain and rival and rival.log_evidence > model.log_evidence + _POWER_ODDS:
-        return _finished(plain, readings, quick)
+        if plain and _beats(plain.fitted(cells, _LAST_STEPS, model.log_evidence), model):
+            return _finished(plain, readings, quick)
     # The power is rounded and fitted anew, so that giving it as an option makes the same fit.
     final = estimate(readings, BoxCox(round(float(model.parameters[0]), 2), shift), aliases)
     return replace(final, free=np.r_[True, final.free[1:]])

@@ -55,6 +55,10 @@ class Classes:
         """The parameters at which the classes say nothing of X."""
         return np.zeros(len(self.shares) + len(self.terms))
 
+    @cached_property
+    def distinct_blocks(self) -> Array:
+        return self.blocks[np.unique(self.blocks.argmax(axis=1))]
+
     def within(self, parameters: Array) -> Array:
         """The (classes, cells of X) chance of each class, among those of its block."""
         count = len(self.shares)
@@ -97,12 +101,13 @@ class Dependent(Counts):
 
     def own_scores(self, masses: Array) -> Array:
         model, within, count = self.model, self.model.within(self.values), len(self.model.shares)
-        means = self.matrix @ (np.vstack([within, model.terms]) * masses).T / (self.matrix @ masses)[:, None]
+        expected = (self.matrix @ masses)[:, None]
+        means = self.matrix @ (np.vstack([within, model.terms]) * masses).T / expected
         offsets = np.eye(count)[self.classes] - means[:, :count] * model.blocks[self.classes]
         slopes = model.sizes[self.classes] * means[:, count:]
-        for block in np.unique(model.blocks, axis=0):
+        for block in model.distinct_blocks:
             own, typical = block[self.classes], model.sizes[block].T @ within[block]
-            slopes[own] -= self.matrix[own] @ (typical * model.terms * masses).T / (self.matrix[own] @ masses)[:, None]
+            slopes[own] -= (self.matrix @ (typical * model.terms * masses).T)[own] / expected[own]
         scores = np.hstack([offsets, slopes])
         return scores if self.seen is None else scores - self.expected(masses) @ scores
 

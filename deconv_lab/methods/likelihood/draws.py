@@ -73,5 +73,6 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
 
 
 def _positive(changes: Array) -> Array:
-    """A factor that is 1 + change to first order, and always above 0."""
-    return np.exp(np.arcsinh(changes))
+    """A factor that is 1 + change to first order, and always above 0: exp(arcsinh(change))."""
+    rise = np.abs(changes) + np.sqrt(1 + np.square(changes))
+    return np.where(changes < 0, 1 / rise, rise)
