@@ -16,6 +16,7 @@ from deconv_lab.measurement.laws.base import Noise
 from deconv_lab.measurement.model import FAR, Cells, Measurement, RowLikelihood
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.numerics.knots import GROWTH, Pilot, midpoints, spaced
+from deconv_lab.numerics.kronecker import Kronecker
 
 _PER_SD = {1: 8.0, 2: 3.0}  # By dimension: cells of readings to an sd of the noise,
 _PER_GAP = {1: 3.0, 2: 2.4}  # or to a gap between knots, whichever makes them wider.
@@ -244,6 +245,13 @@ class Additive(Measurement):
                 chances = self.tables[label].stretched(edges[0], values[0], factors)
             parts.append(chances if len(edges) == 1 else np.vstack([chances, 1 - chances.sum(axis=0)]))
         return np.vstack(parts)
+
+    def factored(self, cells: Cells, values: Sequence[Array]) -> Kronecker | None:
+        if len(self.laws) > 1 or not self.tables[0].independent:
+            return None
+        ((_, edges, kept),) = cells.layout
+        first, second = self.tables[0].marginal_matrices(edges, values)
+        return Kronecker(first, second, kept)
 
     def from_readings(self) -> "Additive | None":
         if self.bars is None or self.dimension > 1:

@@ -85,7 +85,13 @@ def _bar_features(stated: Stated, least: Array, parameters: Array) -> Array:
     padded = parameters[:d] + least[:, None] ** 2
     leans = [parameters[d + j] / 2 for j, column in enumerate(stated.columns) if len(column.bars) == 2]
     ties = [c / np.sqrt(padded[i] * padded[j]) for c, (i, j) in zip(parameters[2 * d :], stated.pairs)]
-    return np.array([*(0.5 * np.log(padded / least[:, None] ** 2)), *leans, *ties, *(_APART * parameters[-d:])])
+    features = np.array([*padded, *leans, *ties, *parameters[-d:]])
+    sizes = features[:d]  # These are worked on in place, as there may be millions.
+    sizes /= least[:, None] ** 2
+    np.log(sizes, out=sizes)
+    sizes /= 2
+    features[-d:] *= _APART
+    return features
 
 
 def of_pairs(rows: Rows, law: Noise) -> ErrorClasses:

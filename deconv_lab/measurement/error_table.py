@@ -87,13 +87,30 @@ class ErrorTable:
         if len(self.edges) == 1:
             sharp, rest = self._below(readings[0][:, None], values[0], 1.0)
             return np.diff(sharp, axis=0) + np.diff(rest, axis=0)
-        first, second = (
-            np.diff(np.clip((y[:, None, None] - x[:-1, None] - midpoints(e)) / np.diff(x)[:, None], 0, 1), axis=0)
-            for y, x, e in zip(readings, values, self.edges)
-        )
+        first, second = self._overlaps(readings, values)
         left, right = self._factors
         chances = (first @ left)[:, None] @ np.ascontiguousarray((second @ right).swapaxes(1, 2))
         return chances.reshape(len(first) * len(second), -1)
+
+    @property
+    def independent(self) -> bool:
+        """Whether this is a law for two columns that is the product of its margins."""
+        if len(self.edges) == 1:
+            return False
+        product = np.outer(self.masses.sum(axis=1), self.masses.sum(axis=0)) / self.masses.sum()
+        return bool(np.abs(self.masses - product).max() < 1e-12)
+
+    def marginal_matrices(self, readings: Sequence[Array], values: Sequence[Array]) -> list[Array]:
+        """For an `independent` law, the two matrices whose Kronecker product is `matrix`."""
+        margins = self.masses.sum(axis=1), self.masses.sum(axis=0) / self.masses.sum()
+        return [np.maximum(each @ margin, 0) for each, margin in zip(self._overlaps(readings, values), margins)]
+
+    def _overlaps(self, readings: Sequence[Array], values: Sequence[Array]) -> list[Array]:
+        """For each column, the (readings, values, errors) share of a cell of X that an error moves into a cell."""
+        return [
+            np.diff(np.clip((y[:, None, None] - x[:-1, None] - midpoints(e)) / np.diff(x)[:, None], 0, 1), axis=0)
+            for y, x, e in zip(readings, values, self.edges)
+        ]
 
     @cached_property
     def _factors(self) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Standardisation
 from deconv_lab.numerics.knots import Pilot
+from deconv_lab.numerics.kronecker import Kronecker
 
 FAR = 1e250  # Stands for an open end of a cell.
 
@@ -129,6 +130,10 @@ class Measurement(ABC):
     @abstractmethod
     def likelihoods(self, label: int, block: Block) -> tuple[RowLikelihood, Array]:
         """For rows of one class: their distinct likelihoods, and which of them each row has."""
+
+    def factored(self, cells: Cells, values: Sequence[Array]) -> Kronecker | None:
+        """`matrix` as a product over two columns, if there is one class and its errors are independent."""
+        return None
 
     def for_rows(self, prepared: Prepared) -> "Measurement":
         """The model of new rows, in this one's units."""

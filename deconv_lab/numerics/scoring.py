@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from deconv_lab._types import Array
+from deconv_lab.numerics.kronecker import Kronecker
 
 # Where rows are selected, the prior is multiplied by the share that is kept, to this power. The likelihood alone has
 # nothing against a crowd of values where none is ever seen.
@@ -20,7 +21,7 @@ _MARGIN = 9.0  # A fit whose log evidence cannot come this near to its rival's w
 class Derivative(Protocol):
     """The (cells of X, coefficients) matrix G of the derivatives of log masses, which need not be formed."""
 
-    def sums(self, rows: Array, weights: Array) -> Array:
+    def sums(self, rows: Array | Kronecker, weights: Array) -> Array:
         """rows · diag(weights) · G."""
 
     def total(self, weights: Array) -> Array:
@@ -36,7 +37,7 @@ class Dense:
 
     transpose: Array
 
-    def sums(self, rows: Array, weights: Array) -> Array:
+    def sums(self, rows: Array | Kronecker, weights: Array) -> Array:
         return rows @ (self.transpose * weights).T
 
     def total(self, weights: Array) -> Array:
@@ -62,6 +63,7 @@ class Counts:
     matrix: Array  # (cells, cells of X): the chance of each cell of readings, given X.
     seen: Array | None = None  # The chance that a row is in the data at all, given X; by default 1.
     reported: Array | None = None  # If cells overlap: at least this share of each one's readings are counted in it.
+    factored: Kronecker | None = None  # The same matrix in a form that is quicker to apply, if it has one.
 
     @cached_property
     def n(self) -> float:
@@ -71,13 +73,17 @@ class Counts:
     def parameters(self) -> int:
         return 0
 
+    @property
+    def _operator(self) -> Array | Kronecker:
+        return self.matrix if self.factored is None else self.factored
+
     def at(self, parameters: Array) -> "Counts":
         """The same counts, under these values of the matrix's own parameters."""
         return self
 
     def expected(self, masses: Array) -> Array:
         """Each cell's chance among the rows that are seen."""
-        return self.matrix @ (masses if self.seen is None else masses / (self.seen @ masses))
+        return self._operator @ (masses if self.seen is None else masses / (self.seen @ masses))
 
     def weights(self, expected: Array) -> Array:
         """Of each cell's squared scores in the information.
@@ -91,9 +97,9 @@ class Counts:
     def scores(self, masses: Array, derivative: Derivative, expected: Array) -> Array:
         """The derivative of the log of each cell's chance, in a family's coefficients and then the matrix's own."""
         if self.seen is None:
-            return derivative.sums(self.matrix, masses) / expected[:, None] - derivative.total(masses)
+            return derivative.sums(self._operator, masses) / expected[:, None] - derivative.total(masses)
         seen = masses * self.seen
-        return (derivative.sums(self.matrix, masses) / expected[:, None] - derivative.total(seen)) / seen.sum()
+        return (derivative.sums(self._operator, masses) / expected[:, None] - derivative.total(seen)) / seen.sum()
 
 
 @dataclass(frozen=True, eq=False)

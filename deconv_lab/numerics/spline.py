@@ -11,6 +11,7 @@ from scipy.interpolate import BSpline
 from deconv_lab._types import Array
 from deconv_lab.numerics.grid import contract
 from deconv_lab.numerics.knots import midpoints, subdivide
+from deconv_lab.numerics.kronecker import Kronecker
 
 
 def extended(knots: Array) -> Array:
@@ -63,9 +64,11 @@ class Spline:
         batch = steps.shape[:-1]
         return (self.bases[0] @ steps.reshape(*batch, *self.sizes) @ self.bases[1].T).reshape(*batch, -1)
 
-    def sums(self, rows: Array, weights: Array) -> Array:
+    def sums(self, rows: Array | Kronecker, weights: Array) -> Array:
         if len(self.bases) == 1:
             return rows @ (weights[:, None] * self.bases[0])
+        if isinstance(rows, Kronecker):
+            return rows.weighted(weights, *self.bases)
         weighted = weights.reshape(*self.shape, 1) * self.bases[1]
         inner = rows.reshape(len(rows), *self.shape).swapaxes(0, 1) @ weighted
         outer = self.bases[0].T @ inner.reshape(self.shape[0], -1)

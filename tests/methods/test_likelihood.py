@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -210,3 +211,19 @@ def test_two_columns_with_correlated_noise(rng):
     assert result.cov() == pytest.approx(np.cov(x.T), abs=0.06)
     rows = result.posterior(0.8)
     assert ((rows["lower"] < x) & (x < rows["upper"])).mean().tolist() == pytest.approx([0.8, 0.8], abs=0.03)
+
+
+@pytest.mark.parametrize("law", [dl.Normal(sd=0.5), dl.Laplace(sd=0.5)], ids=repr)
+def test_independent_errors_are_applied_a_column_at_a_time_to_the_same_effect(law):
+    rng = np.random.default_rng(0)
+    y = rng.gamma(4, 0.5, (800, 2)) + law.rvs(1600, rng).reshape(-1, 2)
+    problem = dl.deconvolve(y, law).estimate.problem
+    quick = problem.data.fixed
+    assert quick.factored is not None
+    plain = replace(quick, factored=None)
+    for mode in (candidate.mode for candidate in problem.average.candidates):
+        expected = plain.expected(mode.masses)
+        np.testing.assert_allclose(quick.expected(mode.masses), expected, atol=1e-7)
+        scores = plain.scores(mode.masses, mode.derivative, expected)
+        np.testing.assert_allclose(mode.scores[quick.counts > 0], scores[quick.counts > 0], atol=1e-4)
+    assert dl.deconvolve(y, dl.Normal(cov=[[0.2, 0.1], [0.1, 0.2]])).estimate.problem.data.factored is None

@@ -94,7 +94,7 @@ class Dependent(Counts):
 
     @cached_property
     def fixed(self) -> Counts:
-        return Counts(self.counts, self.matrix, self.seen, self.reported)
+        return Counts(self.counts, self.matrix, self.seen, self.reported, self.factored)
 
     def scores(self, masses: Array, derivative: Derivative, expected: Array) -> Array:
         return np.hstack([super().scores(masses, derivative, expected), self.own_scores(masses)])

@@ -39,8 +39,18 @@ class Problem:
         counts = model.entries.n * np.bincount(cells.members, model.entries.weights, len(cells.classes))
         given = matrix(model, grid.edges, grid.place, cells)
         seen = given.sum(axis=0) if model.selective else None
+        factored = model.factored(cells, grid.edges)
+        factored = factored and replace(factored, floor=_UNEXPLAINED)
         data = Dependent(
-            counts, given, seen, cells.reported, model=classes, classes=cells.classes, given=given, values=classes.none
+            counts,
+            given,
+            seen,
+            cells.reported,
+            factored,
+            model=classes,
+            classes=cells.classes,
+            given=given,
+            values=classes.none,
         )
         return cls(model, grid, cells, data.at(classes.none), support)
 
@@ -90,7 +100,9 @@ def fit(model: Measurement, support: Sequence[tuple[float, float]], place: float
             break
         count = sum(map(len, knots))
         problem = Problem.of(model, Grid(knots, model.pilots, place), support).solved()
-        if problem.joint is not None and (other := model.from_readings()) is not None:
+        # With no trend in the bars, it is all one whether they were worked out from the readings.
+        trend = problem.joint is not None and dependence.strength(problem.data, problem.joint)[0] >= 4
+        if trend and (other := model.from_readings()) is not None:
             problem = _or_from_readings(problem, other)
         if problem.kinds[0].smoothing >= _STRAINED:
             break
@@ -101,8 +113,6 @@ def _or_from_readings(problem: Problem, model: Measurement) -> Problem:
     """The problem, or the one in which the bars were worked out from the readings, whichever has more evidence."""
     assert problem.joint is not None
     data, grid, cells = problem.data, problem.grid, problem.cells
-    if dependence.strength(data, problem.joint)[0] < 4:  # With no trend in the bars, the two are one model.
-        return problem
     # Here a row's class depends on its reading as it otherwise would on X, with the same form and the same prior.
     edges, entries = grid.edges[0], model.entries
     size = len(grid.points.T)
