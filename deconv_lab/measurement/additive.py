@@ -247,7 +247,7 @@ class Additive(Measurement):
         return np.vstack(parts)
 
     def factored(self, cells: Cells, values: Sequence[Array]) -> Kronecker | None:
-        if len(self.laws) > 1 or not self.tables[0].independent:
+        if len(self.laws) > 1 or cells.reported is not None or not self.tables[0].independent:
             return None
         ((_, edges, kept),) = cells.layout
         first, second = self.tables[0].marginal_matrices(edges, values)
