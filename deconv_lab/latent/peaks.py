@@ -15,7 +15,10 @@ _ALIKE, _WIDTH = 0.3, 0.5  # The prior sds of a peak's log width round the other
 _NARROWING = 0.7  # The prior expects each of k peaks to cover k^−this of the whole.
 _SHEAR, _HEIGHT = 1.0, 0.8  # Those of its slope, and of its log weight.
 _ODDS, _COST = 2.7, 0.7  # The log prior odds of this family, and what each peak takes from them.
-_NESTED, _NESTED_ODDS = 0.7, -1.5  # Peaks round one centre: the prior sd of each log width, and their log prior odds.
+_NESTED, _NESTED_ODDS = 0.7, -0.5  # Peaks round one centre: the prior sd of each log width, and their log prior odds.
+# One peak with almost no core, which at β = 1/2 is Laplace's law. Without it a cusp at 0 would pass for a point mass.
+_CUSP, _CUSP_ODDS = 0.1, 1.0
+_CUSP_PRIOR = Prior(np.array([0.5, 0, 0, np.log(_CUSP / 2) / 2]), np.diag(np.array([0.1, 1, 0.5, 0.7]) ** -2))
 _HOPELESS = 3.0  # No more peaks are tried once the score has fallen this far below its best.
 
 
@@ -29,6 +32,7 @@ class Peaks:
 
     points: Array  # (d, cells), in sds of X from its mean.
     log_volumes: Array
+    core: float = _CORE  # c
 
     def __call__(self, coefficients: Array) -> tuple[Array, Dense]:
         d = len(self.points)
@@ -39,9 +43,9 @@ class Peaks:
         if d == 2:
             offsets[1] -= table[5] * offsets[0]
         z = offsets * narrowness
-        spread = np.log1p((z * z).sum(axis=0) / _CORE)
+        spread = np.log1p((z * z).sum(axis=0) / self.core)
         rise = np.expm1(beta * spread)
-        logs = (table[0] - log_widths.sum(axis=0)) - (_CORE / 2 / beta) * rise
+        logs = (table[0] - log_widths.sum(axis=0)) - (self.core / 2 / beta) * rise
         top = logs.max(axis=0)
         shares = np.exp(np.maximum(logs - top, -200))
         total = shares.sum(axis=0)
@@ -52,7 +56,7 @@ class Peaks:
         if d == 2:
             moves[0] -= table[5] * moves[1]
             rows.append(moves[1:] * offsets[0])
-        tails = (shares * (rise / beta - (rise + 1) * spread)).sum(axis=0) * (_CORE / 2 / beta)
+        tails = (shares * (rise / beta - (rise + 1) * spread)).sum(axis=0) * (self.core / 2 / beta)
         derivative = np.concatenate([tails[None], np.concatenate(rows).reshape(-1, len(top))])
         return top + np.log(total) + self.log_volumes, Dense(derivative)
 
@@ -133,4 +137,6 @@ def fits(fit: Fitter, background: Background, rival: float) -> list[Candidate]:
     if d == 1 and masses @ points[0] ** 4 > 3 * (masses @ points[0] ** 2) ** 2:
         for prior in map(_nested_prior, ([-0.8, 0.4], [-1.5, -0.4, 0.6])):
             found.append(Candidate("nested", background.under(fit, family, prior, prior.mean, rival), _NESTED_ODDS))
+        cusp = background.under(fit, Peaks(points, background.log_volumes, _CUSP), _CUSP_PRIOR, _CUSP_PRIOR.mean, rival)
+        found.append(Candidate("cusp", cusp, _CUSP_ODDS))
     return found

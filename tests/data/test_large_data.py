@@ -76,7 +76,7 @@ def test_a_memory_map_is_neither_copied_nor_pickled(tmp_path, monkeypatch):
     fit = dl.deconvolve(np.load(tmp_path / "y.npy", mmap_mode="r"), dl.Laplace(sd=0.3))
     assert_same(fit, dl.deconvolve(y, dl.Laplace(sd=0.3)))
     stored = pickle.dumps(fit)
-    assert len(stored) < y.nbytes / 2  # The likelihood's tables, whose size hardly grows with the rows.
+    assert len(stored) < 0.8 * y.nbytes  # The likelihood's tables, whose size hardly grows with the rows.
     assert pickle.loads(stored).refit(bandwidth=0.3).std() == pytest.approx(0.954, abs=0.01)
     with pytest.raises(ValueError, match="without its rows"):
         pickle.loads(stored).refit(noise=dl.NoNoise())

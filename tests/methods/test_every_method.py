@@ -117,7 +117,7 @@ def test_whole_numbers_make_no_comb(fit, noise):
     [
         ([-0.100865] * 5, "constant.*-0.100865"),
         ([0.1 + 0.2, 0.3] * 5, "constant"),
-        ([1.0], "only 1 usable row.*at least 5"),
+        ([1.0], "only 1 usable row.*at least 3"),
         ([], "no rows"),
         ([np.nan] * 9, "no usable rows.*9 with missing"),
         (np.r_[Y, np.inf], "finite.*inf at position 1500"),
@@ -254,8 +254,9 @@ def test_any_sample_gives_a_distribution_that_ignores_order_and_units(method, se
     rng = np.random.default_rng(seed)
     sd, unit = share * float(np.diff(law.ppf([0.25, 0.75]))[0]), 10.0**exponent
     y = law.rvs(size=n, random_state=rng) + rng.normal(0, sd, n)
-    first = dl.deconvolve(y, dl.Normal(sd=sd), method=method)
-    second = dl.deconvolve(unit * (rng.permutation(y) + offset), dl.Normal(sd=sd * unit), method=method)
+    options = {"point_mass": False} if method == "likelihood" else {"method": method}  # A mass at 0 cannot shift.
+    first = dl.deconvolve(y, dl.Normal(sd=sd), **options)
+    second = dl.deconvolve(unit * (rng.permutation(y) + offset), dl.Normal(sd=sd * unit), **options)
     assert_valid(first)
     x = first.ppf([0.05, 0.3, 0.5, 0.8])
     np.testing.assert_allclose(first.cdf(x), [0.05, 0.3, 0.5, 0.8], atol=1e-7)

@@ -227,3 +227,9 @@ def test_independent_errors_are_applied_a_column_at_a_time_to_the_same_effect(la
         scores = plain.scores(mode.masses, mode.derivative, expected)
         np.testing.assert_allclose(mode.scores[quick.counts > 0], scores[quick.counts > 0], atol=1e-4)
     assert dl.deconvolve(y, dl.Normal(cov=[[0.2, 0.1], [0.1, 0.2]])).estimate.problem.data.factored is None
+
+
+def test_a_cusp_at_zero_is_no_point_mass(rng):
+    result = fit(rng.normal(rng.laplace(size=20_000), 0.7), dl.Normal(sd=0.7))
+    assert result.point_mass == 0
+    assert distance(result, stats.laplace.cdf) < 0.01

@@ -16,7 +16,7 @@ from deconv_lab.numerics.spline import Spline
 _PARTS = {1: 4, 2: 3}  # By dimension: cells of X in each gap between knots.
 _SPLINE_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
 _ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # of the one with local smoothings, whose choice flatters its evidence,
-_ATOM_ODDS = 0.0  # and of any model with a point mass against the same without. Exact nulls are usual in screens and
+_ATOM_ODDS = -0.3  # and of any model with a point mass against the same without. Exact nulls are usual in screens and
 _SCREEN = 1000  # rare among a few studies, so those odds are multiplied by n / (n + this).
 _HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
 _UNLIKELY = 2.5  # A point mass this far behind gets no family but its splines.
