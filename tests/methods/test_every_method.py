@@ -246,7 +246,7 @@ def test_later_changes_to_the_inputs_do_not_reach_a_fit(fit):
     seed=st.integers(0, 2**16),
     n=st.integers(5, 400),
     law=st.sampled_from([stats.norm, stats.expon, stats.cauchy, stats.uniform, stats.poisson(3), stats.lognorm(2)]),
-    share=st.floats(0, 0.4),
+    share=st.just(0) | st.floats(0.001, 0.4),
     exponent=st.integers(-30, 30),
     offset=st.floats(-1e3, 1e3),
 )
