@@ -7,6 +7,7 @@ Bands follow once the pointer rests, and are not in it. "Burst" is the wait afte
 """
 
 import argparse
+import itertools
 import os
 import statistics
 
@@ -17,7 +18,7 @@ import numpy as np, deconv_lab as dl
 rng, noise = np.random.default_rng(0), dl.Laplace(sd=0.7)
 def panel(d, n, **options):
     x = rng.normal(size=(n, d)) * 0.8 + rng.choice([-1.2, 1.2], size=(n, 1))
-    return dl.deconvolve(x + noise.rvs(n * d, rng).reshape(n, d), noise, **{"method": "kernel", **options}).panel()
+    return dl.deconvolve(x + noise.rvs(n * d, rng).reshape(n, d), noise, **options).panel()
 """
 # A grip follows the pointer with no word from the kernel, so its changes do not count. The headline is the first part
 # to be redrawn, and regains its interval with the band: from then on, changes are no longer the answer's.
@@ -81,8 +82,8 @@ def clicks(lab, chart, moves):
     return times, None
 
 
-def measure(lab, d, rows, moves):
-    lab.open([SETUP, f"p = panel({d}, {rows}); p"], f"d{d}.ipynb")
+def measure(lab, method, d, rows, moves):
+    lab.open([SETUP, f"p = panel({d}, {rows}, method={method!r}); p"], f"{method}{d}.ipynb")
     lab.run()
     root = lab.output(1).locator(".dl-root")
     root.locator(".curve").first.wait_for(state="attached")
@@ -98,12 +99,12 @@ def measure(lab, d, rows, moves):
         ("Drag the penalty", "criterion", slider("penalty")),
         ("Click the surface", "surface", lambda: clicks(lab, root.locator(".bqplot").first, moves)),
     ]
-    for name, view, act in cases:
+    for name, view, act in cases if method == "kernel" else cases[1:3]:
         lab.evaluate(f"[p.update(bandwidth=None, penalty=None, noise_factor=None), p.show({view!r})]")
         lab.page.wait_for_timeout(1000)
         times, burst = act()
         wait = "" if burst is None else f"{burst:.0f}"
-        print(f"| {d}-D | {name} | {statistics.median(times):.0f} | {max(times):.0f} | {wait} |", flush=True)
+        print(f"| {method}, {d}-D | {name} | {statistics.median(times):.0f} | {max(times):.0f} | {wait} |", flush=True)
 
 
 def main():
@@ -113,9 +114,9 @@ def main():
     arguments = parser.parse_args()
     print("| Fit | Action | Median (ms) | Slowest | Burst |\n|---|---|---|---|---|")
     with harness.serve() as server, harness.chromium() as browser:
-        for d in (1, 2):
+        for method, d in itertools.product(("likelihood", "kernel"), (1, 2)):
             with harness.Lab(server, browser, height=1300) as lab:
-                measure(lab, d, arguments.rows, arguments.moves)
+                measure(lab, method, d, arguments.rows, arguments.moves)
     print(f"Load average: {os.getloadavg()[0]:.1f}")
 
 
