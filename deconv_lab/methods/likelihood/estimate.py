@@ -105,7 +105,7 @@ def _regridded(edges: Sequence[Array], masses: Array, grid: Sequence[int]) -> tu
 def _notes(problem: Problem) -> Iterator[str]:
     yield from problem.model.notes
     if problem.grid.place is not None and problem.average.masses[-1]:
-        yield "A peak much narrower than the noise would look like the point mass; point_mass=False rules the mass out."
+        yield "A peak narrower than the noise could look like the point mass; point_mass=False rules the mass out."
     if problem.joint is not None:
         excess, slope = dependence.strength(problem.data, problem.joint)
         if excess > _PLAIN:
