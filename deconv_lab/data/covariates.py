@@ -110,6 +110,11 @@ def _covariate(name: str, column: Any, table: Table, what: str) -> Covariate:
     return Covariate(name, partitions.computed([codes])[0], tuple(levels))
 
 
+def stacked(covariates: Sequence[Covariate], rows: int) -> Array:
+    """Their (covariates, rows) values, even if there are none."""
+    return np.reshape([each.values for each in covariates], (len(covariates), rows))
+
+
 def linear_terms(covariates: Sequence[Covariate], values: Array) -> tuple[list[str], Array]:
     """Names and (rows, terms) columns in the covariates' own units, from (covariates, rows) values."""
     terms = {name: term for each, own in zip(covariates, values) for name, term in each.terms(own).items()}

@@ -44,6 +44,11 @@ class Block:
         return np.ones(len(self)) if self.weights is None else self.weights
 
     @property
+    def squares(self) -> Array:
+        """Each row's sum of squared weights."""
+        return self.sides.get("squares", self.masses)
+
+    @property
     def places(self) -> Array:
         span = self.positions
         return np.arange(span.start, span.stop) if isinstance(span, range) else span

@@ -19,6 +19,10 @@ class Outliers:
     masses: Array  # Shares of the whole weight.
     counts: Array  # Of rows.
 
+    @classmethod
+    def none(cls, dimension: int) -> "Outliers":
+        return cls(np.empty((0, dimension)), np.empty(0), np.empty(0))
+
     @property
     def count(self) -> int:
         return round(self.counts.sum())

@@ -18,9 +18,10 @@ from deconv_lab.data import matching
 from deconv_lab.data.cleaning import Cleaner
 from deconv_lab.data.histogram import quantiles
 from deconv_lab.data.rows import Block, Rows, Tally
+from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.measurement.laws.bars import kept_size
 from deconv_lab.measurement.laws.formulas import NoNoise
-from deconv_lab.measurement.model import FAR, Cells, Entries, Measurement, RowLikelihood, no_strays, weight_terms
+from deconv_lab.measurement.model import FAR, Cells, Entries, Measurement, RowLikelihood
 from deconv_lab.measurement.scheme import Scheme, shown
 from deconv_lab.measurement.standardisation import Scale, Standardisation
 from deconv_lab.numerics.knots import Pilot, midpoints, spaced
@@ -283,7 +284,9 @@ def _tally(levels: Levels, clusters: int, block: Block) -> Tally:
     """By cluster, level, and the count that would give the row's own ratio at its level's size."""
     level = levels.locate(block)
     keys = np.rint(block.values[0] * levels.sizes[level]).astype(np.int64) * len(levels.sizes) + level
-    return Tally.of(keys * clusters + np.asarray(block.sides.get("clusters", 0), dtype=np.intp), weight_terms(block))
+    return Tally.of(
+        keys * clusters + np.asarray(block.sides.get("clusters", 0), dtype=np.intp), [block.masses, block.squares]
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -313,7 +316,7 @@ class CountModel(Measurement):
             entries=replace(entries, values=scale.standard_reading(entries.values)),
             blocks=np.zeros(len(logs)),
             sizes=-logs[:, None] / 2,
-            strays=no_strays(1),
+            strays=Outliers.none(1),
             strata=strata,
             law=law,
             levels=levels,

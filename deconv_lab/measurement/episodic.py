@@ -17,7 +17,8 @@ from deconv_lab._types import Array
 from deconv_lab.data.histogram import quantiles
 from deconv_lab.data.rows import Block, Extent, Rows, Sums, Tally
 from deconv_lab.distributions.draws import Draws
-from deconv_lab.measurement.model import FAR, Cells, Entries, Measurement, RowLikelihood, no_strays, weight_terms
+from deconv_lab.distributions.outliers import Outliers
+from deconv_lab.measurement.model import FAR, Cells, Entries, Measurement, RowLikelihood
 from deconv_lab.measurement.occasions import MOST_OCCASIONS, Replicates
 from deconv_lab.measurement.plan import Plan
 from deconv_lab.measurement.prepared import Prepared
@@ -155,7 +156,7 @@ def _keys(days: Sequence[Array], steps: float) -> Array:
 def _tally(amounts: Amounts, clusters: int, block: Block) -> Tally:
     *days, scatter = _days(amounts, block)
     keys = _keys(days, _STEPS) * clusters + np.asarray(block.sides.get("clusters", 0), dtype=np.int64) % clusters
-    return Tally.of(keys, [*weight_terms(block), *(each * block.masses for each in (*days, scatter))])
+    return Tally.of(keys, [block.masses, block.squares, *(each * block.masses for each in (*days, scatter))])
 
 
 def _fitted(amounts: Amounts, tally: Tally, start: Array | None = None) -> TwoPart:
@@ -213,7 +214,7 @@ class EpisodicModel(Measurement):
             entries=Entries(classes, values[None], tally.sums[0], tally.sums[1], tally.keys % units).normalised(),
             blocks=np.arange(classes.max() + 1),
             sizes=np.zeros((classes.max() + 1, 1)),
-            strays=no_strays(1),
+            strays=Outliers.none(1),
             strata=plan.strata,
             two_part=two_part,
             days=days,

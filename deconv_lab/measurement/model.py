@@ -43,16 +43,6 @@ class Entries:
         return replace(self, weights=self.weights / total, squares=self.squares / total**2)
 
 
-def weight_terms(block: Block) -> list[Array]:
-    """Each row's weight and squared weight, from whose sums `Entries` are made."""
-    masses = block.masses
-    return [masses, block.sides.get("squares", masses)]
-
-
-def no_strays(dimension: int) -> Outliers:
-    return Outliers(np.empty((0, dimension)), np.empty(0), np.empty(0))
-
-
 @dataclass(frozen=True, eq=False)
 class Cells:
     """Cells of readings in which the entries are counted. Those of one class hold every reading that it could give."""

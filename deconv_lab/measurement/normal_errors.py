@@ -57,7 +57,7 @@ class NormalErrors:
             values, variances = self._stated(block)
             noise = variances * np.eye(len(values))[:, :, None]
             noise[np.ix_(self.plan.repeated, self.plan.repeated)] = block.sides["means"]
-        return Readings(values, noise * self.factor**2, block.masses, block.sides.get("squares", block.masses))
+        return Readings(values, noise * self.factor**2, block.masses, block.squares)
 
     def _stated(self, block: Block) -> tuple[Array, Array]:
         stated, values = self.plan.stated, np.array(block.values)

@@ -76,7 +76,7 @@ def read(prepared: Prepared) -> Additive:
         entries=Entries(labels, values, weights, squares, clusters),
         blocks=classes.blocks,
         sizes=classes.sizes,
-        strays=Outliers(np.empty((0, d)), np.empty(0), np.empty(0)),
+        strays=Outliers.none(d),
         strata=plan.strata,
         assign=classes.assign,
         single=None if replication is None else frame.laws([replication.single])[0],

@@ -276,7 +276,7 @@ class _Sketch:
             kept = keys <= distinct(keys)[:most][-1]
             block, keys = block.without(~kept), keys[kept]
         masses, readings = block.masses, np.array(block.values)
-        terms = [masses, block.sides.get("squares", masses), *(np.nan_to_num(readings - centres[:, None]) * masses)]
+        terms = [masses, block.squares, *(np.nan_to_num(readings - centres[:, None]) * masses)]
         return cls(Tally.of(keys, [*terms, *~np.isnan(readings)]), most)
 
 

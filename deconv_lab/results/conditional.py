@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data.covariates import Basis, Covariate, linear_terms, require_estimable
+from deconv_lab.data.covariates import Basis, Covariate, linear_terms, require_estimable, stacked
 from deconv_lab.data.design import sampling_errors
 from deconv_lab.data.rows import Block
 from deconv_lab.distributions.draws import Draws
@@ -52,7 +52,7 @@ def read_table(fit: ComponentFit, model: Measurement, prepared: Prepared, fine: 
 def _block_table(model: Measurement, edges: Array, place: float | None, block: Block) -> list[tuple[Array, ...]]:
     masses, sides = block.masses, block.sides
     found = likelihood_table(model, edges, place, block)
-    return [(block.places, *found, masses, sides.get("squares", masses), sides.get("clusters", 0 * masses))]
+    return [(block.places, *found, masses, block.squares, sides.get("clusters", 0 * masses))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,7 @@ class Adjusted:
         used = [each.within(places) for each in (*covariates, *others)]
         require_estimable(used[: len(covariates)])
         basis = Basis(used, len(covariates))
-        columns = basis(np.reshape([each.values for each in used], (len(used), len(places))))
+        columns = basis(stacked(used, len(places)))
         for left in range(_REFINEMENTS, -1, -1):  # Strong covariates leave a spread that needs finer cells.
             table = table._replace(columns=columns)
             model = conditional.fit(fit.problem, fine, tuple(basis.sizes), table)
@@ -89,9 +89,7 @@ class Adjusted:
 
     @cached_property
     def values(self) -> Array:
-        return np.reshape(
-            [each.values for each in self.basis.covariates], (len(self.basis.covariates), len(self.places))
-        )
+        return stacked(self.basis.covariates, len(self.places))
 
     @cached_property
     def _kept(self) -> Array:
@@ -166,8 +164,7 @@ class Adjusted:
                 rows = rows[distances <= np.nanquantile(distances, min(max(_NEAR, 50 / len(rows)), 1))]
         chosen = self.values[:, rows]
         chosen[list(codes)] = np.array(list(codes.values()))[:, None]
-        none = self.fit.outliers.without(np.ones(len(self.fit.outliers.masses), dtype=bool))
-        population = Population(self, rows, self.basis(chosen), none)
+        population = Population(self, rows, self.basis(chosen), Outliers.none(1))
         for j, code in codes.items():
             low, high = np.nanmin(self.values[j]), np.nanmax(self.values[j])
             if not low <= code <= high and population.at_an_end:

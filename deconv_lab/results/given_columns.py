@@ -117,5 +117,5 @@ def _near(occasions: int, columns: Sequence[int], point: Array, widths: Array, b
     means = row_means(occasions, block).values
     distances = sum(((means[j] - x) / width) ** 2 for j, x, width in zip(columns, point, widths))
     kernel = np.exp(-distances / 2)
-    squares = block.sides.get("squares", block.masses)
+    squares = block.squares
     return block.with_sides(weights=block.masses * kernel, squares=squares * kernel**2).without(~(kernel > 1e-30))

@@ -40,7 +40,7 @@ class MixtureComponent(ComponentFit):
             problem = Problem.of(*NormalErrors.of(prepared, factor), sample.names, prepared.plan.barred)
             _require_room(sample, problem, factor)
             estimate, d = MixtureEstimate.of(prepared, problem, factor, settings), len(support)
-            none = Outliers(np.empty((0, d)), np.empty(0), np.empty(0))
+            none = Outliers.none(d)
             found = cls(sample, prepared.row_counts, estimate.frame(prepared), none, estimate, support, factor)
             sample.keep(key, found)
         assert isinstance(found, cls)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
-from deconv_lab.data.covariates import Covariate, linear_terms, require_estimable
+from deconv_lab.data.covariates import Covariate, linear_terms, require_estimable, stacked
 from deconv_lab.data.design import sampling_errors
 from deconv_lab.data.rows import Block
 from deconv_lab.measurement.prepared import NO_ROWS
@@ -202,7 +202,7 @@ class _Problem:
 
     def _terms(self, places: Array) -> tuple[list[str], Array]:
         used = [each.within(places) for each in self._covariates]
-        return linear_terms(used, np.reshape([each.values for each in used], (len(used), len(places))))
+        return linear_terms(used, stacked(used, len(places)))
 
     def _standard_terms(self, places: Array) -> Array:
         terms = self._terms(places)[1]
@@ -283,5 +283,5 @@ def _solved(outcome: Outcome, start: Array, cause: str, roughness: Array | None 
 def _sampled(block: Block) -> list[tuple[Array, Array, Array]]:
     """The places; the readings; and the weights, their squares and the clusters."""
     masses, sides = block.masses, block.sides
-    design = np.array([masses, sides.get("squares", masses), sides.get("clusters", 0 * masses)])
+    design = np.array([masses, block.squares, sides.get("clusters", 0 * masses)])
     return [(block.places, np.array(block.values), design)]

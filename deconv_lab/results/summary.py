@@ -1,6 +1,7 @@
 """A fit in words and one table."""
 
 import html
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,7 +54,8 @@ class Summary:
 
 
 def summarise(fit: "Fit", private: bool) -> Summary:
-    table, text = _tables({name: fit.marginal(j) for j, name in enumerate(fit.labels)}, "column", private)
+    columns = {name: fit.marginal(j) for j, name in enumerate(fit.labels)}
+    table, text = _tables(columns, map(_statistics, columns.values()), "column", private)
     if fit.dimension == 1:
         table, text = table.droplevel(0), text.droplevel(0)
     stacked = text
@@ -80,7 +82,8 @@ def compare(fit: "Fit") -> "pd.DataFrame":
     tables = {}
     for j, name in enumerate(fit.labels):
         groups = {label: group.marginal(j) for label, group in fit.groups.items()}
-        tables[name], each = _tables(groups, "group", False)[0], [_statistics(group) for group in groups.values()]
+        each = [_statistics(group) for group in groups.values()]
+        tables[name] = _tables(groups, each, "group", False)[0]
         gaps = [Interval.of(own.estimates - each[0].estimates, own.draws - each[0].draws, LEVEL) for own in each]
         tables[name][["difference", "difference_low", "difference_high"]] = np.hstack(gaps).T
     return tables[fit.labels[0]] if fit.dimension == 1 else pd.concat(tables, names=["column"])
@@ -99,14 +102,16 @@ def overview(table: "pd.DataFrame") -> "pd.DataFrame":
     return turned.rename_axis(columns=[None, None])
 
 
-def _tables(fits: "dict[Any, Fit]", level: str, private: bool) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+def _tables(
+    fits: "dict[Any, Fit]", statistics: "Iterable[_Statistics]", level: str, private: bool
+) -> tuple["pd.DataFrame", "pd.DataFrame"]:
     """The numbers and the text for some 1-D fits, one under another."""
     import pandas as pd
 
     index, numbers, text = [], [], []
-    for key, fit in fits.items():
+    for (key, fit), own in zip(fits.items(), statistics):
         spread = float(np.ptp(disclosure.limits(fit) if private else fit.limits[0])) / 8
-        for name, row in _rows_of(fit, private).items():
+        for name, row in _rows_of(fit, own, private).items():
             shown = [f"{x:.1%}" if name.startswith("share") else figure(x, spread) for x in row]
             index.append((key, name))
             numbers.append(row)
@@ -133,8 +138,8 @@ def _statistics(fit: "Fit") -> _Statistics:
     )
 
 
-def _rows_of(fit: "Fit", private: bool) -> dict[str, Array]:
-    estimates, raw, draws = _statistics(fit)
+def _rows_of(fit: "Fit", statistics: _Statistics, private: bool) -> dict[str, Array]:
+    estimates, raw, draws = statistics
     values = np.array([*Interval.of(estimates, draws, LEVEL), raw])
     names = [f"share {fit.side} {limit(fit)}", *("median" if p == 50 else f"{p}th percentile" for p in PERCENTILES)]
     if private:  # Out in a tail, a percentile can be a single reading.

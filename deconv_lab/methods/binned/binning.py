@@ -105,7 +105,7 @@ def binned(
         design=None if strata is None else Design(by_cluster / total, strata),
     )
     if not cut:
-        return sample, Outliers(np.empty((0, dimension)), np.empty(0), np.empty(0))
+        return sample, Outliers.none(dimension)
     points = ((far.sums[2:] / far.sums[0]).T - centre) / scale
     return sample, Outliers(points, far.sums[0] / (total + far.sums[0].sum()), far.sums[1])
 

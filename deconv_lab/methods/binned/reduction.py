@@ -189,9 +189,7 @@ def _wide(windows: Sequence[Window], block: Block) -> tuple[Array, Array]:
 def _lean(windows: Sequence[Window], block: Block) -> Sums:
     """The count of wide bars; and the sum of their scores, with its variance if noise alone put them there."""
     wide, scores = _wide(windows, block)
-    return Sums(
-        (wide.any(axis=0).sum(), (wide * scores) @ block.masses, wide @ block.sides.get("squares", block.masses))
-    )
+    return Sums((wide.any(axis=0).sum(), (wide * scores) @ block.masses, wide @ block.squares))
 
 
 def _without_wide(windows: Sequence[Window], block: Block) -> Block:

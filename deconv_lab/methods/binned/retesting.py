@@ -37,5 +37,5 @@ def _regression(quantity: Quantity, j: int, centre: float, block: Block) -> Sums
     means = np.nansum(z, axis=0) / counts
     moves = means - z[present.argmax(axis=0), np.arange(len(block))]
     directed = np.array([moves, moves * np.sign(means - centre)])
-    variance = moves**2 @ block.sides.get("squares", block.masses)
+    variance = moves**2 @ block.squares
     return Sums(((counts > 1) @ block.masses, directed @ block.masses, variance))

@@ -54,5 +54,5 @@ def _differences(reader: NormalErrors, sds: Array, block: Block) -> Sample:
     assert reader.replication is not None
     values = reader.replication.differences(reader.plan.replicates(block))
     weights = block.masses * ~np.isnan(values).all(axis=0)
-    readings = Readings(values, np.zeros((len(sds), 1)), weights, block.sides.get("squares", block.masses))
+    readings = Readings(values, np.zeros((len(sds), 1)), weights, block.squares)
     return Sample.of(Observations.of(readings, np.zeros(len(sds)), sds), _ROWS)
