@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data.rows import Block, Rows
+from deconv_lab.data.rows import CACHED, Block, Rows, in_parts
 
 _PADDING = 0.3183  # Of a bin, at the low end. It is no round share, so rounded values stay off the edges of bins.
 _RESOLUTION = 1e-11  # Values closer than this share of their size are taken to be tied.
 _DEPTH = 10
-_CACHED = 2**15  # Values that are binned at a time, so that the work stays in the processor's cache.
 
 
 class _Level(NamedTuple):
@@ -77,7 +76,7 @@ class Histogram(_Contents):
         """The bin of each of the values that were counted. NaN gets the number after the last bin's."""
         missing = np.isnan(values)
         if not missing.any():
-            return self.numbers[_locate(self.levels, values)]
+            return in_parts(lambda part: self.numbers.take(_locate(self.levels, part)), values)
         bins = np.full(len(values), len(self))
         bins[~missing] = self.locate(values[~missing])
         return bins
@@ -108,7 +107,7 @@ def _contents(column: int, levels: Sequence[_Level], size: int, block: Block) ->
     if not levels:
         total = len(block) if block.weights is None else block.weights.sum()
         return _Contents(*np.array([[values.min(initial=np.inf)], [values.max(initial=-np.inf)], [total]]))
-    weights, step = np.zeros(size), max(_CACHED, 4 * size)
+    weights, step = np.zeros(size), max(CACHED, 4 * size)
     for start in range(0, len(values), step):
         part = slice(start, start + step)
         index = _locate(levels, values[part])

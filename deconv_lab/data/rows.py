@@ -18,6 +18,7 @@ from deconv_lab.data.progress import progress
 
 T = TypeVar("T")
 HELD_CELLS = 2**23  # Tables up to this size are copied and kept with the fit. Larger ones are read where they lie.
+CACHED = 2**15  # So many rows at a time keep a chain of array operations within the processor's cache.
 _BLOCK_CELLS = 2**21
 _MULTIPLIER = np.int64(6364136223846793005)
 
@@ -61,9 +62,10 @@ class Block:
         if not mask.any():
             return self
         kept = np.flatnonzero(~mask)
+        places = kept + self.positions.start if isinstance(self.positions, range) else self.positions[kept]
         sides = {name: side.take(kept, axis=-1) for name, side in self.sides.items()}
         left_out = self.left_out + Counter({reason: len(self) - len(kept)} if reason else {})
-        return Block([column[kept] for column in self.values], self.places[kept], sides, left_out)
+        return Block([column[kept] for column in self.values], places, sides, left_out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,21 +175,28 @@ class Tally:
 
     @classmethod
     def of(cls, keys: Array, terms: Sequence[Array] | Array) -> "Tally":
+        """A term may have a single entry, which then stands for that of every key."""
         low, high = int(keys.min(initial=0)), int(keys.max(initial=0))
-        if high - low < 4 * len(keys):  # Counting is then quicker than sorting.
-            places = keys - low if low else keys
-            filled = np.flatnonzero(np.bincount(places))
-            held = filled + low
-        else:
-            held = distinct(keys)
-            places, filled = look_up(held, keys), np.arange(len(held))
-        terms = list(terms)
+        dense = high - low < 4 * len(keys)  # Counting is then quicker than sorting.
+        held = np.empty(0) if dense else distinct(keys)
+        places = (keys - low if low else keys) if dense else look_up(held, keys)
+        counts, terms = np.bincount(places), list(terms)
+        filled = np.flatnonzero(counts)
         once = {id(term): term for term in terms}  # A term that is given twice is added up once.
-        sums = {name: np.bincount(places, term)[filled] for name, term in once.items()}
-        return cls(held, np.array([sums[id(term)] for term in terms], dtype=float))
+        sums = {
+            name: np.bincount(places, term)[filled] if len(term) > 1 else counts[filled] * term
+            for name, term in once.items()
+        }
+        return cls(filled + low if dense else held, np.array([sums[id(term)] for term in terms], dtype=float))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally.of(np.concatenate([self.keys, other.keys]), np.hstack([self.sums, other.sums]))
+
+
+def in_parts(function: Callable[..., Array], *columns: Array) -> Array:
+    """An elementwise function of some columns, worked out for `CACHED` rows at a time."""
+    starts = range(0, max(len(columns[0]), 1), CACHED)
+    return np.concatenate([function(*(column[at : at + CACHED] for column in columns)) for at in starts])
 
 
 def distinct(keys: Array) -> Array:
@@ -196,11 +205,29 @@ def distinct(keys: Array) -> Array:
     return np.append(keys[:1], keys[1:][keys[1:] != keys[:-1]])
 
 
+def least_distinct(keys: Array, count: int) -> Array:
+    """The `count` least of the distinct keys. If they are `scrambled`, only a few more than that are sorted."""
+    share = 1.2 * count / max(len(keys), 1)
+    while share < 0.5:
+        if len(found := distinct(keys[keys < int(2**64 * share) - 2**63])) >= count:
+            return found[:count]
+        share *= 1.2 * count / max(len(found), 1)
+    return distinct(keys)[:count]
+
+
+def collapsed(values: Array) -> Array:
+    """With the last axis, that of the rows, cut to a length of 1 if all rows are alike. Arithmetic on it is then free."""
+    return values[..., :1] if (values == values[..., :1]).all() else values
+
+
 def look_up(known: Array, keys: Array) -> Array:
     """The place of each key among the increasing `known` ones, or that of a neighbour if it is not there.
 
     A hash table answers for most keys, at a small part of the cost of a binary search.
     """
+    low, high = int(known[0]), int(known[-1])
+    if high - low < len(keys):  # So close together, the keys index a table as they are.
+        return np.searchsorted(known, np.arange(low, high + 1)).take(keys - low, mode="clip")
     bits = (8 * len(known)).bit_length() + 1
     table = np.zeros(2**bits, dtype=np.intp)
     table[(known * _MULTIPLIER) >> (64 - bits)] = np.arange(len(known))
@@ -213,12 +240,12 @@ def look_up(known: Array, keys: Array) -> Array:
 
 
 def hashed(codes: Iterable[Array]) -> Array:
-    """One integer key for each row of whole-numbered codes, given a column at a time."""
+    """One integer key for each row of whole-numbered codes, given a column at a time. Any may be `collapsed`."""
     columns = iter(codes)
     keys = next(columns).astype(np.int64)
     for code in columns:
         keys *= _MULTIPLIER
-        keys += code.astype(np.int64)
+        keys = keys + code.astype(np.int64)
     return keys
 
 

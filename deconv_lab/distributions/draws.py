@@ -54,13 +54,16 @@ class Draws:
         tents, masses = self.tents[j], np.moveaxis(self.masses, j + 1, -1)
         spread, known = masses * (tents.areas > 0), np.isfinite(places)
         edges = np.r_[tents.knots[0], tents.knots[0] + np.cumsum(tents.areas)]
-        sources = edges - np.array([np.interp(edges, places[known], row[known]) for row in shifts])
+        hats = np.array([np.interp(edges, places[known], unit) for unit in np.eye(np.count_nonzero(known))])
+        sources = edges - shifts[:, known] @ hats
         sources[:, [0, -1]] = edges[[0, -1]]
-        ranks = np.interp(np.maximum.accumulate(sources, axis=1), edges, np.arange(len(edges)))
+        folded = (sources[:, 1:] < sources[:, :-1]).any(axis=1)
+        sources[folded] = np.maximum.accumulate(sources[folded], axis=1)
+        ranks = np.interp(sources, edges, np.arange(len(edges)))
         ranks = ranks.reshape(len(ranks), *[1] * (masses.ndim - 2), -1)
         index = np.minimum(ranks.astype(np.intp), len(edges) - 2)
-        running = np.take_along_axis(spread.cumsum(axis=-1), index, -1)
-        running -= np.take_along_axis(spread, index, -1) * (1 + index - ranks)
+        flat = index + np.arange(0, spread.size, len(edges) - 1).reshape(*spread.shape[:-1], 1)
+        running = spread.cumsum(axis=-1).take(flat) - spread.take(flat) * (1 + index - ranks)
         return Draws(self.knots, np.moveaxis(np.diff(running) + (masses - spread), -1, j + 1))
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Callable[[int], Array]]:

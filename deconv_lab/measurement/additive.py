@@ -1,5 +1,6 @@
 """Readings that are the true value plus an error whose law is that of the row's class."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -18,8 +19,9 @@ from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.numerics.knots import GROWTH, Pilot, midpoints, spaced
 from deconv_lab.numerics.kronecker import Kronecker
 
-_PER_SD = {1: 8.0, 2: 3.0}  # By dimension: cells of readings to an sd of the noise,
-_PER_GAP = {1: 3.0, 2: 2.4}  # or to a gap between knots, whichever makes them wider.
+_PER_SD = {1: 8.0, 2: 1.8}  # By dimension: cells of readings to an sd of the noise,
+_PER_GAP = {1: 3.0, 2: 1.5}  # or to a gap between knots, whichever makes them wider.
+_MOST_CELLS = 30  # On each axis, in two columns.
 _SCORES = {1: np.linspace(-6, 6, 49), 2: np.linspace(-5, 5, 21)}  # Normal scores of the errors that stand for a law.
 _LEEWAY = 3.0  # Error bars that are overstated by up to this factor are cut down by the fit, not refused.
 _EXACT_ROWS = 5000  # In a larger block, rows within 1% of their error share a posterior.
@@ -197,7 +199,7 @@ class Additive(Measurement):
         margins = np.maximum(np.maximum(sd, 3 * spacing(ends)), 1.1 * self._steps(j, ends)) * [-1, 1]
         low, high = ends + margins
         anchors = np.clip(np.r_[low, knots, high], low, high)
-        edges = spaced(anchors, spacing, 2, 3 * len(knots) + 20 if d == 1 else 40)
+        edges = spaced(anchors, spacing, 2, 3 * len(knots) + 20 if d == 1 else _MOST_CELLS)
         if rounding.step and (rounding.parts == 1 or scale.transform is None):
             step = rounding.step / rounding.parts  # Edges halfway between the values count the rounding exactly.
             halves = np.floor((scale.reading(edges) - rounding.origin) / step) + 0.5
@@ -225,15 +227,20 @@ class Additive(Measurement):
         return Cells(members, classes, lows, highs, layout)
 
     def matrix(self, cells: Cells, values: Sequence[Array]) -> Array:
-        parts: list[Array] = []
-        entries = self.entries
+        entries, d, start = self.entries, self.dimension, 0
+        count = sum(len(kept) + d - 1 for _, _, kept in cells.layout)
+        result = np.empty((count, math.prod(len(x) - 1 for x in values)))
         for label, edges, kept in cells.layout:
-            if self.trend is None:
-                chances = self.tables[label].matrix(edges, values)[kept]
+            chances = result[start : start + len(kept)]
+            if d > 1:
+                self.tables[label].fill(chances, kept, edges, values)
+                result[start + len(kept)] = 1 - chances.sum(axis=0)
+            elif self.trend is None:
+                chances[:] = self.tables[label].matrix(edges, values)[kept]
             else:
                 # The bar that the true value would have had: that of the cell's rows, moved along the trend.
                 assert self.bars is not None
-                own, start = entries.classes == label, sum(map(len, parts))
+                own = entries.classes == label
                 places, weights = cells.members[own] - start, entries.weights[own]
                 excess = self.bars[own] - np.interp(entries.values[0, own], *self.trend)
                 trace = 1e-9 * weights.mean()  # An empty cell gets its class's mean.
@@ -242,9 +249,9 @@ class Additive(Measurement):
                     self.laws[label].sd[0] + 1e-9
                 )
                 factors = np.exp(logs[:, None] + np.interp(midpoints(values[0]), *self.trend))
-                chances = self.tables[label].stretched(edges[0], values[0], factors)
-            parts.append(chances if len(edges) == 1 else np.vstack([chances, 1 - chances.sum(axis=0)]))
-        return np.vstack(parts)
+                chances[:] = self.tables[label].stretched(edges[0], values[0], factors)
+            start += len(kept) + d - 1
+        return result
 
     def factored(self, cells: Cells, values: Sequence[Array]) -> Kronecker | None:
         if len(self.laws) > 1 or cells.reported is not None or not self.tables[0].independent:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data.rows import Block, Rows, Tally, hashed, look_up
+from deconv_lab.data.rows import Block, Rows, Tally, collapsed, hashed, look_up
 from deconv_lab.measurement import error_law
 from deconv_lab.measurement.laws.algebra import centred, marginal, mixed, side_by_side
 from deconv_lab.measurement.laws.base import Noise
@@ -25,6 +25,8 @@ _ALIKE, _RARITY = 0.065, 0.3  # Log error sizes in one class have at most this s
 _APART = 1e3  # A difference between features that always parts two classes.
 _BY_SPREAD = range(2, 7)  # Rows with so many readings are also classed by how far these lie apart,
 _LEVELS = np.array([0.45, 0.75, 0.92, 0.985])  # at these quantiles.
+
+Features = Callable[[Sequence[Array]], list[Array]]  # From rows' parameters to the numbers by which rows are alike.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,27 +82,24 @@ def of_mixed(rows: Rows, prepared: Prepared, least: Array) -> ErrorClasses:
     return replace(classes, blocks=np.unique(classes.blocks + 2**d * counts, return_inverse=True)[1])
 
 
-def _bar_features(stated: Stated, least: Array, parameters: Array) -> Array:
+def _bar_features(stated: Stated, least: Array, parameters: Sequence[Array]) -> list[Array]:
     d = len(least)
-    padded = parameters[:d] + least[:, None] ** 2
+    padded = [variance / size**2 + 1 for variance, size in zip(parameters, least)]
     leans = [parameters[d + j] / 2 for j, column in enumerate(stated.columns) if len(column.bars) == 2]
-    ties = [c / np.sqrt(padded[i] * padded[j]) for c, (i, j) in zip(parameters[2 * d :], stated.pairs)]
-    features = np.array([*padded, *leans, *ties, *parameters[-d:]])
-    sizes = features[:d]  # These are worked on in place, as there may be millions.
-    sizes /= least[:, None] ** 2
-    np.log(sizes, out=sizes)
-    sizes /= 2
-    features[-d:] *= _APART
-    return features
+    ties = [
+        c / (least[i] * least[j]) / np.sqrt(padded[i] * padded[j])
+        for c, (i, j) in zip(parameters[2 * d :], stated.pairs)
+    ]
+    return [*(np.log(each) / 2 for each in padded), *leans, *ties, *_missing_features(d, parameters)]
 
 
 def of_pairs(rows: Rows, law: Noise) -> ErrorClasses:
     """For two columns with one law, either of which may be missing."""
-    return _classes(rows, _missing_features, lambda _: law, 2, 0)
+    return _classes(rows, partial(_missing_features, 2), lambda _: law, 2, 0)
 
 
-def _missing_features(parameters: Array) -> Array:
-    return _APART * parameters[-2:]
+def _missing_features(d: int, parameters: Sequence[Array]) -> list[Array]:
+    return [_APART * missing for missing in parameters[-d:]]
 
 
 def of_means(rows: Rows, replication: Replication, *, by_spread: bool) -> ErrorClasses:
@@ -125,13 +124,13 @@ def of_means(rows: Rows, replication: Replication, *, by_spread: bool) -> ErrorC
     )
 
 
-def _count_features(d: int, parameters: Array) -> Array:
-    return np.array([*(1.5 * np.log1p(parameters[:-d])), *(_APART * parameters[-d:])])
+def _count_features(d: int, parameters: Sequence[Array]) -> list[Array]:
+    return [*(1.5 * np.log1p(count) for count in parameters[:-d]), *_missing_features(d, parameters)]
 
 
 def _with_spread(assign: Callable[[Block], Array] | None, firsts: Array, cuts: Array, block: Block) -> Array:
-    labels = np.zeros(len(block), dtype=np.intp) if assign is None else assign(block)
-    return firsts[labels] + sum(block.sides["spread"] > cut[labels] for cut in cuts.T)
+    labels = np.zeros(1, dtype=np.intp) if assign is None else assign(block)
+    return firsts[labels] + np.sum([block.sides["spread"] > cut[labels] for cut in cuts.T], axis=0, dtype=np.uint8)
 
 
 def _by_spread(quantity: Quantity, count: int) -> tuple[list[float], list[Noise]]:
@@ -141,56 +140,59 @@ def _by_spread(quantity: Quantity, count: int) -> tuple[list[float], list[Noise]
     class's law is the mean of these over quasi-random rows. For normal errors they are all the same.
     """
     grid, density = error_law.density(quantity.shares, quantity.box / quantity.sd)
-    points = (0.5 + np.arange(1, 1025)[:, None] * np.sqrt([2, 3, 5, 7, 11, 13])[:count]) % 1
+    points = (0.5 + np.arange(1, 1025) * np.sqrt([2, 3, 5, 7, 11, 13])[:count, None]) % 1
     errors = np.interp(points, (np.cumsum(density) - density / 2) / density.sum(), grid)
-    residuals = errors - errors.mean(axis=1, keepdims=True)
-    spreads = residuals.std(axis=1, ddof=1)
-    edges = 2 * np.sinh(np.linspace(-3, 3, 162)) / np.sqrt(count)
-    step = grid[1] - grid[0]
-    places = residuals[:, :, None] / step + ((midpoints(edges) - grid[0]) / step + 0.5)
-    rows = density.take(places.astype(np.intp), mode="clip").prod(axis=1) * np.diff(edges) + 1e-200
-    rows /= rows.sum(axis=1, keepdims=True)
-    edges -= Tabulated(edges, rows.mean(axis=0)).mean
+    residuals, spreads = errors - errors.mean(axis=0), errors.std(axis=0, ddof=1)
+    edges, step = 2 * np.sinh(np.linspace(-3, 3, 162)) / np.sqrt(count), grid[1] - grid[0]
+    places, widths = (midpoints(edges) - grid[0]) / step + 0.5, np.diff(edges)
+    rows = np.ones((len(spreads), len(places)))
+    for residual in residuals / step:
+        rows *= density.take(np.add.outer(residual, places).astype(np.intp), mode="clip")
+    rows += 1e-200
+    cuts = np.quantile(spreads, _LEVELS)
+    members = np.searchsorted(cuts, spreads) == np.arange(len(cuts) + 1)[:, None]
+    masses = (members / (rows @ widths)) @ rows * widths  # Summed over the rows between each two cuts.
+    edges -= midpoints(edges) @ masses.sum(axis=0) / len(spreads)
 
-    def law(low: float, high: float) -> Tabulated:
-        return Tabulated(quantity.sd * edges, rows[(spreads > low) & (spreads <= high)].mean(axis=0))
+    def law(first: int, end: int) -> Tabulated:
+        return Tabulated(quantity.sd * edges, masses[first:end].sum(axis=0) / masses[first:end].sum())
 
-    cuts = [-1.0]
-    for cut, following in itertools.pairwise([*np.quantile(spreads, _LEVELS), np.inf]):
-        below, above = law(cuts[-1], cut), law(cut, following)
+    kept = [0]
+    for k in range(1, len(masses)):
+        below, above = law(kept[-1], k), law(k, k + 1)
         if np.hypot(np.log(above.sd / below.sd), (above.mean - below.mean) / below.sd)[0] > 2 * _ALIKE:
-            cuts.append(float(cut))
-    return [quantity.sd * cut for cut in cuts[1:]], [law(*ends) for ends in zip(cuts, [*cuts[1:], np.inf])]
+            kept.append(k)
+    laws: list[Noise] = [law(*ends) for ends in itertools.pairwise([*kept, len(masses)])]
+    return [quantity.sd * cuts[k - 1] for k in kept[1:]], laws
 
 
-def _parameters(block: Block) -> Array:
+def _parameters(block: Block) -> list[Array]:
     """A row's side "noise", which may be averaged over rows, and then whether each of its columns is missing."""
-    return np.vstack([block.sides.get("noise", np.zeros((0, len(block)))), np.isnan(block.values)])
+    return [collapsed(each) for each in (*block.sides.get("noise", ()), *map(np.isnan, block.values))]
 
 
-def _keys(features: Callable[[Array], Array], parameters: Array) -> Array:
-    codes = features(parameters)
-    codes /= _ALIKE * len(parameters) / 4
-    return hashed(np.rint(codes, out=codes))
+def _keys(features: Features, parameters: Sequence[Array]) -> Array:
+    """In reverse order, so that the keys are small where only the first feature varies."""
+    return hashed(np.rint(each / (_ALIKE * len(parameters) / 4)) for each in features(parameters)[::-1])
 
 
-def _tally(features: Callable[[Array], Array], block: Block) -> Tally:
-    parameters = _parameters(block)
-    weighted = parameters if block.weights is None else parameters * block.weights
-    return Tally.of(_keys(features, parameters), [block.masses, *weighted])
+def _tally(features: Features, block: Block) -> Tally:
+    parameters, weights = _parameters(block), block.weights
+    if all(len(each) == 1 for each in parameters):
+        weights = np.array([len(block) if weights is None else weights.sum()])
+    terms = [np.ones(1), *parameters]
+    return Tally.of(_keys(features, parameters), terms if weights is None else [each * weights for each in terms])
 
 
-def _assign(features: Callable[[Array], Array], keys: Array, labels: Array, block: Block) -> Array:
-    return labels[look_up(keys, _keys(features, _parameters(block)))]
+def _assign(features: Features, keys: Array, labels: Array, block: Block) -> Array:
+    return np.broadcast_to(labels[look_up(keys, _keys(features, _parameters(block)))], len(block))
 
 
-def _classes(
-    rows: Rows, features: Callable[[Array], Array], law: Callable[[Array], Noise], d: int, sized: int
-) -> ErrorClasses:
+def _classes(rows: Rows, features: Features, law: Callable[[Array], Noise], d: int, sized: int) -> ErrorClasses:
     """Classes of rows with like `features`, of which the first `sized` are the log error sizes that X may depend on."""
     tally = rows.sum(partial(_tally, features))
     weights, parameters = tally.sums[0], tally.sums[1:] / tally.sums[0]
-    places, patterns = features(parameters), np.round(2 ** np.arange(d) @ parameters[-d:])
+    places, patterns = np.array(features(list(parameters))), np.round(2 ** np.arange(d) @ parameters[-d:])
     apart = [np.flatnonzero(patterns == pattern) for pattern in np.unique(patterns)]
     classes = split(apart, places, weights, _MOST[d] + len(apart) - 1, _ALIKE, _RARITY)
     labels = np.empty(len(weights), dtype=np.intp)

@@ -9,7 +9,7 @@ scores.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from scipy import fft, linalg, sparse, special
@@ -20,6 +20,7 @@ from deconv_lab.data.rows import Tally, hashed
 from deconv_lab.measurement.adjustment import NO_ADJUSTMENT, Adjustment
 from deconv_lab.measurement.laws.repeated import SCALES, exponents
 from deconv_lab.measurement.standardisation import BoxCox
+from deconv_lab.numerics.knots import midpoints
 from deconv_lab.numerics.scoring import next_length
 
 SCORES = np.linspace(-3, 3, 25)  # The normal scores of the quantiles whose doubt is worked out.
@@ -33,7 +34,7 @@ _SPACING = np.gradient(np.eye(len(_NODES)), axis=0)  # From nodes to their weigh
 _SLIP = 1e-7  # The density of a reading that has nothing to do with its row, in robust sds of the readings.
 _QUICK_ROWS = 1500  # The search runs on so many rows; the last steps take all that are given, in cells.
 _LAST_STEPS = 8
-_MEAN_CELL, _RESIDUAL_CELL = 0.15, 0.07  # Their widths, in robust sds of the readings and in sds of the error.
+_MEAN_CELL, _RESIDUAL_CELL = 0.25, 0.07  # Their widths, in robust sds of the readings and in sds of the error.
 
 # The priors. The power: normal, against an atom at "no transform" with these log odds.
 _POWER, _POWER_SD, _POWER_ODDS = 0.4, 0.5, -2.0
@@ -170,7 +171,8 @@ class Model:
     def scores(self, readings: Readings, parameters: Array) -> tuple[Array, Array]:
         """Each row's log likelihood, and its (rows, parameters) derivative.
 
-        Arrays with an entry for each node of the integral are in single precision, with the nodes first.
+        Arrays with an entry for each node of the integral are in single precision. They are (readings, nodes) or
+        (nodes, rows), whichever makes their sums quick.
         """
         rows, occasions, y, starts = readings.flat
         power, sd, counts = parameters[0], np.exp(parameters[1]), np.bincount(rows)
@@ -190,15 +192,17 @@ class Model:
             away = np.trunc(readings.by_row(marks) / counts)  # A row of limits may lie far beyond.
             nodes += away * (8 - width * _NODES[-1]).clip(0) * (away * _NODES / _NODES[-1]).clip(0) ** 2
         tables = tables.astype(np.float32)
-        place = (nodes * (-32 / sd)).take(rows, axis=1)
-        place += (z - centres[rows]) * (32 / sd) + 1024
-        index = place.clip(0, 2046.999, out=place).astype(np.int32)
-        beyond = (place - index).astype(np.float32)
-        index += (2048 * (marks % 3)).astype(np.int32)
-        slips = (_SLIP * sd / jacobian).clip(1e-30, 1e30).astype(np.float32)
-        total = tables[0].take(index) + beyond * np.diff(tables[0]).take(index) + slips
+        place = np.ascontiguousarray(nodes.T * (-32 / sd), np.float32).take(rows, axis=0)
+        place += ((z - centres[rows]) * (32 / sd) + 1024).clip(-1e30, 1e30).astype(np.float32)[:, None]
+        below = np.floor(place.clip(0, 2046.999, out=place))
+        index, beyond = below.astype(np.intp), np.subtract(place, below, out=place)
+        if not read.all():
+            index += 2048 * (marks % 3)[:, None]
+        total = np.diff(tables[0]).take(index, mode="clip") * beyond + tables[0].take(index, mode="clip")
+        total += (_SLIP * sd / jacobian).clip(1e-30, 1e30).astype(np.float32)[:, None]
         prior, prior_scores = _mixture(parameters[self.mixture], centres + nodes, 0.3 * np.median(width))
-        joint = np.log(prior) + np.log((_SPACING @ nodes).astype(np.float32)) + readings.by_row(np.log(total).T).T
+        joint = np.log(prior) + np.log((_SPACING @ nodes).astype(np.float32))
+        joint += readings.by_row(np.log(total)).T
         top = joint.max(axis=0)
         posterior = np.exp(np.maximum(joint - top, -30))
         mass = posterior.sum(axis=0)
@@ -206,10 +210,9 @@ class Model:
         likelihood = readings.by_row((power - 1) * logs - read * np.log(sd)) + top + np.log(mass)
 
         index += beyond > 0.5
-        firsts = np.arange(0, index.size + 1, len(_NODES), dtype=np.int32)
-        shares_of_grid = sparse.csr_array(
-            ((posterior.take(rows, axis=1) / total).T.ravel(), index.T.ravel(), firsts), (len(rows), tables.shape[1])
-        )
+        on_grid = np.ascontiguousarray(posterior.T).take(rows, axis=0) / total
+        firsts = np.arange(0, index.size + 1, len(_NODES))
+        shares_of_grid = sparse.csr_array((on_grid.ravel(), index.ravel(), firsts), (len(rows), tables.shape[1]))
         by_reading = shares_of_grid @ tables.T
         genuine, pull = by_reading[:, 0], by_reading[:, 1] / sd
         result, shifts = np.empty((len(counts), len(parameters))), len(parameters) - self.first_shift
@@ -261,11 +264,8 @@ class Model:
 
     def errors(self, parameters: Array, count: float) -> tuple[Array, Array]:
         """Values and weights for one reading's error, as far out as `count` readings would show it."""
-        masses = density(shares(parameters), 0)[1].reshape(-1, 4).sum(axis=1)
-        running, rare = np.cumsum(masses) / masses.sum(), min(0.3 / count, 1e-3)
-        kept = masses * np.clip(np.minimum(running, 1 - running + masses / masses.sum()) / rare - 1, 0, 1)
-        values, kept = _GRID.reshape(-1, 4).mean(axis=1)[kept > 0], kept[kept > 0] / kept.sum()
-        return np.exp(parameters[1]) * (values - values @ kept), kept
+        values, weights = _errors(tuple(shares(parameters)), min(0.3 / count, 1e-3))
+        return np.exp(parameters[1]) * values, weights
 
     @property
     def size_doubt(self) -> float:
@@ -290,12 +290,16 @@ class Model:
         """
         assert self.information is not None
 
-        def usual(theta: Array) -> Array:
-            weights, means, logs = theta[self.mixture].reshape(3, -1)
-            sds = np.hypot(np.exp(logs), 0.2 * np.exp(theta[1]))
+        @cache
+        def latent(log_sd: float, *mixture: float) -> Array:
+            weights, means, logs = np.reshape(mixture, (3, -1))
+            sds = np.hypot(np.exp(logs), 0.2 * np.exp(log_sd))
             x = np.sort((means[:, None] + sds[:, None] * np.linspace(-4.5, 4.5, 181)).ravel())
-            z = np.interp(special.ndtr(SCORES), special.ndtr((x[:, None] - means) / sds) @ _softmax(weights), x)
-            z += self.offsets[reference] + theta[self.first_shift + self.aliases[reference]]
+            return np.interp(special.ndtr(SCORES), special.ndtr((x[:, None] - means) / sds) @ _softmax(weights), x)
+
+        def usual(theta: Array) -> Array:
+            z = latent(theta[1], *theta[self.mixture])
+            z = z + self.offsets[reference] + theta[self.first_shift + self.aliases[reference]]
             errors, masses = self.departures(theta, count)
             return self.backward(z[:, None] + errors, theta[0]) @ masses
 
@@ -324,6 +328,16 @@ def _softmax(logits: Array) -> Array:
 def density(terms: Array, box: float) -> tuple[Array, Array]:
     """Points, and the density there of an error of sd 1 with these shares, rounded to a step of `box`."""
     return _GRID, _on_grid(np.ones((1, 1)), terms, box)[0]
+
+
+@lru_cache(maxsize=16)
+def _errors(terms: tuple[float, ...], rare: float) -> tuple[Array, Array]:
+    """Values and weights for an error of sd 1 with these shares, without the tails that are more `rare`."""
+    masses = density(np.array(terms), 0)[1].reshape(-1, 4) @ np.ones(4)
+    running = np.cumsum(masses) / masses.sum()
+    kept = masses * np.clip(np.minimum(running, 1 - running + masses / masses.sum()) / rare - 1, 0, 1)
+    values, kept = midpoints(_GRID)[1::4][kept > 0], kept[kept > 0] / kept.sum()
+    return values - values @ kept, kept
 
 
 def _tables(terms: Array, box: float) -> Array:

@@ -1,6 +1,7 @@
 """A noise law as a table of masses, and the likelihood matrix that it gives to cells of readings."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -87,10 +88,16 @@ class ErrorTable:
         if len(self.edges) == 1:
             sharp, rest = self._below(readings[0][:, None], values[0], 1.0)
             return np.diff(sharp, axis=0) + np.diff(rest, axis=0)
-        first, second = self._overlaps(readings, values)
-        left, right = self._factors
-        chances = (first @ left)[:, None] @ np.ascontiguousarray((second @ right).swapaxes(1, 2))
-        return chances.reshape(len(first) * len(second), -1)
+        result = np.empty([math.prod(len(edges) - 1 for edges in axes) for axes in (readings, values)])
+        self.fill(result, np.arange(len(result)), readings, values)
+        return result
+
+    def fill(self, result: Array, kept: Array, readings: Sequence[Array], values: Sequence[Array]) -> None:
+        """For two columns: write the `kept` rows of `matrix` into `result`."""
+        (first, second), (left, right) = self._overlaps(readings, values), self._factors
+        i, j = np.divmod(kept, len(second))
+        tables = result.reshape(len(kept), first.shape[1], second.shape[1])
+        np.matmul((first @ left)[i], np.ascontiguousarray((second @ right).swapaxes(1, 2))[j], out=tables)
 
     @property
     def independent(self) -> bool:

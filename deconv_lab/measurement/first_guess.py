@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.data import rows
 from deconv_lab.data.histogram import quantiles
 from deconv_lab.measurement.error_table import ErrorTable
 from deconv_lab.measurement.laws.base import Noise
@@ -47,11 +48,10 @@ class Column:
 
     def fourier(self, t: Array) -> tuple[Array, Array, Array]:
         """The (classes, frequencies) sums of weight × exp(itY), and each class's φ_ε at t and at 2t."""
-        angles, size = np.outer(t, self.values), len(self.laws)
-        real, imaginary = (
-            np.transpose([np.bincount(self.classes, row, size) for row in part(angles) * self.weights])
-            for part in (np.cos, np.sin)
-        )
+        new, size = np.diff(self.values, prepend=np.nan) != 0, len(self.laws)  # Many entries share a bin's value.
+        angles, places = np.outer(t, self.values[new]), np.cumsum(new) - 1
+        table = np.bincount(self.classes * angles.shape[1] + places, self.weights, size * angles.shape[1])
+        real, imaginary = (table.reshape(size, -1) @ part(angles).T for part in (np.cos, np.sin))
         laws = np.array([law.characteristic(np.r_[t, 2 * t]) for law in self.laws])
         return real + 1j * imaginary, laws[:, : len(t)], laws[:, len(t) :]
 
@@ -77,13 +77,13 @@ class Column:
         scale, guesses = self.beyond_noise[0], self.values.copy()
         centre = quantiles(self.values, self.weights / (1 + self.sds[self.classes] ** 2), [0.5])[0]
         for label in np.flatnonzero(self.shares).tolist():
-            own, sd, rows = self.classes == label, self.sds[label], max(self.n * self.shares[label], 1)
+            own, sd, count = self.classes == label, self.sds[label], max(self.n * self.shares[label], 1)
             y = self.values[own]
             low, middle, high = quantiles(y, self.weights[own], [0.1, 0.5, 0.9])
             # A class has a centre and a width of its own only as far as they are beyond chance.
-            offset, doubt = middle - centre, 4.6 * np.hypot(scale, sd) / np.sqrt(rows)
+            offset, doubt = middle - centre, 4.6 * np.hypot(scale, sd) / np.sqrt(count)
             middle = centre + offset - np.clip(offset, -doubt, doubt)
-            width = np.sqrt(max(((high - low) / 2.563) ** 2 * np.exp(-5 / np.sqrt(rows)) - sd**2, scale**2))
+            width = np.sqrt(max(((high - low) / 2.563) ** 2 * np.exp(-5 / np.sqrt(count)) - sd**2, scale**2))
             target = middle + np.clip(width / np.hypot(width, sd) * (y - middle), -5 * width, 5 * width)
             rare = 0.01 / self.n
             guesses[own] = y - np.clip(y - target, *(1.2 * self.tables[label].quantiles(np.array([rare, 1 - rare]))))
@@ -104,11 +104,11 @@ class Column:
 
     def strays(self) -> Array:
         """The entries that lie so far from the rest that they say nothing about it, nor it about them."""
-        distinct, places = np.unique(self.guesses, return_inverse=True)
+        distinct = rows.distinct(self.guesses)
         few = min(_STRAYS, len(distinct) // 5)
         low, high = distinct[few], distinct[-1 - few]
         reach = _REMOTE * (high - low + self.sds[self.classes] + self.steps)
-        return self.order[(distinct[places] < low - reach) | (distinct[places] > high + reach)]
+        return self.order[(self.guesses < low - reach) | (self.guesses > high + reach)]
 
 
 def trend(values: Array, sizes: Array, weights: Array, n: float) -> tuple[Array, Array]:

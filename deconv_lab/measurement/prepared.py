@@ -199,8 +199,12 @@ def _complete(occasions: int, block: Block) -> Block:
 def _zeros(occasions: int, block: Block) -> Sums:
     """By quantity: the weight of the readings that are exactly 0, and that of all its readings."""
     weights = block.weights
-    zeros = [np.count_nonzero(x == 0) if weights is None else (x == 0) @ weights for x in block.values]
+
+    def weight(chosen: Array) -> Any:
+        return np.count_nonzero(chosen) if weights is None else chosen @ weights
+
+    zeros = [weight(x == 0) for x in block.values]
     if occasions == 1:
         return Sums((np.array(zeros), len(block) if weights is None else weights.sum()))
-    present = [~np.isnan(x) @ block.masses for x in block.values]
+    present = [weight(~np.isnan(x)) for x in block.values]
     return Sums(np.reshape(counts, (-1, occasions)).sum(axis=1) for counts in (zeros, present))

@@ -71,6 +71,7 @@ def read(prepared: Prepared) -> Additive:
     values = (values - np.array([[scale.centre] for scale in scales])) / frame.scale[:, None]
 
     laws = frame.laws(classes.laws)
+    sizes = tally.sums[3] / tally.sums[0] if len(tally.sums) > 3 else np.full(len(weights), frame.scale[0])
     model = Additive(
         frame=frame,
         entries=Entries(labels, values, weights, squares, clusters),
@@ -86,11 +87,7 @@ def read(prepared: Prepared) -> Additive:
         typical=laws if classes.typical is classes.laws else frame.laws(classes.typical),
         histograms=bins,
         rounding=tuple(rounding),
-        bars=None
-        if not bars
-        else tally.sums[3] / tally.sums[0] - np.log(frame.scale[0])
-        if len(tally.sums) > 3
-        else 0 * weights,
+        bars=np.log(np.hypot(sizes, 1e-3 * _least(bins[0])) / frame.scale[0]) if bars else None,
     )
     far = np.zeros(len(weights), dtype=bool)
     for column in model.columns:
@@ -148,14 +145,15 @@ def _spread(model: Additive, boxes: Array) -> Additive:
 
 
 def _tally(classes: ErrorClasses, bins: Sequence[Histogram], shape: Sequence[int], bars: bool, block: Block) -> Tally:
-    """By cluster, class and bins: the weight, the squared weight, the rows, and with `bars` their weighted log."""
-    keys: Any = block.sides["clusters"].astype(np.intp) * shape[1] if "clusters" in block.sides else 0
-    keys = keys + (0 if classes.assign is None else classes.assign(block))
+    """By cluster, class and bins: the weight, the squared weight, the rows, and with `bars` their weighted sum."""
+    keys: Any = 0 if classes.assign is None else classes.assign(block)
+    if "clusters" in block.sides:
+        keys = block.sides["clusters"].astype(np.intp) * shape[1] + keys
     for histogram, values in zip(bins, block.values):
         keys = keys * (len(histogram) + 1) + histogram.locate(values)
-    ones = np.ones(len(block))
-    masses = ones if block.weights is None else block.weights
-    terms = [masses, block.sides.get("squares", masses), block.sides.get("counts", ones)]
+    one = np.ones(1)
+    masses = one if block.weights is None else block.weights
+    terms = [masses, block.sides.get("squares", masses), block.sides.get("counts", one)]
     if bars:
-        terms.append(masses * np.log(block.sides["noise"][0] + (1e-3 * _least(bins[0])) ** 2) / 2)
+        terms.append(np.sqrt(block.sides["noise"][0]) * masses)
     return Tally.of(keys, terms)

@@ -10,7 +10,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.histogram import Histogram, lattice_step, quantiles
-from deconv_lab.data.rows import Block, Rows, Tally, distinct, hashed, scrambled
+from deconv_lab.data.rows import Block, Rows, Tally, collapsed, hashed, in_parts, least_distinct, scrambled
 from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.measurement import adjustment, error_law
 from deconv_lab.measurement.adjustment import Adjustment
@@ -88,12 +88,13 @@ class Quantity:
         both = np.array([model.parameters[model.effects], model.standard_errors(model.effects)])
         return model.slope * both / model.adjustment.sds
 
-    def adjusted(self, readings: Array, covariates: Array | None = None) -> Array:
-        """(occasions, rows) readings less their shifts, with NaN for a slip: one that no error could account for.
+    def adjust(self, z: Array, covariates: Array | None = None) -> None:
+        """Take their shifts out of (occasions, rows) readings, and put NaN for a slip: one that no error accounts for.
 
         With (covariates, occasions, rows) values, their effects go too.
         """
-        z, model = readings - self.shifts[:, None], self.model
+        model = self.model
+        z -= self.shifts[:, None]
         if covariates is not None and len(covariates):
             z -= model.slope * np.tensordot(model.parameters[model.effects], model.adjustment.standard(covariates), 1)
         limit = 10 * self.sd + 2 * np.ptp(self.errors[0]) + self.box
@@ -105,7 +106,6 @@ class Quantity:
             slips = np.abs(own - middle) > limit + 3 * np.abs(middle - centre)
             slips &= (~slips & ~np.isnan(own)).any(axis=0)
             z[:, suspect] = np.where(slips, np.nan, own)
-        return z
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +181,9 @@ class Replication:
         first = self.quantities[0]
         raw = _cube(len(first.labels), block)
         covariates = adjustment.covariates(block, first.model.adjustment.names, len(first.labels))
-        return np.array([each.adjusted(readings, covariates) for each, readings in zip(self.quantities, raw)])
+        for each, readings in zip(self.quantities, raw):
+            each.adjust(readings, covariates)
+        return raw
 
     @property
     def typical_count(self) -> float:
@@ -198,8 +200,7 @@ class Replication:
     def normal_means(self, block: Block) -> tuple[Array, Array]:
         """The (d, rows) means, and their errors' (d, d, rows) covariances: (d, d, 1) if all rows have the same."""
         cube = self._adjusted(block)
-        present = ~np.isnan(cube)
-        present = present[..., :1] if (present == present[..., :1]).all() else present
+        present = collapsed(~np.isnan(cube))
         both, d = np.einsum("akn,bkn->abn", *[present.astype(np.float32)] * 2), len(cube)
         counts = both[range(d), range(d)] = np.maximum(np.diagonal(both).T, 1)
         covariances = self.covariance[:, :, None] * (both / counts / counts[:, None])
@@ -214,16 +215,18 @@ class Replication:
         aside. With one quantity, "spread" is the sd of the row's readings.
         """
         cube = self._adjusted(block)
-        present, means = ~np.isnan(cube), _means(cube)
+        present, means = collapsed(~np.isnan(cube)), _means(cube)
         codes = np.sum([present[j].astype(np.uint8) << j for j in range(len(cube))], axis=0, dtype=np.uint8)
         counts = np.array(
             [(codes == code).sum(axis=0, dtype=np.int32) for code in range(1, 2 ** len(cube))], dtype=float
         )
-        read = ~np.array([np.isnan(column) for column in block.values]).reshape(cube.shape)
+        read = collapsed(~np.array([np.isnan(column) for column in block.values]).reshape(cube.shape))
         sides = {"noise": counts, "slips": (read ^ present).sum(axis=(0, 1), dtype=np.int32)}
+        sides = {name: np.broadcast_to(side, (*side.shape[:-1], len(block))) for name, side in sides.items()}
         if len(cube) == 1:
-            squares = np.square(cube[0] - means).sum(axis=0, where=present[0])
-            sides["spread"] = np.sqrt(squares / np.maximum(counts[0] - 1, 1))
+            cube -= means
+            residuals = cube[0] if present.all() else np.where(present[0], cube[0], 0)
+            sides["spread"] = np.sqrt(np.einsum("kn,kn->n", residuals, residuals) / np.maximum(counts[0] - 1, 1))
         return replace(block, values=list(means)).with_sides(**sides)
 
 
@@ -252,9 +255,10 @@ def _cube(occasions: int, block: Block) -> Array:
 
 
 def _means(cube: Array) -> Array:
-    present = ~np.isnan(cube)
+    if not (missing := np.isnan(cube)).any():
+        return cube.mean(axis=-2)
     with np.errstate(invalid="ignore"):
-        return cube.sum(axis=-2, where=present) / present.sum(axis=-2, dtype=np.int32)
+        return np.where(missing, 0, cube).sum(axis=-2) / (~missing).sum(axis=-2, dtype=np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,9 +275,9 @@ class _Sketch:
     @classmethod
     def of(cls, centres: Array, units: Array, block: Block) -> "_Sketch":
         most = min(_MOST_ROWS, _MOST_CELLS // len(centres))
-        keys = scrambled(hashed(map(_code, block.values, centres, units)))
+        keys = in_parts(lambda *columns: scrambled(hashed(map(_code, columns, centres, units))), *block.values)
         if len(block) > most:
-            kept = keys <= distinct(keys)[:most][-1]
+            kept = keys <= least_distinct(keys, most)[-1]
             block, keys = block.without(~kept), keys[kept]
         masses, readings = block.masses, np.array(block.values)
         terms = [masses, block.squares, *(np.nan_to_num(readings - centres[:, None]) * masses)]
@@ -432,10 +436,10 @@ def _alike(z: Array, labels: Sequence[str]) -> tuple[str, str, float] | None:
 
 
 def _correlation(cube: Array, covariates: Array, weights: Array, quantities: Sequence[Quantity]) -> tuple[Array, Array]:
-    z = [
-        each.adjusted((table if each.transform is None else each.transform.forward(table)).T, covariates)
-        for each, table in zip(quantities, cube.swapaxes(0, 1))
-    ]
+    z = np.array(cube.transpose(1, 2, 0), order="C")
+    for each, readings in zip(quantities, z):
+        readings[:] = readings if each.transform is None else each.transform.forward(readings)
+        each.adjust(readings, covariates)
     result, freedom = np.eye(len(z)), np.zeros((len(z), len(z)))
     for a, b in itertools.combinations_with_replacement(range(len(z)), 2):
         shared = ~np.isnan(z[a] + z[b])

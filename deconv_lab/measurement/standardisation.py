@@ -120,10 +120,13 @@ class Scale:
             return z
         known = np.isfinite(z)
         middle, reach = np.where(known, z, 0), np.abs(self.errors[0]).max() / self.scale
-        for _ in range(48):  # The average lies between the extreme errors, so bisect.
+        for _ in range(20):  # The average lies between the extreme errors, so bisect, and then interpolate.
             reach /= 2
             middle = middle + np.where(self.to_user(middle) < x, reach, -reach)
-        return np.where(known, middle, z)
+        low, high = self.to_user(middle - reach), self.to_user(middle + reach)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            share = np.fmin(np.fmax((x - low) / (high - low), 0), 1)
+        return np.where(known, middle + reach * (2 * share - 1), z)
 
     @property
     def floor(self) -> float:

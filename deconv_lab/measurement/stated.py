@@ -64,7 +64,7 @@ class Stated:
         """
         values, variances, leans, stretches = list(block.values), [], [], []
         for j, (column, transform) in enumerate(zip(self.columns, transforms)):
-            bars = [column.factor * np.abs(block.sides[name]) for name in column.bars]
+            bars = [np.abs(block.sides[name]) * column.factor for name in column.bars]
             sd: Any = bars[0] if bars else column.law.sd[0]
             lean: Any = 0.0
             mean: Any = 0.0 if bars else column.law.mean[0]
@@ -80,7 +80,7 @@ class Stated:
                 # That expansion fails for bars as large as the reading, so its shift is bounded.
                 unit = level**transform.power
                 mean = np.clip(mean * stretch - (1 - transform.power) * relative * unit / 2, -unit / 2, unit / 2)
-            values[j] = values[j] - mean
+            values[j] = values[j] - mean if np.any(mean) else values[j]
             variances.append((sd * stretch) ** 2)
             leans.append(lean)
             stretches.append(stretch)

@@ -31,7 +31,8 @@ def _regression(quantity: Quantity, j: int, centre: float, block: Block) -> Sums
     """The weight of repeated rows, their means' moves from the first reading (up; outwards), and the variance."""
     occasions = len(quantity.labels)
     readings = np.array(block.values[j * occasions : (j + 1) * occasions])
-    z = quantity.adjusted(readings if quantity.transform is None else quantity.transform.forward(readings))
+    z = readings if quantity.transform is None else quantity.transform.forward(readings)
+    quantity.adjust(z)
     present = ~np.isnan(z)
     counts = present.sum(axis=0)
     means = np.nansum(z, axis=0) / counts
