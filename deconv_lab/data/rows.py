@@ -216,7 +216,7 @@ def least_distinct(keys: Array, count: int) -> Array:
 
 
 def collapsed(values: Array) -> Array:
-    """With the last axis, that of the rows, cut to a length of 1 if all rows are alike. Arithmetic on it is then free."""
+    """With the last axis, that of the rows, cut to a length of 1 if all rows are alike, to save arithmetic."""
     return values[..., :1] if (values == values[..., :1]).all() else values
 
 

@@ -54,7 +54,7 @@ class Draws:
         tents, masses = self.tents[j], np.moveaxis(self.masses, j + 1, -1)
         spread, known = masses * (tents.areas > 0), np.isfinite(places)
         edges = np.r_[tents.knots[0], tents.knots[0] + np.cumsum(tents.areas)]
-        hats = np.array([np.interp(edges, places[known], unit) for unit in np.eye(np.count_nonzero(known))])
+        hats = np.array([np.interp(edges, places[known], unit) for unit in np.eye(int(known.sum()))])
         sources = edges - shifts[:, known] @ hats
         sources[:, [0, -1]] = edges[[0, -1]]
         folded = (sources[:, 1:] < sources[:, :-1]).any(axis=1)

@@ -33,7 +33,7 @@ class Outliers:
 
     def within(self, support: Sequence[tuple[float, float]]) -> "Outliers":
         """Those outside the support are moved to its edge."""
-        return replace(self, points=np.clip(self.points, *np.transpose(support)))
+        return replace(self, points=np.clip(self.points, *np.transpose(support))) if len(self.points) else self
 
     def marginal(self, columns: Sequence[int]) -> "Outliers":
         return replace(self, points=self.points[:, list(columns)])

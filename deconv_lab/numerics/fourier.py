@@ -32,7 +32,8 @@ def transform(table: Array, axes: Sequence[Axis], frequencies: Sequence[Array]) 
         axis, t, place = axes[j], frequencies[j], j - len(axes)
         table = table.swapaxes(place, -1)
         rest, turn = table.shape[:-1], np.exp(1j * axis.step * t)
-        factor = np.exp(1j * axis.low * t) / np.sinc(axis.step * t / (2 * math.pi)) ** 2
+        half = np.abs(t) * (axis.step / 2) + 1e-20
+        factor = np.exp(1j * axis.low * t) * (half / np.sin(half)) ** 2
         if axis.size > 8 * _RUN and axis.size % _RUN == 0:
             runs = _times(table.reshape(-1, _RUN), powers(turn, _RUN)).reshape(-1, axis.size // _RUN, len(t))
             runs *= powers(np.exp(1j * _RUN * axis.step * t), axis.size // _RUN)

@@ -125,7 +125,8 @@ def accumulate(masses: Array, dimensions: int | None = None) -> Array:
 def difference(cdf: Array, dimensions: int | None = None) -> Array:
     """The inverse of `accumulate`."""
     for j in range(-(dimensions or cdf.ndim), 0):
-        cdf = np.diff(cdf, axis=j, prepend=0)
+        old, cdf = cdf.swapaxes(j, -1), cdf.copy()
+        cdf.swapaxes(j, -1)[..., 1:] -= old[..., :-1]
     return cdf
 
 

@@ -102,16 +102,28 @@ def spaced(anchors: Array, spacing: Callable[[Array], Array], fewest: int, most:
     """Points from the least of the `anchors` to the greatest, about `spacing` apart, which may grow only slowly."""
     x = np.unique(anchors)
     for _ in range(200):
-        gap, widths = spacing(x), np.diff(x)
-        for order in (1, -1):
-            climb = GROWTH * np.r_[0, np.cumsum(widths[::order])]
-            gap = np.maximum(np.minimum.accumulate(gap[::order] - climb) + climb, gap.min())[::order]
+        widths = np.diff(x)
+        gap = graded(spacing(x), GROWTH * widths)
         coarse = widths > 0.7 * np.minimum(gap[1:], gap[:-1])
         if not coarse.any() or len(x) > 20 * most:
             break
         x = np.union1d(x, x[:-1][coarse] + widths[coarse] * np.array([[0.25], [0.5], [0.75]]))
-    rank = np.r_[0, np.cumsum(widths * 2 / (gap[1:] + gap[:-1]))]
-    return np.interp(np.linspace(0, rank[-1], int(np.clip(np.ceil(rank[-1]), fewest, most)) + 1), rank, x)
+    paces = widths * 2 / (gap[1:] + gap[:-1])
+    return equidistributed(x, paces, int(np.clip(np.ceil(paces.sum()), fewest, most)) + 1)
+
+
+def graded(gaps: Array, rises: Array) -> Array:
+    """The widest gaps, none over the one given, that differ from their neighbours by no more than the `rises`."""
+    for order in (1, -1):
+        climb = np.concatenate([[0], np.cumsum(rises[::order])])
+        gaps = np.maximum(np.minimum.accumulate(gaps[::order] - climb) + climb, gaps.min())[::order]
+    return gaps
+
+
+def equidistributed(x: Array, paces: Array, count: int) -> Array:
+    """`count` points from the first of `x` to the last, of which each gap in `x` gets a share as its pace is."""
+    rank = np.concatenate([[0], np.cumsum(paces)])
+    return np.interp(np.linspace(0, rank[-1], count), rank, x)
 
 
 def subdivide(edges: Array, parts: int) -> Array:

@@ -25,8 +25,11 @@ class _Named:
 
 
 def _flat_top(u: Array) -> Array:
-    s = np.clip((np.abs(u) - FLAT) / (1 - FLAT), 1e-9, 1 - 1e-9)
-    return 0.5 + 0.5 * np.tanh((0.5 - s) / (s * (1 - s)))  # Every derivative is 0 at both ends of the descent.
+    s = np.asarray((np.abs(u) - FLAT) / (1 - FLAT))
+    result, descent = np.array(s <= 0, dtype=float), (s > 0) & (s < 1)
+    s = s[descent]
+    result[descent] = 0.5 + 0.5 * np.tanh((0.5 - s) / (s * (1 - s)))  # Every derivative is 0 at both its ends.
+    return result
 
 
 def _second_order(u: Array) -> Array:

@@ -20,6 +20,7 @@ from deconv_lab.methods.kernel import selection as rule
 from deconv_lab.methods.kernel.projection import Projection, project_cdf
 from deconv_lab.numerics.fourier import Quadrature
 from deconv_lab.numerics.grid import Axis, difference, mesh, rebin
+from deconv_lab.numerics.knots import equidistributed
 
 # By dimension: the knots wanted to a bandwidth, and the fewest and the most on an axis.
 _KNOTS = ((3.0, 192, 2048), (1.0, 48, 96), (0.8, 24, 36), (0.6, 12, 16))
@@ -40,7 +41,7 @@ class Smoother:
     @cached_property
     def reach(self) -> Array:
         """The largest frequency that passes, on each axis."""
-        return np.abs(np.linalg.inv(self.matrix)).sum(axis=1)
+        return np.abs(np.linalg.inv(self.matrix) if len(self.matrix) > 1 else 1 / self.matrix).sum(axis=1)
 
     def taper(self, frequencies: Sequence[Array]) -> Array:
         t = mesh(frequencies)
@@ -90,7 +91,7 @@ class KernelEstimate(BinnedEstimate):
         if settings.bandwidth is not None:
             _check_amplification(spectrum, taper)
         cdf = quadrature.running_sums(taper * spectrum.values, knots)
-        raw, widths = difference(cdf), [1 / LinearBSplines(x).heights for x in knots]
+        raw, widths = difference(cdf), [LinearBSplines(x).areas for x in knots]
         masses, projection = project_cdf(cdf, widths, settings.projection or "l2", _GAP / math.sqrt(sample.n))
         return cls(
             sample=sample,
@@ -125,10 +126,7 @@ class KernelEstimate(BinnedEstimate):
         centring, fine = self._undersmoothed(), self.sample
         sample, smoother, inflation = coarsened(fine, centring)
         most = _DRAW_KNOTS[sample.dimension - 1]
-        knots = tuple(
-            np.interp(np.linspace(0, len(x) - 1, min(len(x), most)), np.arange(len(x)), x)
-            for x in self.distribution.knots
-        )
+        knots = tuple(equidistributed(x, np.ones(len(x) - 1), min(len(x), most)) for x in self.distribution.knots)
         lows, highs = [x[0] for x in knots], [x[-1] for x in knots]
         exact = centring.quadrature(fine, lows, highs, rough=fine.dimension > 3)
         centre = difference(exact.running_sums(centring.spectrum(fine, exact), knots))
@@ -242,6 +240,5 @@ def _knots(sample: BinnedData, bandwidth: Array, grid: tuple[int, ...] | None) -
             continue
         coarse = Axis(low, high, most // 2)
         root = np.sqrt(np.maximum(rebin(sample.histogram(j), 0, axis.nodes, coarse), 0))
-        pace = np.cumsum(np.append(0, root[1:] + root[:-1] + 0.3 * root.max()))
-        knots.append(np.interp(np.linspace(0, pace[-1], most), pace, coarse.nodes))
+        knots.append(equidistributed(coarse.nodes, root[1:] + root[:-1] + 0.3 * root.max(), most))
     return tuple(knots)

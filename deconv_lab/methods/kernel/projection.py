@@ -43,8 +43,11 @@ def project_cdf(cdf: Array, widths: Sequence[Array], norm: str, tolerance: float
         rising = np.clip(cdf[:-1], 0, 1)
         # A value that is in order with all the others stays where it is.
         loose = np.maximum.accumulate(rising) > np.minimum.accumulate(rising[::-1])[::-1]
-        y, w = rising[loose], weights[0][:-1][loose]
-        rising[loose] = (_least_isotonic_median(y, w) - _least_isotonic_median(-y[::-1], w[::-1])[::-1]) / 2
+        y = rising[loose]
+        new = y != np.concatenate([[np.nan], y[:-1]])  # Equal neighbours, as in the clipped tails, move as one.
+        runs = np.cumsum(new) - 1
+        y, w = y[new], np.bincount(runs, weights[0][:-1][loose])
+        rising[loose] = (_least_isotonic_median(y, w) - _least_isotonic_median(-y[::-1], w[::-1])[::-1])[runs] / 2
     fitted = np.concatenate([[0.0], rising.clip(0, 1), [1.0]])
     return np.maximum(np.diff(fitted), 0), Projection(norm, _size(fitted[1:] - cdf, weights[0], norm), 0.0)
 

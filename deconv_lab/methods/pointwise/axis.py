@@ -10,6 +10,7 @@ from scipy import fft
 from deconv_lab._types import Array
 from deconv_lab.distributions.gridded import LinearBSplines
 from deconv_lab.numerics.grid import Axis
+from deconv_lab.numerics.knots import graded
 
 GRADING = 0.15  # The gap between knots grows by at most this share from one to the next.
 
@@ -152,13 +153,11 @@ def pick_knots(marginal: Array, count: int) -> Array:
     density = local_mean(marginal, nodes, max(3 * size / count, 16))
     demand = np.maximum(density[1:] + density[:-1], 0) ** 0.4
     demand += 0.2 * demand.mean()
-    slope = GRADING * nodes[1:]
+    rises = np.full(size - 2, GRADING)
 
     def pace(log_scale: float) -> Array:
         """Knots per cell. There is at most one, and they thin out gradually, so that a spike's flanks are seen too."""
-        gaps = np.maximum(math.exp(log_scale) * demand.max() / demand, 1)
-        left, right = np.minimum.accumulate(gaps - slope), np.minimum.accumulate((gaps + slope)[::-1])[::-1]
-        return 1 / np.minimum(left + slope, right - slope)
+        return 1 / graded(np.maximum(math.exp(log_scale) * demand.max() / demand, 1), rises)
 
     dense, sparse = -20.0, math.log(size) + 1
     for _ in range(28):
