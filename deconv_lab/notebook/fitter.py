@@ -10,6 +10,7 @@ from deconv_lab.charts.distribution import headline
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.scene import Scene
 from deconv_lab.notebook.state import PanelState
+from deconv_lab.results.draft import drafted
 
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
@@ -26,6 +27,7 @@ class Snapshot:
     notes: tuple[str, ...]
     complete: bool  # False while the intervals, the cross-check and the notes are still to come.
     offered: tuple[str, ...]  # The views. Those of the cross-check may be among what is to come.
+    draft: bool = False  # Whether the scene's fit only stands in for the true one, which is also still to come.
 
     @property
     def awaits_kernel(self) -> bool:
@@ -35,7 +37,7 @@ class Snapshot:
     @cached_property
     def fit(self) -> "Fit":
         """The fit, with the state's threshold and box."""
-        fit, focus = self.scene.fit, self.state.focus
+        fit, focus = self.scene.fit.refit() if self.draft else self.scene.fit, self.state.focus
         if self.state.sets_threshold:
             moved = fit.refit(threshold=dict(zip(fit.names, focus.threshold)))
             fit = moved.with_regression(fit.regression) if fit.regression else moved
@@ -50,7 +52,8 @@ class Fitter:
 
     def snapshot(self, state: PanelState, complete: bool) -> Snapshot:
         """Unless `complete`, slow parts such as bands are left out, if they are still to be worked out."""
-        scene = self._scene(state)
+        draft = None if complete else self._draft(state)
+        scene = draft or self._scene(state)
         cross_check = complete or bool(scene.finished) or state.view in KERNEL_VIEWS
         builders = catalogue.builders(scene.fit, cross_check, single_rows=True)
         name = state.view if state.view in builders else catalogue.opening(scene.fit)
@@ -65,7 +68,16 @@ class Fitter:
                 notes += (why,)
             scene.finished.add(key)
         view = replace(view, findings=tuple(finding for finding in view.findings if finding != sentence))
-        return Snapshot(state, scene, view, sentence, notes, focus.complete, tuple(builders))
+        return Snapshot(state, scene, view, sentence, notes, focus.complete, tuple(builders), draft is not None)
+
+    def _draft(self, state: PanelState) -> Scene | None:
+        """A quick stand-in, where only the size of the noise differs from the last fit's and the view needs no more."""
+        arguments, (known, last) = state.arguments, self._last
+        changed = [name for name, value in arguments.items() if value != known[name]]
+        if changed != ["noise_factor"] or arguments == self._first[0] or state.view not in ("cdf", "density"):
+            return None
+        fit = None if last.fit.regression else drafted(last.fit, arguments["noise_factor"])
+        return fit and Scene(fit)
 
     def _scene(self, state: PanelState) -> Scene:
         arguments, last = state.arguments, self._last

@@ -68,9 +68,7 @@ class ComponentFit:
         key = support, factor, repr(settings.point_mass), settings.grid
         if found := sample.fits.get(key):
             return found
-        model = sample.measurement
-        model.require_room(sample.names, factor)
-        model = model if factor == 1 else model.scaled(factor)
+        model = sample.measured_at(factor)
         frame, named = model.frame, settings.point_mass
         readings = [(pilot.points, pilot.weights) for pilot in model.pilots]
         bounds = standard_support(sample.names, frame, support, readings, model.entries.n)

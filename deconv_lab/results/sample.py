@@ -42,6 +42,11 @@ class Sample:
         scheme = self.prepared.plan.scheme
         return reading.read(self.prepared) if scheme is None else scheme.measurement(self.prepared)
 
+    def measured_at(self, factor: float) -> Measurement:
+        """That model with its noise multiplied by a factor, if the readings have room for it."""
+        self.measurement.require_room(self.names, factor)
+        return self.measurement if factor == 1 else self.measurement.scaled(factor)
+
     @cached_property
     def reduction(self) -> Reduction:
         """For the papers' methods."""

@@ -5,6 +5,7 @@ import gc
 import re
 import types
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,9 @@ import deconv_lab as dl
 from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.notebook import live
 from deconv_lab.notebook.canvas import SPAN
+from deconv_lab.notebook.fitter import Fitter
 from deconv_lab.notebook.panel import Panel
+from deconv_lab.notebook.state import PanelState
 from deconv_lab.report.html import render
 
 NOISE = dl.Laplace(sd=0.7)
@@ -477,3 +480,18 @@ def test_a_terminal_gets_the_summary(monkeypatch, capsys):
     Panel(fit)._ipython_display_()
     assert fit.headline() in capsys.readouterr().out
     assert len(_instances) == before
+
+
+@pytest.mark.parametrize("noise", [NOISE, dl.Normal(sd=np.linspace(0.5, 0.9, len(DATA)))], ids=["law", "bars"])
+def test_a_drag_of_the_noise_in_two_columns_draws_a_draft_and_settles_on_the_fit(noise):
+    fit, exact = (dl.deconvolve(DATA.iloc[:, :2], noise, noise_factor=factor) for factor in (None, 0.3))
+    opening, points = PanelState.opening(fit), DATA.iloc[:200, :2].to_numpy()
+    fitter, state = Fitter(opening), opening.refitted(noise_factor=0.3)
+    first = fitter.snapshot(state, complete=False)
+    assert first.draft and not first.complete
+    gaps = [np.abs(each.cdf(points) - exact.cdf(points)).max() for each in (first.scene.fit, fit)]
+    assert gaps[0] < 0.3 * gaps[1]
+    for snapshot in (first, fitter.snapshot(state, complete=True)):
+        np.testing.assert_array_equal(snapshot.fit.cdf(points), exact.cdf(points))
+    assert not fitter.snapshot(state, complete=False).draft
+    assert not fitter.snapshot(replace(opening.refitted(noise_factor=0.6), view="check"), complete=False).draft
