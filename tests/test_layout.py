@@ -1,4 +1,5 @@
 import ast
+import re
 from pathlib import Path
 
 import deconv_lab
@@ -35,3 +36,10 @@ def test_imports_point_one_way():
                 targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
                 upward += [(path.name, name) for name in targets if level(name) > level(home)]
     assert upward == []
+
+
+def test_no_chart_control_or_report_knows_a_method_by_name():
+    named = re.compile(r"""method\W{0,2} (==|!=|in|not in) [("]|\[[\w.]*\.method\]""")
+    paths = [path for home in ("charts", "notebook", "report") for path in (PACKAGE / home).rglob("*.*")]
+    texts = {path.name: path.read_text(encoding="utf-8") for path in paths if path.suffix in (".py", ".html")}
+    assert [name for name, text in texts.items() if named.search(text)] == []

@@ -60,9 +60,9 @@ def builders(fit: "Fit", cross_check: bool = True, *, single_rows: bool = False)
         return found
     if single_rows and not fit.condition and fit.noise_code != "NoNoise()":
         found["rows"] = rows.rows_view
-    if fit.method == "kernel" or (cross_check and fit.cross_check is not None):
+    if fit.traits.one_bandwidth or (cross_check and fit.cross_check is not None):
         found |= KERNEL_VIEWS
-    if fit.method == "pointwise":
+    if fit.traits.local_bandwidths:
         found |= _POINTWISE_VIEWS
     found["check"] = diagnostics.check_view
     if selection.has_evidence(fit):
@@ -84,7 +84,7 @@ def left_out(fit: "Fit") -> str:
 
 def opening(fit: "Fit") -> str:
     """The view that "distribution" stands for: the CDF, unless the fit is tuned for the density or needs a map."""
-    density = fit.dimension > 1 or fit.method == "pointwise" or fit.options.get("target") == "density"
+    density = fit.dimension > 1 or fit.traits.local_bandwidths or fit.options.get("target") == "density"
     return "density" if density else "cdf"
 
 

@@ -10,6 +10,7 @@ from deconv_lab.charts.axis import Axis, number
 from deconv_lab.charts.marks import NOTHING, Area, Chart, Dot, Line, Map, Mark, View, contours, upright
 from deconv_lab.charts.palette import SERIES
 from deconv_lab.charts.scene import Focus, Scene
+from deconv_lab.data.progress import progress
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.numerics.grid import difference
 from deconv_lab.results.headline import LEVEL
@@ -62,6 +63,8 @@ def density_view(scene: Scene, focus: Focus) -> View:
 
 def groups_view(scene: Scene, focus: Focus) -> View:
     groups, shares, charts = scene.groups(), _share_axis(scene), []
+    counted = progress(groups.items(), "Drawing intervals", "group")
+    findings = tuple(f"{label}: {headline(group, focus)}{_bandwidth(group, focus)}" for label, group in counted)
     for j in focus.columns:
         axis, x, at = scene.axis(j, ("threshold", j)), scene.curve(j), float(focus.threshold[j])
         bands: list[Mark] = []
@@ -84,7 +87,6 @@ def groups_view(scene: Scene, focus: Focus) -> View:
         f"Each group is corrected on its own: one chart has the share {scene.fit.side} each value, and the next the "
         "density."
     )
-    findings = tuple(f"{label}: {headline(group, focus)}{_bandwidth(group, focus)}" for label, group in groups.items())
     return View("groups", "Groups", caption, tuple(charts), findings, _HINT)
 
 
@@ -140,7 +142,7 @@ def _box_side(focus: Focus, j: int, up: Axis) -> Area:
 
 
 def _bandwidth(scene: Scene, focus: Focus) -> str:
-    if scene.fit.method != "kernel" or scene.kernel is None:
+    if not scene.fit.traits.one_bandwidth or scene.kernel is None:
         return ""
     return f" Bandwidth {' and '.join(map(number, scene.part(*focus.columns).bandwidth))}."
 
@@ -179,7 +181,7 @@ def _cdf_chart(scene: Scene, focus: Focus, j: int) -> Chart:
     alone, edges = len(focus.columns) == 1, scene.edges(j, 160)
     shares, sided = _share_axis(scene), scene.sided
     marks: list[Mark] = [_band(scene, j, "blue", focus.complete, _BAND), upright(at, shares)]
-    if alone and fit.method == "kernel" and scene.kernel is not None:
+    if alone and fit.traits.one_bandwidth and scene.kernel is not None:
         marks.append(Line(x, sided(fit.raw.cdf_grid([x])), "purple", "Before projection", "dashed", 1.25))
     marks += _overlay(scene, focus, j, density=False)
     marks.append(Line(edges, sided(fit.observed.cdf(edges)), "orange", "Raw data"))
@@ -224,7 +226,7 @@ def _overlay(scene: Scene, focus: Focus, j: int, density: bool) -> tuple[Line, .
     """The other method's curve: a likelihood fit's cross-check, or the likelihood fit over any other."""
     if not scene.overlaid(focus):
         return ()
-    if scene.fit.method != "likelihood":
+    if not scene.fit.traits.cross_checked:
         label, fit = "Likelihood fit", scene.likelihood(wait=focus.complete)
     elif not focus.complete:
         label, fit = _CROSS_CHECK, None

@@ -85,20 +85,20 @@ class Scene:
     @property
     def for_density(self) -> "Scene":
         """The scene to draw densities from: the density of a kernel fit that is tuned for the CDF is rough."""
-        if self.fit.method != "kernel" or self.fit.options.get("target") == "density":
+        if not self.fit.traits.one_bandwidth or self.fit.options.get("target") == "density":
             return self
         return self.variant(target="density", projection=None)
 
     @property
     def kernel(self) -> "Scene | None":
         """The scene of the kernel estimate: this one, or that of its cross-check."""
-        if self.fit.method == "kernel":
+        if self.fit.traits.one_bandwidth:
             return None if self.fit.parent else self  # The bandwidths are those of the parent's columns.
         other = self.fit.cross_check
         return None if other is None else self.keep("kernel", lambda: type(self)(other, self))
 
     def overlaid(self, focus: Focus) -> bool:
-        return self.fit.method == "likelihood" if focus.overlay is None else focus.overlay
+        return self.fit.traits.cross_checked if focus.overlay is None else focus.overlay
 
     def likelihood(self, wait: bool) -> "Fit | None":
         """The likelihood fit of each column alone, to lay over this fit. Without `wait`, None until it is made."""

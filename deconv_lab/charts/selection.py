@@ -44,7 +44,7 @@ def surface_view(scene: Scene, focus: Focus) -> View:
 
 
 def has_evidence(fit: "Fit") -> bool:
-    return fit.method == "likelihood" and all(isinstance(piece.estimate, LikelihoodEstimate) for piece, _ in fit.pieces)
+    return all(isinstance(piece.estimate, LikelihoodEstimate) for piece, _ in fit.pieces)
 
 
 def evidence_view(scene: Scene, focus: Focus) -> View:

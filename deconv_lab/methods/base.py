@@ -25,6 +25,16 @@ class Settings:
     point_mass: float | bool | None = None  # Its place, in the user's units; or False for none.
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What a method's fits have to show, so that no chart, control or report need know a method by name."""
+
+    cross_checked: bool = False  # It rests on models of X, and so carries the kernel estimate beside it.
+    one_bandwidth: bool = False  # Each column has a bandwidth, tuned for a target, and the estimate is projected.
+    local_bandwidths: bool = False  # Each point has a bandwidth, tuned for the density.
+    source: str | None = None  # The paper to cite.
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Estimate:
     """An estimate of the bulk's distribution. Each method extends it with what it alone knows."""
@@ -32,6 +42,7 @@ class Estimate:
     method: ClassVar[str]
     takes: ClassVar[frozenset[str]]  # The fields of `Settings` that the method honours; others are refused.
     max_dimension: ClassVar[int]
+    traits: ClassVar[Traits]
 
     settings: Settings
     distribution: Distribution

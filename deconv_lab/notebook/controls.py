@@ -86,7 +86,7 @@ class ViewControls:
         assign(self.tabs, value="distribution" if answer else name)
         if answer:
             assign(self.shape, value=name)
-        other = "Kernel cross-check" if fit.method == "likelihood" else "Likelihood fit"
+        other = "Kernel cross-check" if fit.traits.cross_checked else "Likelihood fit"
         assign(self.overlay, value=snapshot.scene.overlaid(focus), description=other)
         for menu, column in zip(self.columns, (*focus.columns, -1)):
             assign(menu, value=column)
@@ -148,7 +148,7 @@ class FitControls:
         self.noise.place(settings["noise_factor"], Axis("Noise size ×", 0, 2), what_if)
         reveal(self.noise.widget, snapshot.scene.noisy or "noise_factor" in fit.options)
         self._kit.set(self.blend, value=settings["blend"])
-        reveal(self.blend, fit.method == "pointwise")
+        reveal(self.blend, fit.traits.local_bandwidths)
         self._match_menus(snapshot, settings)
         if not snapshot.awaits_kernel:
             self._match_smoothing(snapshot)
@@ -168,13 +168,13 @@ class FitControls:
         penalties = Axis(text, PENALTIES[0], PENALTIES[-1], log=True)
         smoother = "A larger penalty makes the automatic choice smoother"
         self.penalty.place(multiple(fit, snapshot.state.focus), penalties, smoother)
-        reveal(self.penalty.widget, kernel is not None or (fit.method == "pointwise" and not fit.parent))
+        reveal(self.penalty.widget, kernel is not None or (fit.traits.local_bandwidths and not fit.parent))
         reveal(self._aside, kernel not in (None, snapshot.scene))
 
     def _match_menus(self, snapshot: Snapshot, settings: dict[str, Any]) -> None:
-        method, assign = snapshot.scene.fit.method, self._kit.set
-        chosen: dict[str, Any] = {"method": method}
-        if method == "kernel" or (method == "likelihood" and snapshot.view.name in catalogue.KERNEL_VIEWS):
+        fit, assign = snapshot.scene.fit, self._kit.set
+        chosen: dict[str, Any] = {"method": fit.method}
+        if fit.traits.one_bandwidth or (fit.traits.cross_checked and snapshot.view.name in catalogue.KERNEL_VIEWS):
             chosen |= {"kernel": settings["kernel"], "target": settings["target"]}
             if chosen["target"] == "cdf":
                 chosen["projection"] = settings["projection"]

@@ -32,7 +32,7 @@ class Snapshot:
     @property
     def awaits_kernel(self) -> bool:
         """Whether it is not yet known if there is a cross-check."""
-        return self.scene.fit.method == "likelihood" and not self.complete and "criterion" not in self.offered
+        return self.scene.fit.traits.cross_checked and not self.complete and "criterion" not in self.offered
 
     @cached_property
     def fit(self) -> "Fit":
@@ -77,7 +77,7 @@ class Fitter:
         if changed != ["noise_factor"] or arguments == self._first[0] or state.view not in ("cdf", "density"):
             return None
         fit = None if last.fit.regression else drafted(last.fit, arguments["noise_factor"])
-        return fit and Scene(fit)
+        return None if fit is None else Scene(fit)
 
     def _scene(self, state: PanelState) -> Scene:
         arguments, last = state.arguments, self._last

@@ -194,7 +194,7 @@ class Panel(Live):
         state = snapshot.state
         self.viewpoint.match(snapshot)
         self.tuning.match(snapshot)
-        reveal(self.buttons["automatic"], snapshot.scene.fit.method == "kernel" and not snapshot.scene.fit.parent)
+        reveal(self.buttons["automatic"], snapshot.scene.fit.traits.one_bandwidth and not snapshot.scene.fit.parent)
         self.buttons["automatic"].disabled = "bandwidth" not in state.options
         self.buttons["reset"].disabled = not state.changes
 

@@ -9,6 +9,7 @@ import numpy as np
 from deconv_lab.charts import catalogue
 from deconv_lab.charts.scene import Focus
 from deconv_lab.measurement.standardisation import TRANSFORMS
+from deconv_lab.methods import estimator
 from deconv_lab.options import STEERING, carried
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class PanelState:
         apart = self.fit.options.get("independent") and self.options.get("target") != "density"
         values: dict[str, Any] = {"target": "cdf", "penalty": 1, "noise_factor": 1, "side": "below"}
         values |= {"projection": "l1" if apart else "l2", "blend": self.options.get("penalty") != "paper"}
-        return values | ({} if self.options["method"] == "pointwise" else {"kernel": "flat-top"})
+        return values | ({} if estimator(self.options["method"]).traits.local_bandwidths else {"kernel": "flat-top"})
 
     @property
     def transform(self) -> Any:

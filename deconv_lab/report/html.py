@@ -20,6 +20,7 @@ from deconv_lab.charts.corner import MOST_COLUMNS
 from deconv_lab.charts.distribution import headline
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.palette import COLOURS
+from deconv_lab.data.progress import elapsed, progress
 from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.report import downloads, methods, reader, svg
 from deconv_lab.report.privacy import PrivateScene
@@ -54,10 +55,12 @@ def write(fit: Fit, path: str | os.PathLike[str], title: str | None = None) -> P
     return target
 
 
+@elapsed("Writing the report")
 def render(fit: Fit, title: str | None = None) -> str:
     """The text of the report."""
     scene, summary = PrivateScene(fit), fit.summary(private=True)
-    groups = {label: group.summary(private=True) for label, group in fit.groups.items()}
+    counted = progress(fit.groups.items(), "Drawing intervals", "group")
+    groups = {label: group.summary(private=True) for label, group in counted}
     views, tables = _views(scene), _blocks(fit, summary.stacked)
     csvs = {"distribution.csv": downloads.margins(scene)}
     if 1 < fit.dimension <= JOINT_COLUMNS and not fit.parts:

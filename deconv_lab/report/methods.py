@@ -17,12 +17,7 @@ from deconv_lab.results.fit import Fit
 from deconv_lab.results.job import PerRow
 from deconv_lab.results.wording import figure, law_in_words, percent
 
-_REFERENCES = {
-    "kernel": "Scricciolo, “Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, "
-    "and a 1-Wasserstein equivalence”.",
-    "pointwise": "Goldenshluger and Lepski, “On adaptive minimax density estimation on ℝᵈ”.",
-    "mixture": "Bovy, Hogg and Roweis, “Extreme deconvolution”.",
-}
+_MIXTURE_SOURCE = "Bovy, Hogg and Roweis, “Extreme deconvolution”."
 # What a law prints in place of an array or a function, with the name of the argument if it has one.
 _ABSENT = re.compile(r"(\w+=|'\w+': )?<(array|lambda|[\d,]+ errors)[^>]*>")
 _LISTED = 8  # Columns or groups that a sentence names.
@@ -37,14 +32,14 @@ def paragraph(fit: Fit) -> str:
 def _estimation(fit: Fit) -> list[str]:
     if fit.parent:
         return [*_estimation(fit.parent), f"The results are for {fit.labels[0]}.", fit.derivation]
-    method = {"kernel": _kernel, "pointwise": _pointwise, "likelihood": _likelihood}[fit.method]
+    method = _kernel if fit.traits.one_bandwidth else _pointwise if fit.traits.local_bandwidths else _likelihood
     return [*_data(fit), *_noise(fit), *method(fit), *_structure(fit)]
 
 
 def reference(fit: Fit) -> str | None:
     if fit.parent:
         return reference(fit.parent)
-    return _REFERENCES.get("mixture" if fit.components else (fit.cross_check or fit).method)
+    return _MIXTURE_SOURCE if fit.components else (fit.cross_check or fit).traits.source
 
 
 def call(fit: Fit) -> str:
@@ -146,7 +141,7 @@ def _noise(fit: Fit) -> Iterator[str]:
         yield from _added_error(fit, repr(schemes[0].noise) if schemes else fit.noise_code)
     yield from dict.fromkeys(scheme.account for scheme in schemes)
     if (
-        fit.method == "likelihood"
+        fit.traits.cross_checked
         and not fit.components
         and any(piece.problem.joint is not None for piece, _ in fit.pieces)
     ):

@@ -52,7 +52,7 @@ def _series(scene: PrivateScene, j: int, suffix: str, points: int, slider: bool)
         "observed": _short(observed),
         "atThreshold": _short(fit.observed.cdf([threshold]))[0] if threshold == fit.threshold[0] else None,
         "mass": (mass := scene.point_mass(j)) and {"place": mass[0], "share": round(mass[1], 5)},
-        "own": fit.method == "kernel",
+        "own": fit.traits.one_bandwidth,
         **(_stops(fit, x) if slider else {"stops": [], "start": 0}),
     }
 
@@ -62,7 +62,7 @@ def _stops(fit: Fit, x: Array) -> dict[str, Any]:
 
     A margin of the kernel estimate is the estimate from that margin, so no stop needs a joint fit.
     """
-    own = fit.method == "kernel"
+    own = fit.traits.one_bandwidth
     if fit.cross_check_refusal or fit.parent or fit.condition:
         return {"stops": [], "start": 0}
     fit = fit.cross_check or fit

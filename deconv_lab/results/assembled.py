@@ -15,6 +15,8 @@ from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.distributions.product import Product, product
 from deconv_lab.measurement.standardisation import BoxCox, Standardisation
+from deconv_lab.methods import estimator
+from deconv_lab.methods.base import Traits
 from deconv_lab.results.component import ComponentFit
 from deconv_lab.results.conditional import Population
 from deconv_lab.results.job import Job
@@ -71,6 +73,11 @@ class Assembled(Questions):
     @property
     def method(self) -> str:
         return self._job.options.method
+
+    @property
+    def traits(self) -> Traits:
+        """What the method's fits have to show."""
+        return estimator(self.method).traits
 
     @property
     def options(self) -> MappingProxyType[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.cleaning import RowCounts
+from deconv_lab.data.progress import elapsed
 from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.distributions.outliers import Outliers
@@ -159,6 +160,7 @@ class ComponentFit:
         return self._masses(None)
 
     @single_threaded()
+    @elapsed("Drawing intervals")
     def _masses(self, seed: int | None) -> tuple[Sequence[Array], Array]:
         return refits.masses(self.problem, _DRAWS[self.dimension - 1], *self.generators(seed))
 
@@ -166,6 +168,7 @@ class ComponentFit:
     def _kept_draws(self) -> Draws:
         return self._draws(None)
 
+    @elapsed("Drawing intervals")
     def _draws(self, seed: int | None) -> Draws:
         rng, estimate = self.generators(seed)[0].spawn(1)[0], self.estimate
         if isinstance(estimate, LikelihoodEstimate):

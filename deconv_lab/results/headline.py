@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
+from deconv_lab.data.progress import progress
 from deconv_lab.data.rows import Block, Sums
 from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.results.intervals import Interval
@@ -46,7 +47,10 @@ def reported(fit: "Fit", *, intervals: bool = True, either: bool = False) -> Sha
     if fit.threshold_varies is None:
         return beyond(fit, fit.threshold, intervals=intervals, either=either)
     groups = list(fit.groups.values())
-    shares = [beyond(group, group.threshold, intervals=intervals, either=either) for group in groups]
+    shares = [
+        beyond(group, group.threshold, intervals=intervals, either=either)
+        for group in progress(groups, "Drawing intervals", "group")
+    ]
     weights = np.array([group.pieces[0][0].row_counts.weight for group in groups])
     estimate, raw = np.average([share[:2] for share in shares], axis=0, weights=weights)
     if not intervals:

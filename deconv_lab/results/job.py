@@ -14,7 +14,7 @@ from deconv_lab._types import Array
 from deconv_lab.data import partitions
 from deconv_lab.data.cleaning import only_group
 from deconv_lab.data.covariates import Covariate
-from deconv_lab.data.progress import progress
+from deconv_lab.data.progress import elapsed, progress
 from deconv_lab.data.rows import Rows
 from deconv_lab.measurement import episodic
 from deconv_lab.measurement.laws.algebra import Linear, side_by_side
@@ -53,6 +53,7 @@ class Job:
         return cls._read(Source.read(data, known.choose("noise", noise), given), given, None)
 
     @classmethod
+    @elapsed("Reading the rows")
     def _read(cls, source: Source, given: Mapping[str, Any], group: int | None) -> "Job":
         given = _kept(
             {**given, "threshold": PerRow()} if "threshold" in source.given else given, source.names, source.units
@@ -248,6 +249,7 @@ class Job:
         ]
 
     @cached_property
+    @elapsed("Fitting")
     def pieces(self) -> tuple[ComponentFit, ...]:
         options = self.options
         if options.method == "likelihood" and len(self.samples[0].names) > LikelihoodEstimate.max_dimension:

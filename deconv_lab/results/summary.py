@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.data.progress import progress
 from deconv_lab.measurement.replicates import Quantity
 from deconv_lab.measurement.standardisation import Scale
 from deconv_lab.results import disclosure
@@ -55,7 +56,9 @@ class Summary:
 
 def summarise(fit: "Fit", private: bool) -> Summary:
     columns = {name: fit.marginal(j) for j, name in enumerate(fit.labels)}
-    table, text = _tables(columns, map(_statistics, columns.values()), "column", private)
+    table, text = _tables(
+        columns, map(_statistics, progress(columns.values(), "Drawing intervals", "column")), "column", private
+    )
     if fit.dimension == 1:
         table, text = table.droplevel(0), text.droplevel(0)
     stacked = text
@@ -82,7 +85,7 @@ def compare(fit: "Fit") -> "pd.DataFrame":
     tables = {}
     for j, name in enumerate(fit.labels):
         groups = {label: group.marginal(j) for label, group in fit.groups.items()}
-        each = [_statistics(group) for group in groups.values()]
+        each = [_statistics(group) for group in progress(groups.values(), "Drawing intervals", "group")]
         tables[name] = _tables(groups, each, "group", False)[0]
         gaps = [Interval.of(own.estimates - each[0].estimates, own.draws - each[0].draws, LEVEL) for own in each]
         tables[name][["difference", "difference_low", "difference_high"]] = np.hstack(gaps).T
@@ -173,7 +176,7 @@ def _facts(fit: "Fit") -> dict[str, str]:
         facts["Scale"] += " (chosen from the data)" * ("transform" not in fit.options)
     if fit.dimension == 1 and fit.point_mass and not fit.parent:
         facts[f"Exactly {figure(fit.options.get('point_mass', 0))}"] = percent(fit.point_mass)
-    if fit.method == "kernel" and not fit.parent:
+    if fit.traits.one_bandwidth and not fit.parent:
         how = "as given" if "bandwidth" in fit.options else "chosen from the data"
         scale = ", on the transformed scale" if any(fit.transforms) else ""
         facts["Bandwidth"] = f"{', '.join(f'{h:.3g}' for h in fit.bandwidth[:12])} ({how}{scale})"

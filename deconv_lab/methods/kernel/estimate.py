@@ -12,7 +12,7 @@ from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution, LinearBSplines
 from deconv_lab.limits import JOINT_COLUMNS, require_memory
 from deconv_lab.measurement.laws.algebra import project
-from deconv_lab.methods.base import BinnedEstimate, Estimate, Settings
+from deconv_lab.methods.base import BinnedEstimate, Estimate, Settings, Traits
 from deconv_lab.methods.binned.kernels import Kernel, resolve
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.binned.spectrum import FAINTEST, Spectrum, refuse_zeros
@@ -68,6 +68,11 @@ class KernelEstimate(BinnedEstimate):
     method = "kernel"
     takes = frozenset({"target", "bandwidth", "kernel", "penalty", "projection", "grid"})
     max_dimension = JOINT_COLUMNS
+    traits = Traits(
+        one_bandwidth=True,
+        source="Scricciolo, “Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise "
+        "filtering, and a 1-Wasserstein equivalence”.",
+    )
 
     smoother: Smoother
     raw: Distribution  # Before projection, so with signed masses.

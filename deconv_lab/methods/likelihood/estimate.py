@@ -10,7 +10,7 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.distributions.gridded import Distribution, LinearBSplines
 from deconv_lab.limits import require_memory
-from deconv_lab.methods.base import Estimate, Settings
+from deconv_lab.methods.base import Estimate, Settings, Traits
 from deconv_lab.methods.likelihood import dependence
 from deconv_lab.methods.likelihood.fitting import Problem
 from deconv_lab.numerics.grid import difference
@@ -30,6 +30,7 @@ class LikelihoodEstimate(Estimate):
     method: ClassVar[str] = "likelihood"
     takes: ClassVar[frozenset[str]] = frozenset({"grid", "point_mass"})
     max_dimension: ClassVar[int] = 2
+    traits: ClassVar[Traits] = Traits(cross_checked=True)
 
     problem: Problem
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.distributions.gridded import Distribution
-from deconv_lab.methods.base import BinnedEstimate, Estimate, Settings
+from deconv_lab.methods.base import BinnedEstimate, Estimate, Settings, Traits
 from deconv_lab.methods.binned.kernels import HigherOrder, resolve
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.binned.spectrum import refuse_zeros
@@ -36,6 +36,9 @@ class PointwiseEstimate(BinnedEstimate):
     method = "pointwise"
     takes = frozenset({"target", "kernel", "penalty", "grid", "blend"})
     max_dimension = 3
+    traits = Traits(
+        local_bandwidths=True, source="Goldenshluger and Lepski, “On adaptive minimax density estimation on ℝᵈ”."
+    )
 
     ladders: tuple[Array, ...]  # Each axis' increasing bandwidths.
     criterion: Array  # R̂: (candidates, *knots)
