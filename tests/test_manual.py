@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 from pathlib import Path
@@ -39,6 +40,16 @@ def test_the_examples_in_docstrings_run():
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 20
     assert sum(result.failed for result in results) == 0
+
+
+def test_what_is_public_has_its_parameters_and_an_example():
+    public = [getattr(home, name) for home in (deconv_lab, deconv_lab.theory) for name in home.__all__]
+    lacking = []
+    for each in filter(callable, public):
+        made_for_the_user = each.__name__ in ("Fit", "CdfRate", "DensityRate")
+        wanted = ["Examples"] + ["Parameters"] * (bool(inspect.signature(each).parameters) and not made_for_the_user)
+        lacking += [(each.__name__, part) for part in wanted if f"{part}\n" not in each.__doc__]
+    assert lacking == []
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,10 @@ class ReplicateWeights:
     fay : number
         For BRR: Fay's factor, by which the weights of the half that is left out were multiplied.
 
+    References
+    ----------
+    Wolter, "Introduction to Variance Estimation".
+
     Examples
     --------
     >>> ReplicateWeights([f"weight_{k}" for k in range(1, 17)], kind="brr", fay=0.3)

@@ -225,9 +225,8 @@ def look_up(known: Array, keys: Array) -> Array:
 
     A hash table answers for most keys, at a small part of the cost of a binary search.
     """
-    low, high = int(known[0]), int(known[-1])
-    if high - low < len(keys):  # So close together, the keys index a table as they are.
-        return np.searchsorted(known, np.arange(low, high + 1)).take(keys - low, mode="clip")
+    if len(known) and int(known[-1]) - int(known[0]) < len(keys):  # So close together, they need no hash.
+        return np.searchsorted(known, np.arange(known[0], known[-1] + 1)).take(keys - known[0], mode="clip")
     bits = (8 * len(known)).bit_length() + 1
     table = np.zeros(2**bits, dtype=np.intp)
     table[(known * _MULTIPLIER) >> (64 - bits)] = np.arange(len(known))

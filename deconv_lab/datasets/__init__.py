@@ -18,6 +18,12 @@ def nhanes() -> "pd.DataFrame":
 
     Source: Centers for Disease Control and Prevention, National Center for Health Statistics: a US government work,
     free from the CDC, whose use here implies no endorsement. The figures are from the Python package `nhanes` 0.5.1.
+
+    Examples
+    --------
+    >>> import deconv_lab as dl
+    >>> dl.datasets.nhanes().filter(like="systolic").shape
+    (7882, 3)
     """
     import pandas as pd
 

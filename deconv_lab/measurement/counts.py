@@ -142,6 +142,10 @@ class Binomial(Counted):
     trials : a whole number, one for each row, or a column's name
         Rows with no trials carry nothing, and are left out.
 
+    References
+    ----------
+    Efron, "Empirical Bayes deconvolution estimates".
+
     Examples
     --------
     >>> import numpy as np
@@ -182,6 +186,10 @@ class Poisson(Counted):
     ----------
     exposure : a number, one for each row, or a column's name
         Such as years at risk, or the expected count. Rows with none carry nothing, and are left out.
+
+    References
+    ----------
+    Efron, "Empirical Bayes deconvolution estimates".
 
     Examples
     --------

@@ -25,6 +25,10 @@ class BoxCox:
     power : number, at least 0
     shift : number
 
+    References
+    ----------
+    Box and Cox, "An analysis of transformations".
+
     Examples
     --------
     >>> BoxCox(0.5).forward(np.array([4.0]))

@@ -26,7 +26,18 @@ if TYPE_CHECKING:
 
 
 class Fit(Smoothing, Landmarks):
-    """The estimated distribution of X, in the user's units. It never changes: `refit` makes another."""
+    """The estimated distribution of X, in the user's units. It never changes: `refit` makes another.
+
+    `deconvolve` makes it. It has the methods of a SciPy distribution, an interval for any statistic, each row's
+    corrected value, and a summary, charts and a report.
+
+    Examples
+    --------
+    >>> import deconv_lab as dl
+    >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+    >>> print(f"{fit.sf(130):.1f} lie above 130")
+    0.3 lie above 130
+    """
 
     parent: "Fit | None" = None  # Of a fit from `derive` or `given`.
     regression: "Regression | None" = None  # One for the panel and the report to show.
@@ -37,7 +48,20 @@ class Fit(Smoothing, Landmarks):
     # Other fits of the same rows
 
     def marginal(self, columns: int | str | Sequence[int | str]) -> "Fit":
-        """The fit of one column, or of a list of them, by name or position."""
+        """The fit of one column, or of a list of them, by name or position.
+
+        Parameters
+        ----------
+        columns : a name or position, or a list of them
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> people = dl.datasets.nhanes()
+        >>> fit = dl.deconvolve({name: people.filter(like=name) for name in ("kcal", "protein")}, "replicates")
+        >>> fit.marginal("protein").names
+        ('protein',)
+        """
         places = [self.place(c) for c in ([columns] if isinstance(columns, str | int | np.integer) else columns)]
         if not places or len(set(places)) < len(places):
             raise ValueError(f"marginal needs one or more different columns; got {columns!r}.")
@@ -61,6 +85,17 @@ class Fit(Smoothing, Landmarks):
 
         Only a change to the noise, the transform, `independent` or an option given row by row reads the rows again. On
         a marginal, options with a value for each column still follow the columns of the whole fit.
+
+        Parameters
+        ----------
+        **options : any of those of `deconvolve`, and `noise`
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(fit.refit(noise_factor=0.5).std() > fit.std())
+        True
         """
         if self._whole is not None and ("covariates" in self.options or self._job.by_row):
             return self._whole.refit(**options)._group(self.group)
@@ -100,6 +135,15 @@ class Fit(Smoothing, Landmarks):
         function : from a table of true values, with a column for each name, to one number for each of its rows
             Such as `lambda x: 1000 * x["sodium"] / x["kcal"]`.
         name : text
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> people = dl.datasets.nhanes()
+        >>> fit = dl.deconvolve({name: people.filter(like=name) for name in ("kcal", "protein")}, "replicates")
+        >>> energy = fit.derive(lambda x: 400 * x["protein"] / x["kcal"], "% of energy from protein")
+        >>> print(14 < energy.median() < 17)
+        True
         """
         from deconv_lab.results.derived import Function
 
@@ -109,6 +153,18 @@ class Fit(Smoothing, Landmarks):
         """The fit at some values of covariates, or at some true values of other columns, as in `given(kcal=2000)`.
 
         Covariates that are not named are as in the rows nearest to these values.
+
+        Parameters
+        ----------
+        **values : a value for each covariate or column that is named
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> people = dl.datasets.nhanes()
+        >>> fit = dl.deconvolve({name: people.filter(like=name) for name in ("kcal", "protein")}, "replicates")
+        >>> print(fit.given(kcal=1500).median() < fit.given(kcal=2500).median())
+        True
         """
         from deconv_lab.results.derived import Given
         from deconv_lab.results.given_columns import given
@@ -174,6 +230,7 @@ class Fit(Smoothing, Landmarks):
         return Regression(self, Response.read(self._job.source, outcome, family, sd, below, above), level)
 
     def with_regression(self, regression: "Regression") -> "Fit":
+        """A copy of the fit whose panel and report show a regression that `regress` gave."""
         fit = copy.copy(self)
         fit.regression = regression
         return fit
@@ -199,21 +256,64 @@ class Fit(Smoothing, Landmarks):
         References
         ----------
         Stephens, "False discovery rates: a new deal".
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> list(fit.posterior(above=140))
+        ['mean', 'sd', 'lower', 'upper', 'p_above']
         """
         return rows.frame(self, None, level, above)
 
     def readings(self) -> "pd.DataFrame":
-        """Each row's raw value, as `observed` counts it, in the rows of `posterior`."""
+        """Each row's raw value, as `observed` counts it, in the rows of `posterior`.
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> len(fit.readings())
+        7882
+        """
         return rows.readings(self, self._job.source)
 
     def predict(self, data: Any, noise: Any = None, above: Any = None, level: float = 0.95) -> "pd.DataFrame":
-        """As `posterior`, for new readings. `noise` is by default the fit's; new error bars must be given."""
+        """As `posterior`, for new readings. `noise` is by default the fit's; new error bars must be given.
+
+        Parameters
+        ----------
+        data : readings, in the form of those that were fitted
+        noise : as for `deconvolve`
+        above : number, or one for each column
+        level : number
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(fit.predict([[150, 146, 148]], above=140)["p_above"].item() > 0.9)
+        True
+        """
         return rows.frame(self, self._job.new_rows(data, noise), level, above)
 
     def misclassification(self, threshold: Any = None, level: float | None = None) -> "pd.Series | pd.DataFrame":
         """How well one reading tells whether the true value lies above the threshold; with `side="below"`, below it.
 
         Gives the sensitivity, the specificity and both predictive values; with a `level`, a table with their intervals.
+
+        Parameters
+        ----------
+        threshold : number
+            By default the fit's own.
+        level : number
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(fit.misclassification(140)["specificity"] > 0.9)
+        True
         """
         if self.dimension > 1:
             raise ValueError("misclassification needs one column: take marginal(column) first.")
@@ -231,7 +331,16 @@ class Fit(Smoothing, Landmarks):
         return Checks.of(self._places, further)
 
     def compare(self) -> "pd.DataFrame":
-        """The groups' summary tables, with differences from the first; or a row for each independent column."""
+        """The groups' summary tables, with differences from the first; or a row for each independent column.
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> people = dl.datasets.nhanes()
+        >>> fit = dl.deconvolve(people.filter(like="systolic"), "replicates", groups=people["sex"])
+        >>> print(fit.compare().loc[("male", "median"), "difference"] > 0)
+        True
+        """
         if self.parts and not self.groups and not self.unfitted_groups:
             return summary.overview(self.summary().table)
         if not self.groups and self.unfitted_groups:
@@ -242,15 +351,49 @@ class Fit(Smoothing, Landmarks):
         return summary.compare(self)
 
     def headline(self, threshold: ArrayLike | None = None, *, intervals: bool = True) -> str:
-        """The share on one side of the threshold, corrected and raw, in one sentence."""
+        """The share on one side of the threshold, corrected and raw, in one sentence.
+
+        Parameters
+        ----------
+        threshold : number, or one for each column
+            By default the fit's own.
+        intervals : bool
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(fit.headline(140))  # doctest: +ELLIPSIS
+        8...% (...) lie below 140; the raw data say 8...%.
+        """
         return headline(self, self._points(threshold), intervals)
 
     def summary(self, *, private: bool = False) -> summary.Summary:
-        """Shares, percentiles and moments beside the raw data's, with the checks. `private` shows no single reading."""
+        """Shares, percentiles and moments beside the raw data's, with the checks. `private` shows no single reading.
+
+        Parameters
+        ----------
+        private : bool
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> list(fit.summary().table)
+        ['corrected', 'low', 'high', 'raw']
+        """
         return summary.summarise(self, private)
 
     def to_frame(self) -> "pd.DataFrame":
-        """The grid: a column for each coordinate, then `cdf` and `pdf`."""
+        """The grid: a column for each coordinate, then `cdf` and `pdf`.
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> list(fit.to_frame())[1:]
+        ['cdf', 'pdf']
+        """
         import pandas as pd
 
         knots = self.distribution.knots
@@ -260,19 +403,57 @@ class Fit(Smoothing, Landmarks):
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
 
     def plot(self, view: str = "distribution", **choices: Any) -> "Figure":
-        """A static matplotlib figure of one of the panel's views."""
+        """A static matplotlib figure of one of the panel's views.
+
+        Parameters
+        ----------
+        view : "distribution", or another name of a view, such as "density", "groups" or "check"
+        **choices : `columns`, `threshold`, `point`, `box`, `overlay` and `intervals`, as for `charts.view`
+            Also `ax`, a matplotlib Axes to draw on.
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> figure = fit.plot("density", threshold=140)
+        """
         from deconv_lab.report.figures import plot
 
         return plot(self, view, **choices)
 
     def panel(self) -> "Panel":
-        """The live panel."""
+        """The live panel.
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> panel = fit.panel()
+        >>> panel.update(noise_factor=0.5)
+        >>> panel.changes
+        {'noise_factor': 0.5}
+        """
         from deconv_lab.notebook.panel import Panel
 
         return Panel(self)
 
     def to_html(self, path: str | os.PathLike[str], title: str | None = None) -> Any:
-        """Write a self-contained report, which holds no raw rows."""
+        """Write a self-contained report, which holds no raw rows.
+
+        Parameters
+        ----------
+        path : where to write it
+        title : text
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.to_html(f"{folder}/pressure.html").name
+        'pressure.html'
+        """
         from deconv_lab.report.html import write
 
         return write(self, path, title)

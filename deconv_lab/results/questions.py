@@ -53,11 +53,41 @@ class Questions(Shares):
     def marginal(self, columns: Any) -> "Questions": ...
 
     def band(self, level: float = 0.95, rng: Seed = None, *, simultaneous: bool = True) -> Band:
-        """A confidence band for the CDF, with `lower(x)` and `upper(x)`."""
+        """A confidence band for the CDF, with `lower(x)` and `upper(x)`.
+
+        Parameters
+        ----------
+        level : number
+        rng : seed
+        simultaneous : bool
+            Whether the band holds the whole curve at that level, or each point alone.
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> band = fit.band()
+        >>> print(band.lower(130) < fit.cdf(130) < band.upper(130))
+        True
+        """
         return self._band(level, rng, simultaneous, density=False)
 
     def density_band(self, level: float = 0.95, rng: Seed = None, *, simultaneous: bool = True) -> Band:
-        """As `band`, for the density. It leaves any point mass out."""
+        """As `band`, for the density. It leaves any point mass out.
+
+        Parameters
+        ----------
+        level : number
+        rng : seed
+        simultaneous : bool
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(f"{fit.density_band().upper(120):.2f}")
+        0.02
+        """
         return self._band(level, rng, simultaneous, density=True)
 
     def _band(self, level: float, rng: Seed, simultaneous: bool, density: bool) -> Band:
@@ -69,11 +99,41 @@ class Questions(Shares):
         return np.prod([draws.prob(low, high) for draws, low, high in zip(self._draws(seed), *ends)], axis=0).clip(0, 1)
 
     def prob_interval(self, lower: Any = None, upper: Any = None, level: float = 0.95, rng: Seed = None) -> Interval:
-        """`prob` with its confidence interval."""
+        """`prob` with its confidence interval.
+
+        Parameters
+        ----------
+        lower, upper : numbers, or corners with one for each column
+        level : number
+        rng : seed
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> estimate, low, high = fit.prob_interval(130, None)
+        >>> print(f"{estimate:.1f}, within {high - low:.2f}")
+        0.3, within 0.02
+        """
         return Interval.of(self.prob(lower, upper), self._shares(lower, upper, seed_of(rng)), level)
 
     def ppf_interval(self, q: ArrayLike, level: float = 0.95, rng: Seed = None) -> Interval:
-        """`ppf` with its confidence interval. For one column."""
+        """`ppf` with its confidence interval. For one column.
+
+        Parameters
+        ----------
+        q : number or array, from 0 to 1
+        level : number
+        rng : seed
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> estimate, low, high = fit.ppf_interval(0.5)
+        >>> print(115 < low < estimate < high < 125)
+        True
+        """
         return Interval.of(self.ppf(q), self._draws(seed_of(rng))[0].ppf(np.ravel(q).astype(float)), level)
 
     def interval(self, statistic: Statistic, level: float = 0.95, rng: Seed = None) -> Interval:
@@ -101,7 +161,23 @@ class Questions(Shares):
     def contrast(
         self, a: Any, b: Any, statistic: Statistic = "mean", level: float = 0.95, rng: Seed = None
     ) -> Interval:
-        """Group a's statistic less group b's, with its confidence interval. `statistic` is as for `interval`."""
+        """Group a's statistic less group b's, with its confidence interval. `statistic` is as for `interval`.
+
+        Parameters
+        ----------
+        a, b : labels of groups
+        statistic : "mean", "std", "var", "median", or a function
+        level : number
+        rng : seed
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> people = dl.datasets.nhanes()
+        >>> fit = dl.deconvolve(people.filter(like="systolic"), "replicates", groups=people["sex"])
+        >>> print(fit.contrast("male", "female", "median").low > 0)
+        True
+        """
         seed = seed_of(rng)
         first, second = (self._group(label)._values(statistic, seed) for label in (a, b))
         return Interval.of(first[0] - second[0], first[1] - second[1], level)

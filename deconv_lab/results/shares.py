@@ -28,44 +28,133 @@ class Shares(ABC):
         """Points as plain numbers, in the order and the units of the columns."""
 
     def cdf(self, x: ArrayLike) -> Any:
-        """The share at or below x, in every column at once."""
+        """The share at or below x, in every column at once.
+
+        Parameters
+        ----------
+        x : points, of shape (m,) for one column, else (m, d)
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(f"{fit.cdf(130):.1f}")
+        0.7
+        """
         return self.distribution.cdf(self._points(x))
 
     def pdf(self, x: ArrayLike) -> Any:
-        """The derivative of `cdf`. For a smooth picture of it, use `refit(target="density")` or another method."""
+        """The derivative of `cdf`. For a smooth picture of it, use `refit(target="density")` or another method.
+
+        Parameters
+        ----------
+        x : points, of shape (m,) for one column, else (m, d)
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(f"{fit.pdf(120):.2f}")
+        0.02
+        """
         return self.distribution.pdf(self._points(x))
 
     def sf(self, x: ArrayLike) -> Any:
-        """The share above x, in every column at once."""
+        """The share above x, in every column at once.
+
+        Parameters
+        ----------
+        x : points, of shape (m,) for one column, else (m, d)
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(f"{fit.sf(130):.1f}")
+        0.3
+        """
         return 1 - self.cdf(x) if self.dimension == 1 else self.prob(x, None)
 
     def ppf(self, q: ArrayLike) -> Any:
-        """The value that a share q lies below. For one column."""
+        """The value that a share q lies below. For one column.
+
+        Parameters
+        ----------
+        q : number or array, from 0 to 1
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> fit.ppf([0.1, 0.9]).round(-1)
+        array([100., 150.])
+        """
         return self.distribution.ppf(q)
 
     def isf(self, q: ArrayLike) -> Any:
-        """The value that a share q lies above. For one column."""
+        """The value that a share q lies above. For one column.
+
+        Parameters
+        ----------
+        q : number or array, from 0 to 1
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(fit.isf(0.1).round(-1))
+        150.0
+        """
         return self.ppf(1 - np.asarray(q, dtype=float))
 
     def prob(self, lower: Any = None, upper: Any = None) -> Any:
-        """The share between two values, or in the box between two corners. None is an open end."""
+        """The share between two values, or in the box between two corners. None is an open end.
+
+        Parameters
+        ----------
+        lower, upper : numbers, or corners with one for each column
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> print(f"{fit.prob(120, 140):.1f}")
+        0.3
+        """
         low, high, shape = self._corners(lower, upper)
         return self.distribution.prob(low, high).reshape(shape)[()]
 
     def rvs(self, size: int | tuple[int, ...] = 1, rng: Seed = None, *, random_state: Seed = None) -> Array:
-        """Random draws. `random_state` is SciPy's name for `rng`."""
+        """Random draws. `random_state` is SciPy's name for `rng`.
+
+        Parameters
+        ----------
+        size : whole number, or a shape
+        rng, random_state : seed
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes().filter(like="systolic"), "replicates")
+        >>> fit.rvs(1000, rng=0).shape
+        (1000,)
+        """
         return self.distribution.rvs(size, generator(rng, random_state))
 
     def mean(self) -> Any:
+        """The mean of the true values: a number, or one for each column."""
         return self._each(self.distribution.mean())
 
     def median(self) -> Any:
+        """The median of the true values: a number, or one for each column."""
         return self._each(np.array([self.distribution.marginal([j]).ppf(0.5) for j in range(self.dimension)]))
 
     def var(self) -> Any:
+        """The variance of the true values: a number, or one for each column."""
         return self._each(np.array([self.distribution.marginal([j]).cov().item() for j in range(self.dimension)]))
 
     def std(self) -> Any:
+        """The standard deviation of the true values: a number, or one for each column."""
         return self.var() ** 0.5
 
     def cov(self) -> Array:

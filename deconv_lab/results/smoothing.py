@@ -84,7 +84,19 @@ class Smoothing(Assembled):
         return np.array(ranges) * fit.frame.scale[:, None]
 
     def local_bandwidth(self, x: ArrayLike) -> Array:
-        """The bandwidths in use at some points, in the shape of the points."""
+        """The bandwidths in use at some points, in the shape of the points.
+
+        Parameters
+        ----------
+        x : points, of shape (m,) for one column, else (m, d)
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes()["systolic_1"], dl.Normal(sd=4), bandwidth=5)
+        >>> fit.local_bandwidth([110, 160])
+        array([5., 5.])
+        """
         if self.method == "likelihood":
             return self._kernel("local_bandwidth").local_bandwidth(x)
         x = self._points(x)
@@ -117,7 +129,24 @@ class Smoothing(Assembled):
         return self._kernel("raw")._assembled(lambda p, columns: p.whole(_kernel_estimate(p).raw).marginal(columns))
 
     def raw_cdf(self, x: ArrayLike) -> Any:
-        """The kernel estimate before projection. It need not rise, nor stay between 0 and 1."""
+        """The kernel estimate before projection. It need not rise, nor stay between 0 and 1.
+
+        Parameters
+        ----------
+        x : points, of shape (m,) for one column, else (m, d)
+
+        References
+        ----------
+        Scricciolo, "Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, and a
+        1-Wasserstein equivalence".
+
+        Examples
+        --------
+        >>> import deconv_lab as dl
+        >>> fit = dl.deconvolve(dl.datasets.nhanes()["systolic_1"], dl.Normal(sd=4), bandwidth=5)
+        >>> print(f"{fit.raw_cdf(130):.1f}")
+        0.7
+        """
         pieces = self._kernel("raw_cdf").pieces
         points, shape = as_points(self._points(x), self.dimension)
         parts = np.split(points, len(pieces), axis=1)

@@ -14,6 +14,16 @@ class CdfRate:
     """The minimax L¹ and L² rate for a CDF under noise: the error falls as n^(−exponent) · (ln n)^log_power.
 
     Symbols and equations are Scricciolo's. Coordinates are numbered from 0.
+
+    References
+    ----------
+    Scricciolo, "Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, and a
+    1-Wasserstein equivalence".
+
+    Examples
+    --------
+    >>> cdf_rate(alpha=0, beta=[1, 1]).exponent
+    0.25
     """
 
     alpha: Array
@@ -61,6 +71,15 @@ class DensityRate:
     """The pointwise rule's L_p risk without noise: it falls as n^(−exponent) · (ln n)^log_power.
 
     Symbols and equations are Goldenshluger and Lepski's. No estimator has a larger exponent (Theorem 3).
+
+    References
+    ----------
+    Goldenshluger and Lepski, "On adaptive minimax density estimation on ℝᵈ".
+
+    Examples
+    --------
+    >>> density_rate(beta=2, r=2, p=2).zone
+    'dense'
     """
 
     exponent: float  # ν, or ν(θ); 0 where no estimator is consistent.
@@ -91,9 +110,18 @@ class DensityRate:
 def cdf_rate(alpha: ArrayLike, beta: ArrayLike) -> CdfRate:
     """The best possible rate for the CDF of a signal of smoothness `alpha`, under noise with |φ(t)| ~ |t|^(−beta).
 
-    Each is a number or one for each coordinate. `alpha=0` asks only for a density, `beta=0` is no noise, and either
-    may be infinite. Scricciolo, Theorems 4.3, 5.1 and 8.2.
+    Parameters
+    ----------
+    alpha, beta : number, or one for each coordinate
+        `alpha=0` asks only for a density, `beta=0` is no noise, and either may be infinite.
 
+    References
+    ----------
+    Scricciolo, "Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, and a
+    1-Wasserstein equivalence", Theorems 4.3, 5.1 and 8.2.
+
+    Examples
+    --------
     >>> cdf_rate(alpha=0, beta=[1, 1]).exponent
     0.25
     """
@@ -123,10 +151,21 @@ def cdf_rate(alpha: ArrayLike, beta: ArrayLike) -> CdfRate:
 def density_rate(beta: ArrayLike, r: ArrayLike, p: float, theta: float | None = None) -> DensityRate:
     """The rate in L_`p` for a bounded density with `beta` derivatives in L_`r`, observed without noise.
 
-    `beta` and `r` are numbers or one for each coordinate; `r` and `p` run from 1 to infinity. `theta`, in (0, 1], is
-    the tail dominance index (4.2): the smaller, the lighter the tails. Goldenshluger and Lepski, Theorems 2 to 4,
-    Corollary 1 and, at p = 1 and p = ∞, Remarks 2 and 3.
+    Parameters
+    ----------
+    beta, r : number, or one for each coordinate
+    p : number
+        `r` and `p` run from 1 to infinity.
+    theta : number in (0, 1]
+        The tail dominance index (4.2): the smaller, the lighter the tails.
 
+    References
+    ----------
+    Goldenshluger and Lepski, "On adaptive minimax density estimation on ℝᵈ", Theorems 2 to 4, Corollary 1 and, at p = 1
+    and p = ∞, Remarks 2 and 3.
+
+    Examples
+    --------
     >>> rate = density_rate(beta=2, r=2, p=2)
     >>> rate.zone, rate.exponent
     ('dense', 0.4)

@@ -58,6 +58,14 @@ def simulate(
     Returns
     -------
     Study, with `table`, `slopes`, `plot()` and `rows_needed(error)`.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> import deconv_lab as dl
+    >>> study = dl.simulate(stats.norm(), dl.Laplace(sd=0.5), [200, 2000], repeats=3, oracle=False, progress=False)
+    >>> len(study.table)
+    2
     """
     from joblib import Parallel, delayed
     from joblib.parallel import get_active_backend

@@ -91,3 +91,16 @@ def test_a_tally_is_a_sum_for_each_key(span):
     np.testing.assert_allclose(tally.sums, terms @ (keys[:, None] == tally.keys))
     others = np.r_[keys, keys + 1]
     np.testing.assert_array_equal(rows.look_up(tally.keys, others), np.searchsorted(tally.keys[:-1], others))
+
+
+@pytest.mark.parametrize("count", [0, 1, 500])
+def test_a_term_with_one_entry_stands_for_every_row(count):
+    keys = np.random.default_rng(0).integers(2**40, size=20).repeat(25)[:count]
+    short, full = (rows.Tally.of(keys, [term]) for term in (np.array([2.5]), np.full(count, 2.5)))
+    np.testing.assert_array_equal(short.sums, full.sums)
+
+
+@pytest.mark.parametrize("different", [30, 400, 20_000])
+def test_the_least_distinct_keys_are_those_of_a_full_sort(different):
+    keys = rows.scrambled(np.random.default_rng(0).integers(different, size=50_000))
+    np.testing.assert_array_equal(rows.least_distinct(keys, 100), np.unique(keys)[:100])

@@ -11,7 +11,17 @@ from deconv_lab._types import Array, Seed
 
 
 class Noise(ABC):
-    """The law of the error ε in Y = X + ε, for one column or several."""
+    """The law of the error ε in Y = X + ε, for one column or several.
+
+    Every stated law is one. For a law of your own, use `FromCharacteristic` or `FromSample`.
+
+    Examples
+    --------
+    >>> import deconv_lab as dl
+    >>> law = dl.Laplace(sd=2)
+    >>> isinstance(law, dl.Noise), law.beta, law.rvs(5, rng=0).shape
+    (True, 2.0, (5,))
+    """
 
     @property
     def dimension(self) -> int:

@@ -53,6 +53,11 @@ class HigherOrder:
     ----------
     order : whole number
 
+    References
+    ----------
+    Scricciolo, "Adaptive minimax multivariate L¹-deconvolution: harmonic-mean rates under noise filtering, and a
+    1-Wasserstein equivalence".
+
     Examples
     --------
     >>> HigherOrder(4)
