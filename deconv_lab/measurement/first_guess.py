@@ -50,8 +50,10 @@ class Column:
         """The (classes, frequencies) sums of weight × exp(itY), and each class's φ_ε at t and at 2t."""
         new, size = np.diff(self.values, prepend=np.nan) != 0, len(self.laws)  # Many entries share a bin's value.
         angles, places = np.outer(t, self.values[new]), np.cumsum(new) - 1
-        table = np.bincount(self.classes * angles.shape[1] + places, self.weights, size * angles.shape[1])
-        real, imaginary = (table.reshape(size, -1) @ part(angles).T for part in (np.cos, np.sin))
+        real, imaginary = (
+            np.transpose([np.bincount(self.classes, row.take(places) * self.weights, size) for row in part(angles)])
+            for part in (np.cos, np.sin)
+        )
         laws = np.array([law.characteristic(np.r_[t, 2 * t]) for law in self.laws])
         return real + 1j * imaginary, laws[:, : len(t)], laws[:, len(t) :]
 
