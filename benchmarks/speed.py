@@ -248,6 +248,8 @@ def targets(arguments):
         report = cpu(lambda: dl.deconvolve(y, dl.Normal(sd=SD), groups=groups).to_html(folder / "report.html"))
         line("A fit and report with 20 groups", [report], 2000)
     line("Ten nutrients by 16 groups, with survey intervals", [cpu(by_groups)], 10_000)
+    wide = partial(dl.deconvolve, rng.normal(0, 2, (200, 10**4)), dl.Normal(sd=SD), method="kernel", independent=True)
+    line("10,000 independent columns of 200 rows, kernel", [cpu(wide)], 15_000)
 
 
 def imports(_):

@@ -88,6 +88,8 @@ def split(data: Any, what: str = "data") -> Columns | None:
         pairs = [(name, data[name]) for name in fields]
     elif isinstance(data, list | tuple):
         pairs = [(name, [row[name] for row in data]) for name in _fields(data[0])] if data else []
+    elif isinstance(data, np.ndarray | float | int):
+        pairs = []
     else:
         frame = nw.from_native(data, pass_through=True)
         if isinstance(frame, nw.LazyFrame):

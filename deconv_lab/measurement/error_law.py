@@ -30,7 +30,7 @@ _EXPONENTS = exponents(_FREQUENCIES).conj()
 _BY_SD = _FREQUENCIES[:, None] * np.gradient(_EXPONENTS, _FREQUENCIES, axis=0)  # Their derivatives in the log sd.
 _CENTRED = 32 * (-1.0) ** np.arange(len(_FREQUENCIES))  # Times a spectrum, this gives a density on the grid.
 _NODES = 2.6 * np.sinh(np.linspace(-1.8, 1.8, 19))[:, None]  # A row's value about its mean, in sds of that mean.
-_SPACING = np.gradient(np.eye(len(_NODES)), axis=0)  # From nodes to their weights in an integral.
+_SPACING = np.gradient(np.eye(len(_NODES), dtype=np.float32), axis=0)  # From nodes to their weights in an integral.
 _SLIP = 1e-7  # The density of a reading that has nothing to do with its row, in robust sds of the readings.
 _QUICK_ROWS = 1500  # The search runs on so many rows; the last steps take all that are given, in cells.
 _LAST_STEPS = 8
@@ -201,7 +201,7 @@ class Model:
         total = np.diff(tables[0]).take(index, mode="clip") * beyond + tables[0].take(index, mode="clip")
         total += (_SLIP * sd / jacobian).clip(1e-30, 1e30).astype(np.float32)[:, None]
         prior, prior_scores = _mixture(parameters[self.mixture], centres + nodes, 0.3 * np.median(width))
-        joint = np.log(prior) + np.log((_SPACING @ nodes).astype(np.float32))
+        joint = np.log(prior) + np.log(_SPACING @ nodes.astype(np.float32))
         joint += readings.by_row(np.log(total)).T
         top = joint.max(axis=0)
         posterior = np.exp(np.maximum(joint - top, -30))
@@ -351,7 +351,8 @@ def _tables(terms: Array, box: float) -> Array:
 
 def _on_grid(factors: Array, terms: Array, box: float) -> Array:
     """The inverse Fourier transform of the error's spectrum times each row of `factors`, the first of which is 1."""
-    tables = fft.irfft(factors * (np.exp(_EXPONENTS @ terms) * _CENTRED * np.sinc(box * _FREQUENCIES / (2 * np.pi))))
+    rounding = np.sinc(box * _FREQUENCIES / (2 * np.pi)) if box else 1
+    tables = fft.irfft(factors * (np.exp(_EXPONENTS @ terms) * _CENTRED * rounding))
     tables[:, (tables[0] < 1e-13) | (np.abs(_GRID) > 31.9)] = 0
     return tables
 

@@ -238,7 +238,8 @@ def unrounded(readings: Array, marks: Array, overhang: float) -> Array:
 
 def row_means(occasions: int, block: Block) -> Block:
     """Each row's plain mean of each quantity."""
-    return replace(block, values=list(_means(_cube(occasions, block))))
+    each = (block.values[start : start + occasions] for start in range(0, len(block.values), occasions))
+    return replace(block, values=[in_parts(lambda *columns: _means(np.array(columns)), *own) for own in each])
 
 
 def _with_marks(marks: Callable[[Block], Array], block: Block) -> Block:
