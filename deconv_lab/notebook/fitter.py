@@ -15,6 +15,8 @@ from deconv_lab.results.draft import drafted
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
+_DRAFTED = ("cdf", "density", "groups")  # The views that show nothing but distributions.
+
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
@@ -74,9 +76,9 @@ class Fitter:
         """A quick stand-in, where only the size of the noise differs from the last fit's and the view needs no more."""
         arguments, (known, last) = state.arguments, self._last
         changed = [name for name, value in arguments.items() if value != known[name]]
-        if changed != ["noise_factor"] or arguments == self._first[0] or state.view not in ("cdf", "density"):
+        if changed != ["noise_factor"] or arguments == self._first[0] or state.view not in _DRAFTED:
             return None
-        fit = None if last.fit.regression else drafted(last.fit, arguments["noise_factor"])
+        fit = drafted(last.fit, arguments["noise_factor"])
         return None if fit is None else Scene(fit)
 
     def _scene(self, state: PanelState) -> Scene:

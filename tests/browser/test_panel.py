@@ -12,6 +12,7 @@ expect.set_options(timeout=harness.TIMEOUT * 1000)
 SETUP = """
 import numpy as np, pandas as pd, deconv_lab as dl
 from ipywidgets.widgets.widget import _instances
+from deconv_lab.notebook.panel import Panel
 rng, noise = np.random.default_rng(0), dl.Laplace(sd=0.7)
 data = pd.DataFrame(rng.gamma(4, size=(2000, 2)) + noise.rvs(4000, rng).reshape(-1, 2), columns=["<i>a</i> $x$", "b"])
 """
@@ -223,6 +224,26 @@ def test_the_default_fit_becomes_a_kernel_fit_on_its_scale_and_the_cell_says_so(
     assert lab.evaluate("fit.headline(intervals=False)") == shown
 
 
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_drag_of_the_noise_settles_on_the_functions_fit_whatever_is_done_meanwhile(lab, columns):
+    screen = Screen(lab, f"data = data.iloc[:, :{columns}]; p = Panel(dl.deconvolve(data, noise), repr); p")
+    grip, before = screen.root.locator(".dl-noise .noUi-handle"), screen.headline.text_content()
+    screen.drag(grip, -30, steps=10)
+    expect(screen.headline).not_to_have_text(before)
+    screen.press("Density")
+    screen.drag(grip, -15)
+    screen.press("Write to cell")
+    expect(screen.root.locator(".dl-message")).to_contain_text("noise_factor")
+    screen.until("p._snapshot.complete and p.view.name == 'density' and p.changes['noise_factor'] < 0.8")
+    exact = "dl.deconvolve(data, noise, **p.changes)"
+    assert lab.evaluate(f"np.array_equal(p.fit.distribution.masses, {exact}.distribution.masses)")
+    expect(screen.headline).to_have_text(lab.evaluate(f"{exact}.headline()"))
+    screen.drag(grip, 20)
+    screen.press("Reset")
+    screen.until("p._snapshot.complete and not p.changes and p.tuning.noise.field.value == 1")
+    expect(screen.headline).to_have_text(before)
+
+
 def test_the_joint_views_grips_follow_the_pointer(lab):
     screen = Screen(lab, EXAMPLE % (["kcal", "protein"],))
     screen.sweep(1)
@@ -236,7 +257,6 @@ def test_long_work_stops_reruns_leak_nothing_and_a_picture_outlasts_the_kernel(l
 def endless(*_, **__):
     while True:
         noise.characteristic(np.ones(1000))
-from deconv_lab.notebook.panel import Panel
 p = Panel(dl.deconvolve(data["b"], noise, method="kernel"), on_write=repr); p"""
     screen = Screen(lab, slow)
     lab.evaluate("setattr(p.fit, 'refit', endless)")

@@ -14,6 +14,7 @@ from ipywidgets.widgets.widget import _instances
 
 import deconv_lab as dl
 from deconv_lab.methods.kernel.estimate import KernelEstimate
+from deconv_lab.methods.likelihood import fitting
 from deconv_lab.notebook import live
 from deconv_lab.notebook.canvas import SPAN
 from deconv_lab.notebook.fitter import Fitter
@@ -482,10 +483,20 @@ def test_a_terminal_gets_the_summary(monkeypatch, capsys):
     assert len(_instances) == before
 
 
-@pytest.mark.parametrize("noise", [NOISE, dl.Normal(sd=np.linspace(0.5, 0.9, len(DATA)))], ids=["law", "bars"])
-def test_a_drag_of_the_noise_in_two_columns_draws_a_draft_and_settles_on_the_fit(noise):
-    fit, exact = (dl.deconvolve(DATA.iloc[:, :2], noise, noise_factor=factor) for factor in (None, 0.3))
-    opening, points = PanelState.opening(fit), DATA.iloc[:200, :2].to_numpy()
+DRAFTED = {
+    "a law": (DATA.iloc[:, :2], NOISE, {}),
+    "bars": (DATA.iloc[:, :2], dl.Normal(sd=np.linspace(0.5, 0.9, len(DATA))), {}),
+    "one column": (DATA.iloc[:, 0], NOISE, {}),
+    "independent": (DATA.iloc[:, :2], NOISE, {"independent": True}),
+    "a point mass": (np.random.default_rng(0).normal(np.resize([0, 0, 4], 3000), 1), dl.Normal(sd=1), {}),
+}
+
+
+@pytest.mark.parametrize("case", DRAFTED)
+def test_a_drag_of_the_noise_draws_a_draft_and_settles_on_the_fit(case):
+    data, noise, options = DRAFTED[case]
+    fit, exact = (dl.deconvolve(data, noise, noise_factor=factor, **options) for factor in (None, 0.3))
+    opening, points = PanelState.opening(fit), np.asarray(data)[:200]
     fitter, state = Fitter(opening), opening.refitted(noise_factor=0.3)
     first = fitter.snapshot(state, complete=False)
     assert first.draft and not first.complete
@@ -495,3 +506,29 @@ def test_a_drag_of_the_noise_in_two_columns_draws_a_draft_and_settles_on_the_fit
         np.testing.assert_array_equal(snapshot.fit.cdf(points), exact.cdf(points))
     assert not fitter.snapshot(state, complete=False).draft
     assert not fitter.snapshot(replace(opening.refitted(noise_factor=0.6), view="check"), complete=False).draft
+
+
+@pytest.mark.parametrize("view", ["cdf", "groups"])
+def test_a_draft_fits_no_group_and_leaves_nothing_in_the_fit(view, monkeypatch):
+    options = {"data": DATA.iloc[:, 0], "noise": NOISE, "groups": np.arange(len(DATA)) % 2}
+    opening = replace(PanelState.opening(dl.deconvolve(**options)), view=view)
+    fitter, state = Fitter(opening), opening.refitted(noise_factor=0.3)
+    fitter.snapshot(opening, complete=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(fitting, "fit", None)
+        assert fitter.snapshot(state, complete=False).draft
+    settled = fitter.snapshot(state, complete=True).fit
+    pd.testing.assert_frame_equal(settled.compare(), dl.deconvolve(**options, noise_factor=0.3).compare())
+
+
+def test_there_is_no_draft_where_it_would_mislead():
+    rng = np.random.default_rng(0)
+    bars = rng.lognormal(0, 1, 700)
+    y = rng.normal(rng.normal(-0.5 * np.log(bars), 0.5), bars)
+    for fit in (
+        dl.deconvolve(y, dl.Normal(sd=bars)),
+        dl.deconvolve(y, dl.Normal(sd=0.1), noise_factor=0),
+        dl.deconvolve(y, dl.Normal(sd=0.1), covariates=pd.DataFrame({"age": rng.normal(size=len(y))})),
+    ):
+        opening = PanelState.opening(fit)
+        assert not Fitter(opening).snapshot(opening.refitted(noise_factor=0.5), complete=False).draft

@@ -1,19 +1,29 @@
 """A fit carried over to another size of noise, in a small part of the time that fitting it anew takes."""
 
-from dataclasses import replace
+import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.measurement.model import Measurement
+from deconv_lab.methods.likelihood import dependence
 from deconv_lab.methods.likelihood.fitting import Problem, matrix
 
-_STEPS = 40
+_STEPS = (40, 300)  # The fewest and the most;
+_WORK = 5e6  # between them, their number times the size of the matrix.
+_DEPENDENT = 9.0  # The χ² of a dependence, beyond its degrees of freedom, that makes a draft poor.
 
 
-def masses(problem: Problem, model: Measurement) -> Array:
-    """Masses that give under `model` about the readings that the problem's fit gives under its own, by EM steps."""
+def serves(problem: Problem) -> bool:
+    """A draft keeps the errors' dependence on X, which a refit would change. In one column that is worth the wait."""
+    if problem.model.dimension > 1 or problem.joint is None:
+        return True
+    return dependence.strength(problem.data, problem.joint)[0] < _DEPENDENT
+
+
+def masses(problem: Problem, factor: float) -> Array:
+    """Masses that give, with the noise times `factor`, about the readings that the problem's fit gives: by EM steps."""
     data, grid, result = problem.data, problem.grid, problem.average.masses
-    chances = replace(data, given=matrix(model, grid.edges, grid.place, problem.cells)).at(data.values).matrix
-    target, seen = data.matrix @ result, chances.sum(axis=0)
-    for _ in range(_STEPS):
+    target, chances = data.matrix @ result, data.model.chances(data.values)[data.classes]
+    chances *= matrix(problem.model.scaled(factor), grid.edges, grid.place, problem.cells)
+    seen = chances.sum(axis=0)
+    for _ in range(int(np.clip(_WORK / chances.size, *_STEPS))):
         result = result * ((target / (chances @ result)) @ chances / seen)
     return result / result.sum()
