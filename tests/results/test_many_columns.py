@@ -128,6 +128,25 @@ def test_skewed_columns_have_the_right_tails():
     assert np.isfinite(fit.distribution.logpdf(x - 0.5)).all()
 
 
+def test_the_interval_of_a_share_in_a_short_tail():
+    rng = np.random.default_rng(10)
+    fit = dl.deconvolve(read(1.5 * np.exp(0.8 * normal(rng, 2000)), 0.7, rng), NOISE)
+    cut = stats.lognorm(0.8, scale=1.5).ppf(0.02)
+    _, low, high = np.transpose([fit.marginal(j).prob_interval(None, cut) for j in range(5)])
+    assert ((low < 0.02) & (high > 0.02) & (high < 0.08)).all()
+
+
+def test_a_skewed_column_whose_cells_are_missing_because_of_another():
+    rng = np.random.default_rng(11)
+    x = 2 * np.exp(normal(rng, 6000, 3) / 2)
+    y = read(x, 0.7, rng)
+    y.loc[y["a"] > 2, "b"] = np.nan
+    fit, median = dl.deconvolve(y, NOISE), np.median(x[:, 1])
+    assert fit.estimate.tilts[1] is not None
+    assert np.mean(x[y["b"].notna(), 1] < median) > 0.6
+    assert fit.marginal("b").cdf(median) == pytest.approx(0.5, abs=0.04)
+
+
 def test_covariances_on_each_row_with_missing_cells():
     rng = np.random.default_rng(2)
     x, cov = normal(rng, 4000, 3), rng.uniform(0.3, 1.2, (4000, 1, 1)) * (0.2 * np.eye(3) + 0.8)

@@ -21,7 +21,7 @@ from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Scale, Standardisation
 from deconv_lab.methods.base import Estimate, Settings
 from deconv_lab.methods.mixture.fitting import SEARCH_ROWS, Problem, Units
-from deconv_lab.methods.mixture.margins import Tilt, tilts
+from deconv_lab.methods.mixture.margins import Tilt, tilts, with_dependence_in_doubt
 from deconv_lab.methods.mixture.uncertainty import Uncertainty
 
 
@@ -81,7 +81,8 @@ class MixtureEstimate(Estimate):
         parts = uncertainty.steps(count, rng, gradients), *self._noise_doubt(prepared, count, rng)
         warps = zip(*([None] * count if tilt is None else tilt.draws(count, rng) for tilt in self.tilts))
         draws = (uncertainty.draw(*each).marginal(range(len(self.tilts))) for each in zip(*parts))
-        return [replace(draw, transforms=own) for draw, own in zip(draws, warps)]
+        warped = [replace(draw, transforms=own) for draw, own in zip(draws, warps)]
+        return with_dependence_in_doubt(self.distribution, warped, rng)  # type: ignore[arg-type]
 
     def _noise_doubt(self, prepared: Prepared, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """The changes to the mean and the covariance of X that another sample of replicates might have made."""

@@ -2,12 +2,16 @@
 
 In many columns a component costs so many parameters that few are kept, too few to follow the skew of every column. So
 each column's density g becomes g(x) exp(Σ θ b(s)), where s is x's normal score under g and the b are smooth bumps. The
-likelihood of θ follows from the rows' posteriors, and its prior is normal. An increasing map of the column gives it
-the new density, and leaves the dependence between the columns as it was.
+prior of θ is normal. Its likelihood is that of the column's own readings, since the other columns would bring in what
+the mixture has wrong in them. An increasing map of the column gives it the new density.
+
+The estimate is the posterior mode among the wide bumps. The draws have the narrow ones too.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -17,16 +21,26 @@ from deconv_lab.distributions.mixture import Mixture
 from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.methods.mixture.posterior import posteriors
 from deconv_lab.numerics.knots import midpoints
+from deconv_lab.numerics.normal import matrix_power
 
-_EDGES = np.linspace(-3.6, 3.6, 25)  # Of the cells in which posteriors are taken, as normal scores.
-_CENTRES, _WIDTH = np.linspace(-4, 4, 11), 1.3  # Of the bumps, which are taller in the tails.
-_PRIOR_SD = 2.7
+_EDGES = np.linspace(-3.6, 3.6, 37)  # Of the cells in which posteriors are taken, as normal scores.
+# The bumps' centres. Wide ones make a skew, and narrow ones an edge. Their heights are their coefficients' prior sds.
+_WIDE, _NARROW = np.linspace(-4, 4, 11), np.linspace(-4, 4, 22)
+_CENTRES, _WIDTHS = np.r_[_WIDE, _NARROW], np.repeat([1.3, 0.4], [len(_WIDE), len(_NARROW)])
+_HEIGHTS = np.r_[2.7 * (1 + _WIDE**2 / 2), _NARROW**2 / 2]
 _LOG_ODDS = 1.0  # In favour of no correction.
-_NEGLIGIBLE = 1e-4  # A component's share of a row.
+_TRAJECTORIES, _LEAPS = 12, 10
 
 
 def _bumps(scores: Array) -> Array:
-    return np.exp(-(((np.clip(scores, -4, 4)[:, None] - _CENTRES) / _WIDTH) ** 2) / 2) * (1 + _CENTRES**2 / 2)
+    return np.exp(-(((np.clip(scores, -4, 4)[:, None] - _CENTRES) / _WIDTHS) ** 2) / 2) * _HEIGHTS
+
+
+_ENDS = np.r_[-np.inf, _EDGES, np.inf]
+_CELL_MASSES = np.diff(ndtr(_ENDS))
+_CELL_BUMPS = _bumps(
+    -np.diff(np.exp(-(_ENDS**2) / 2)) / np.sqrt(2 * np.pi) / _CELL_MASSES
+)  # At each cell's mean score.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +63,7 @@ class Tilt:
 
     margin: Mixture
     coefficients: Array
-    covariance: Array
+    likelihood: "Likelihood"
     worth: float  # The gain in log likelihood, less the half of its degrees of freedom that chance would give.
 
     @cached_property
@@ -66,12 +80,11 @@ class Tilt:
     @cached_property
     def _masses(self) -> Array:
         _, _, masses, bumps = self._table
-        masses = masses * np.exp(bumps @ self.coefficients)
-        return masses / masses.sum()
+        return masses * _factors(self.coefficients, bumps, masses)
 
-    def warp(self, factors: Array | float = 1.0) -> Warp:
-        """To the corrected distribution, with the masses between the table's points multiplied by `factors`."""
-        (x, scores, _, _), masses = self._table, self._masses * factors
+    def warp(self, masses: Array | None = None) -> Warp:
+        """To the corrected distribution, or to one with these masses between the table's points."""
+        (x, scores, _, _), masses = self._table, self._masses if masses is None else masses
         below, above = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[-2::-1]
         wanted = _scores(below / masses.sum(), above / masses.sum())
         inside = (scores[0] < wanted) & (wanted < scores[-1])
@@ -79,13 +92,62 @@ class Tilt:
 
     def draws(self, count: int, rng: np.random.Generator) -> list[Warp]:
         """They keep the column's centre and width, whose doubt is in the draws of the mixture."""
-        (_, scores, _, bumps), masses = self._table, self._masses
-        s, bumps = np.r_[scores[0], midpoints(scores), scores[-1]], bumps - masses @ bumps
-        slopes = np.array([s, s * s]) * masses @ bumps
-        steps = rng.multivariate_normal(np.zeros(len(_CENTRES)), self.covariance, count, method="cholesky")
-        steps -= steps @ slopes.T @ np.linalg.solve(slopes @ self.covariance @ slopes.T, slopes @ self.covariance)
-        # A factor grows only linearly, since a tail that was all but removed has a vast doubt in its logarithm.
-        return [self.warp(np.exp(np.arcsinh(bumps @ step))) for step in steps]
+        _, scores, masses, bumps = self._table
+        thetas, s = (
+            self.likelihood.sample(self.coefficients, count, rng),
+            np.r_[scores[0], midpoints(scores), scores[-1]],
+        )
+        moments = (_factors(thetas, bumps, masses) * masses - self._masses) @ np.c_[s, s * s]
+        moments -= moments.mean(axis=0)
+        thetas -= moments @ np.linalg.lstsq(moments, thetas)[0]
+        return [self.warp(own) for own in _factors(thetas, bumps, masses) * masses]
+
+
+def _factors(theta: Array, bumps: Array, masses: Array) -> Array:
+    """What θ multiplies each of the masses by. They still add to 1."""
+    logs = theta @ bumps.T
+    factors = np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -200))
+    return factors / (factors @ masses)[..., None]
+
+
+class Likelihood(NamedTuple):
+    """The log likelihood to second order in the cells' factors. In them, unlike in θ, it is nearly quadratic."""
+
+    masses: Array  # Of the cells, before the correction.
+    factors: Array  # About which it is expanded.
+    gradient: Array
+    information: Array
+
+    def covariance(self, bumps: Array) -> Array:
+        """Of the coefficients of these bumps, by Laplace's approximation."""
+        slopes = self.factors[:, None] * bumps
+        return np.linalg.inv(slopes.T @ self.information @ slopes + np.eye(bumps.shape[1]))
+
+    def _log_posterior(self, thetas: Array) -> tuple[Array, Array]:
+        """With its gradient."""
+        factors = _factors(thetas, _CELL_BUMPS, self.masses)
+        slopes = self.gradient - (factors - self.factors) @ self.information
+        value = np.sum((factors - self.factors) * (self.gradient + slopes), axis=1) - np.sum(thetas**2, axis=1)
+        slopes -= self.masses * np.sum(slopes * factors, axis=1, keepdims=True)
+        return value / 2, factors * slopes @ _CELL_BUMPS - thetas
+
+    def sample(self, start: Array, count: int, rng: np.random.Generator) -> Array:
+        """Draws of θ by Hamiltonian Monte Carlo, with a chain for each.
+
+        The data bound a tail's mass only from above, so the posterior is too lopsided for a normal approximation.
+        """
+        root, thetas = np.linalg.cholesky(self.covariance(_CELL_BUMPS)), np.tile(start, (count, 1))
+        for _ in range(_TRAJECTORIES):
+            (value, gradient), step = self._log_posterior(thetas), rng.uniform(0.03, 0.25, (count, 1))
+            trial, momenta = thetas.copy(), rng.standard_normal(thetas.shape)
+            least = value - np.sum(momenta**2, axis=1) / 2 - rng.exponential(size=count)
+            for _ in range(_LEAPS):
+                momenta += step / 2 * gradient @ root
+                trial += step * momenta @ root.T
+                value, gradient = self._log_posterior(trial)
+                momenta += step / 2 * gradient @ root
+            thetas = np.where((value - np.sum(momenta**2, axis=1) / 2 > least)[:, None], trial, thetas)
+        return thetas
 
 
 def _scores(below: Array, above: Array) -> Array:
@@ -95,46 +157,76 @@ def _scores(below: Array, above: Array) -> Array:
 
 def tilts(mixture: Mixture, rows: Observations, count: int) -> tuple[Tilt | None, ...]:
     """Of the first `count` columns; None where one needs none. The weights add to the rows' effective number."""
-    margins = [mixture.marginal([j]) for j in range(count)]
-    edges = [margin.ppf(ndtr(_EDGES)) for margin in margins]
-    below, start = np.empty((count, len(rows), len(_EDGES)), dtype=np.float32), 0
-    for part in posteriors(mixture, rows, mixture, list(range(count))):
-        pairs = np.nonzero(part.weights[:, :, 0].T > _NEGLIGIBLE)[::-1]
-        firsts, shares = np.flatnonzero(np.diff(pairs[1], prepend=-1)), part.weights[pairs]
-        shares = shares / np.add.reduceat(shares, firsts)[pairs[1]]
-        for j, (means, sds) in enumerate(zip(part.means[pairs].T, np.maximum(part.sds[pairs].T, 1e-12))):
-            own = shares * ndtr((edges[j] - means[:, None]) / sds[:, None])
-            below[j, start : start + len(firsts)] = np.add.reduceat(own, firsts)
-        start += len(firsts)
-    cells = (np.diff(own.astype(float), prepend=0, append=1).clip(0) for own in below)
-    found = [_fitted(margin, masses, rows.weights) for margin, masses in zip(margins, cells)]
+    found, bars = [], list(range(count, mixture.dimension))
+    for j, read in enumerate(rows.read[:count]):
+        margin, own = mixture.marginal([j]), rows.take(np.flatnonzero(read)).marginal([j, *bars])
+        edges, seen = margin.ppf(ndtr(_EDGES)), np.ones(len(_EDGES) + 1)
+        if not read.all():  # Whether a cell was read may depend on the other columns, and so on its true value.
+            others = _cell_masses(mixture, rows.unread(j), j, edges)
+            seen = (rows.weights * read @ others + read.mean()) / (rows.weights @ others + 1)
+        found.append(_fitted(margin, _cell_masses(mixture.marginal([j, *bars]), own, 0, edges), seen, own.weights))
     shared = np.mean([tilt.worth for tilt in found])  # Too few components for one column are too few for the others.
     return tuple(tilt if (tilt.worth + shared) / 2 > _LOG_ODDS else None for tilt in found)
 
 
-def _fitted(margin: Mixture, posteriors: Array, weights: Array) -> Tilt:
-    """From the rows' (n, cells) posterior masses, by Fisher scoring."""
-    ends = np.r_[-np.inf, _EDGES, np.inf]
-    prior = np.diff(ndtr(ends))
-    bumps = _bumps(-np.diff(np.exp(-(ends**2) / 2)) / np.sqrt(2 * np.pi) / prior)  # At each cell's mean score.
+def _cell_masses(mixture: Mixture, rows: Observations, j: int, edges: Array) -> Array:
+    """The rows' (n, cells) posterior masses in column j, between the edges and beyond them."""
+    below = [
+        np.sum(part.weights * ndtr((edges - part.means) / np.maximum(part.sds, 1e-12)), axis=0)
+        for part in posteriors(mixture, rows, mixture, [j])
+    ]
+    return np.diff(np.vstack(below), prepend=0, append=1).clip(0)
+
+
+def _fitted(margin: Mixture, posteriors: Array, seen: Array, weights: Array) -> Tilt:
+    """By Fisher scoring, from the rows' (n, cells) posterior masses and the chance of being read in each cell."""
+    masses, bumps = _CELL_MASSES * seen / (_CELL_MASSES @ seen), _CELL_BUMPS[:, : len(_WIDE)]
+    posteriors = posteriors * seen / (posteriors @ seen)[:, None]
 
     def log_posterior(theta: Array) -> float:
-        factors = np.exp(bumps @ theta)
-        return weights @ np.log(posteriors @ factors / (prior @ factors)) - theta @ theta / _PRIOR_SD**2 / 2
+        return weights @ np.log(posteriors @ _factors(theta, bumps, masses)) - theta @ theta / 2
 
-    theta, value = np.zeros(len(_CENTRES)), 0.0
-    for _ in range(30):
-        factors = np.exp(bumps @ theta)
-        tilted = factors[:, None] * bumps
-        scores = posteriors @ tilted / (posteriors @ factors)[:, None] - prior @ tilted / (prior @ factors)
-        covariance = np.linalg.inv(scores.T * weights @ scores + np.eye(len(theta)) / _PRIOR_SD**2)
-        gradient = weights @ scores - theta / _PRIOR_SD**2
+    def expanded(theta: Array) -> Likelihood:
+        factors = _factors(theta, bumps, masses)
+        scores = posteriors / (posteriors @ factors)[:, None] - masses
+        return Likelihood(masses, factors, weights @ scores, scores.T * weights @ scores)
+
+    theta, value = np.zeros(bumps.shape[1]), 0.0
+    for left in range(30, -1, -1):
+        likelihood = expanded(theta)
+        gradient, covariance = likelihood.gradient * likelihood.factors @ bumps - theta, likelihood.covariance(bumps)
         step = covariance @ gradient
-        if gradient @ step < 0.05:
+        if gradient @ step < 0.05 or not left:
             break
         step /= max(np.abs(bumps @ step).max() / 3, 1)
         while (trial := log_posterior(theta + step)) < value and gradient @ step > 1e-6:
             step /= 3
         theta, value = theta + step, trial
-    freedom = len(theta) - np.trace(covariance) / _PRIOR_SD**2
-    return Tilt(margin, theta, covariance, value + theta @ theta / _PRIOR_SD**2 / 2 - freedom / 2)
+    worth = value + theta @ theta / 2 - (len(theta) - np.trace(covariance)) / 2
+    return Tilt(margin, np.pad(theta, (0, len(_CENTRES) - len(theta))), likelihood, worth)
+
+
+def with_dependence_in_doubt(fit: Mixture, draws: Sequence[Mixture], rng: np.random.Generator) -> list[Mixture]:
+    """The warps keep the mixture's copula, and so move its correlations a little from those that the readings show.
+
+    Either may be nearer the truth, so each draw undoes a random share of that move.
+    """
+    if not any(fit.transforms):
+        return list(draws)
+    identity, wanted = np.eye(fit.dimension), matrix_power(_correlations(replace(fit, transforms=()).cov()), 0.5)
+    matrix = identity
+    for _ in range(3):
+        matrix = wanted @ matrix_power(_correlations(_recorrelated(fit, matrix).cov()), -0.5) @ matrix
+    return [_recorrelated(draw, identity + rng.random() * (matrix - identity)) for draw in draws]
+
+
+def _recorrelated(mixture: Mixture, matrix: Array) -> Mixture:
+    """With the correlations R within each component as in matrix R matrixᵀ. Each column keeps its own law."""
+    sds = np.sqrt(np.einsum("kjj->kj", mixture.covariances))
+    correlations = _correlations(matrix @ _correlations(mixture.covariances) @ matrix.T)
+    return replace(mixture, covariances=sds[:, :, None] * correlations * sds[:, None])
+
+
+def _correlations(covariances: Array) -> Array:
+    sds = np.sqrt(np.einsum("...jj->...j", covariances))
+    return covariances / sds[..., None] / sds[..., None, :]

@@ -72,6 +72,21 @@ class Observations:
         weights, squares = cut(self.weights), cut(self.squares)
         return Observations(cut(self.values), cut(self.variances), covariances, weights, squares, self.tails)
 
+    def marginal(self, columns: Sequence[int]) -> "Observations":
+        kept, pairs = list(columns), np.ix_(columns, columns)
+        return replace(
+            self,
+            values=self.values[kept],
+            variances=self.variances[kept],
+            covariances=None if self.covariances is None else self.covariances[pairs],
+            tails=self.tails and Tails(self.tails.chances, self.tails.multipliers[pairs]),
+        )
+
+    def unread(self, j: int) -> "Observations":
+        """With all the cells of column j missing."""
+        own = np.arange(self.dimension)[:, None] == j
+        return replace(self, values=np.where(own, 0, self.values), variances=np.where(own, UNREAD, self.variances))
+
     def tiles(self, size: int) -> Iterator["Observations"]:
         """The rows in runs of about equal length, at most `size`."""
         length = -(-len(self) // max(-(-len(self) // size), 1))
