@@ -4,8 +4,6 @@ In many columns a component costs so many parameters that few are kept, too few 
 each column's density g becomes g(x) exp(Σ θ b(s)), where s is x's normal score under g and the b are smooth bumps. The
 prior of θ is normal. Its likelihood is that of the column's own readings, since the other columns would bring in what
 the mixture has wrong in them. An increasing map of the column gives it the new density.
-
-The estimate is the posterior mode among the wide bumps. The draws have the narrow ones too.
 """
 
 from collections.abc import Sequence
@@ -29,6 +27,7 @@ _WIDE, _NARROW = np.linspace(-4, 4, 11), np.linspace(-4, 4, 22)
 _CENTRES, _WIDTHS = np.r_[_WIDE, _NARROW], np.repeat([1.3, 0.4], [len(_WIDE), len(_NARROW)])
 _HEIGHTS = np.r_[2.7 * (1 + _WIDE**2 / 2), _NARROW**2 / 2]
 _LOG_ODDS = 1.0  # In favour of no correction.
+_LOG_ODDS_OF_SMOOTH = 6.0  # In favour of an estimate without the narrow bumps. The draws always have them.
 _TRAJECTORIES, _LEAPS = 12, 10
 
 
@@ -179,9 +178,16 @@ def _cell_masses(mixture: Mixture, rows: Observations, j: int, edges: Array) -> 
 
 
 def _fitted(margin: Mixture, posteriors: Array, seen: Array, weights: Array) -> Tilt:
-    """By Fisher scoring, from the rows' (n, cells) posterior masses and the chance of being read in each cell."""
-    masses, bumps = _CELL_MASSES * seen / (_CELL_MASSES @ seen), _CELL_BUMPS[:, : len(_WIDE)]
-    posteriors = posteriors * seen / (posteriors @ seen)[:, None]
+    """From the rows' (n, cells) posterior masses, and the chance of being read in each cell."""
+    posteriors, masses = posteriors * seen / (posteriors @ seen)[:, None], _CELL_MASSES * seen / (_CELL_MASSES @ seen)
+    smooth = _mode(margin, posteriors, masses, weights, np.zeros(len(_WIDE)))
+    sharp = _mode(margin, posteriors, masses, weights, smooth.coefficients)
+    return sharp if sharp.worth > smooth.worth + _LOG_ODDS_OF_SMOOTH else smooth
+
+
+def _mode(margin: Mixture, posteriors: Array, masses: Array, weights: Array, start: Array) -> Tilt:
+    """By Fisher scoring, among as many of the bumps as the start has."""
+    bumps = _CELL_BUMPS[:, : len(start)]
 
     def log_posterior(theta: Array) -> float:
         return weights @ np.log(posteriors @ _factors(theta, bumps, masses)) - theta @ theta / 2
@@ -191,7 +197,7 @@ def _fitted(margin: Mixture, posteriors: Array, seen: Array, weights: Array) -> 
         scores = posteriors / (posteriors @ factors)[:, None] - masses
         return Likelihood(masses, factors, weights @ scores, scores.T * weights @ scores)
 
-    theta, value = np.zeros(bumps.shape[1]), 0.0
+    theta, value = start, log_posterior(start)
     for left in range(30, -1, -1):
         likelihood = expanded(theta)
         gradient, covariance = likelihood.gradient * likelihood.factors @ bumps - theta, likelihood.covariance(bumps)
