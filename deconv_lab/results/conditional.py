@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _DRAWS = 400
 _REFINEMENTS = 2  # The most times that the cells of X are cut in three.
+_BEYOND, _TAIL_CELLS = 2.0, 6  # So many cells go on to this multiple of the distance from the centre to each end.
 _ROWS, _DRAWN_ROWS = 4000, 48  # The most that stand for a set of rows: in an estimate, and in each draw.
 _DOUBTED = 20_000  # Rows times the draws over which their posteriors are averaged, at most.
 _NEAR = 0.1  # The share of the rows that count as near a value of a number; at least 50.
@@ -55,6 +56,23 @@ def _block_table(model: Measurement, edges: Array, place: float | None, block: B
     return [(block.places, *found, masses, block.squares, sides.get("clusters", 0 * masses))]
 
 
+def _with_tails(fit: ComponentFit) -> Array:
+    """The fit's edges, and more beyond them: where σ is large and the rows are few, X goes past all the readings.
+
+    They stay within the support, and well short of any outliers, which are kept apart.
+    """
+    edges, centre = fit.problem.grid.edges[0], fit.problem.grid.pilots[0].centre
+    middle, tails = fit.to_user(0, np.array([centre])), []
+    for end, bound, sign in zip(edges[[0, -1]], fit.problem.support[0], (-1, 1)):
+        far = fit.to_standard((middle + _BEYOND * (fit.to_user(0, np.array([end])) - middle))[:, None], [0]).item()
+        outliers = (end + fit.outliers.points[:, 0]) / 2
+        limits = (np.r_[far, bound, outliers[sign * outliers > sign * end]] - centre) / (end - centre or np.nan)
+        most = min(limits.min(), _BEYOND)
+        steps = np.geomspace(1, most, _TAIL_CELLS + 1)[1:] if most > 1.01 else np.empty(0)
+        tails.append(centre + (end - centre) * steps)
+    return np.r_[tails[0][::-1], edges, tails[1]]
+
+
 @dataclass(frozen=True, eq=False)
 class Adjusted:
     fit: ComponentFit  # The likelihood fit of the column without covariates.
@@ -67,7 +85,7 @@ class Adjusted:
     @single_threaded()
     def of(cls, fit: ComponentFit, covariates: Sequence[Covariate], others: Sequence[Covariate]) -> "Adjusted":
         """The `others`, such as groups, have only shrunken effects."""
-        fine = fit.problem.grid.edges[0]
+        fine = _with_tails(fit)
         places, table = read_table(fit, fit.problem.model, fit.sample.prepared, fine)
         used = [each.within(places) for each in (*covariates, *others)]
         require_estimable(used[: len(covariates)])
@@ -258,11 +276,12 @@ class Population:
 
     @property
     def at_an_end(self) -> bool:
-        """Whether the density is near its greatest at an end of the cells, where no bound on X was stated."""
-        fine = self.adjusted.model.fine
+        """Whether the density is near its greatest at or beyond an end of the readings, where X has no bound."""
+        fine, edges = self.adjusted.model.fine, self._fit.problem.grid.edges[0]
         density = self._mean(self._keys, self._masses)[: len(fine) - 1] / np.diff(fine)
         low, high = self._fit.problem.support[0]
-        return bool((density[[0, -1]] * [low < fine[0], fine[-1] < high]).max() > density.max() / 10)
+        outer = (fine[:-1] <= edges[0]) & (low < edges[0]) | (edges[-1] <= fine[1:]) & (edges[-1] < high)
+        return bool((density * outer).max() > density.max() / 10)
 
     @cached_property
     def distribution(self) -> Distribution:
