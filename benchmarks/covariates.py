@@ -1,6 +1,8 @@
 """Covariates, regression and derived fits, on simulated data with a known truth.
 
 python benchmarks/covariates.py regression|curve|effects|groups|ratio [--runs N]
+
+The part `effects` needs R with metafor and lme4.
 """
 
 import argparse
@@ -8,7 +10,8 @@ import argparse
 import numpy as np
 import pandas as pd
 import signals
-from scipy import interpolate, optimize, stats
+from field import in_r
+from scipy import interpolate, stats
 from scipy.special import expit
 
 import deconv_lab as dl
@@ -71,39 +74,23 @@ def curve(runs):
         print(f"{name:8} squared error over the smoother's {ours / naive:.2f}; the band covers {held:.1%}", flush=True)
 
 
-def reml(y, variances, design):
-    """A meta-regression's coefficients and standard errors; with equal variances, a balanced mixed model's too."""
-
-    def solved(tau):
-        weights = 1 / (variances + tau**2)
-        covariance = np.linalg.inv((design.T * weights) @ design)
-        slopes = covariance @ (design.T * weights) @ y
-        deviance = weights @ (y - design @ slopes) ** 2 - np.log(weights).sum() - np.linalg.slogdet(covariance)[1]
-        return deviance, slopes[1:], np.sqrt(covariance.diagonal())[1:]
-
-    return solved(optimize.minimize_scalar(lambda tau: solved(tau)[0], bounds=(0, 5)).x)[1:]
-
-
 def effects(runs):
-    """On normal data: the distance from REML in its standard errors, the width over REML's, and the coverage."""
-    for kind, n in (("bars", 15), ("bars", 60), ("bars", 1000), ("replicates", 500)):
-        found = []
+    """On normal data, beside R: the distance in the peer's standard errors, the width over its, and the coverage."""
+    truth = np.array([0.2, 0.3])
+    for peer, n in (("metafor", 15), ("metafor", 60), ("metafor", 1000), ("lme4", 50), ("lme4", 500)):
+        samples, ours = [], []
         for rep in range(runs):
-            rng, truth = signals.generator(kind, n, rep), np.array([0.2, 0.3])
+            rng = signals.generator(peer, n, rep)
             z = pd.DataFrame({"dose": rng.normal(size=n), "blind": rng.permutation(n) % 2})
-            x, se = rng.normal(1 + z @ truth, 0.25), rng.lognormal(np.log(0.2), 0.5 * (kind == "bars"), n)
+            x, se = rng.normal(3 + z @ truth, 0.25), rng.lognormal(np.log(0.2), 0.5 * (peer == "metafor"), n)
             y = rng.normal(x[:, None], 2**0.5 * se[:, None], (n, 2))
-            data = (
-                (y.mean(axis=1), dl.Normal(sd=se)) if kind == "bars" else (y - y.mean(axis=0) + y.mean(), "replicates")
-            )
-            estimate, low, high = dl.deconvolve(*data, covariates=z).effects.to_numpy().T
-            slopes, errors = reml(y.mean(axis=1), se**2, np.c_[np.ones(n), z])
-            found.append(
-                [np.abs(estimate - slopes) / errors, (high - low) / 3.92 / errors, (low < truth) & (truth < high)]
-            )
-        distance, width, held = np.swapaxes(found, 0, 1)
-        print(f"{kind:11}{n:6}: distance {distance.mean():.2f}, under 0.2 in {np.mean(distance < 0.2):.0%}; ", end="")
-        print(f"width {np.median(width):.2f}; covers {held.mean():.1%}", flush=True)
+            data = (y.mean(axis=1), dl.Normal(sd=se)) if peer == "metafor" else (y, "replicates")
+            ours.append(dl.deconvolve(*data, covariates=z).effects)
+            samples.append(z.assign(subject=z.index, first=y[:, 0], second=y[:, 1], mean=y.mean(axis=1), se=se))
+        (estimate, low, high), (slopes, errors) = (np.moveaxis(each, 2, 0) for each in (ours, in_r(peer, samples)))
+        distance, width = np.abs(estimate - slopes) / errors, np.median((high - low) / 3.92 / errors)
+        print(f"{peer:8}{n:6}: distance {distance.mean():.2f}, under 0.2 in {np.mean(distance < 0.2):.0%}; ", end="")
+        print(f"width {width:.2f}; covers {np.mean((low < truth) & (truth < high)):.1%}", flush=True)
 
 
 def groups(runs):

@@ -133,15 +133,20 @@ def fit(job, rows):
     return dl.deconvolve(rows["y"], dl.Poisson() if job == "poisson" else dl.Normal(sd=rows["se"]))
 
 
-def peer(job, samples):
-    """The CDFs by the field's own tool. All but the NCI model need R, with ashr, metafor and deconvolveR."""
-    if job == "intake":
-        return [nci(rows[["y", "y2"]].to_numpy()) for rows in samples]
+def in_r(job, samples):
+    """The table that a job of peers.R makes of each sample."""
     with tempfile.TemporaryDirectory() as folder:
         for k, rows in enumerate(samples):
             rows.to_csv(Path(folder, f"{k}.csv"))
         subprocess.run(["Rscript", Path(__file__).with_name("peers.R"), job, folder], check=True)
-        tables = [pd.read_csv(Path(folder, f"{k}.out")) for k in range(len(samples))]
+        return [pd.read_csv(Path(folder, f"{k}.out")) for k in range(len(samples))]
+
+
+def peer(job, samples):
+    """The CDFs by the field's own tool. All but the NCI model need R, with ashr, metafor and deconvolveR."""
+    if job == "intake":
+        return [nci(rows[["y", "y2"]].to_numpy()) for rows in samples]
+    tables = in_r(job, samples)
     if job in ("binomial", "poisson"):  # Each mass is spread over its cell.
         tables = [table.assign(x=table["x"] + table["x"].diff().mean() / 2) for table in tables]
     return [functools.partial(np.interp, xp=table["x"], fp=table["cdf"], left=0, right=1) for table in tables]

@@ -1,7 +1,9 @@
-# Each field's own tool. Rscript peers.R JOB FOLDER reads each N.csv there, and writes the fitted CDF as N.out.
+# Each field's own tool. Rscript peers.R JOB FOLDER reads each N.csv there, and writes N.out: the
+# fitted CDF, or a regression's coefficients.
 arguments <- commandArgs(trailingOnly = TRUE)
 
 masses <- function(fit) data.frame(x = fit$stats[, "theta"], cdf = fit$stats[, "G"])
+slopes <- function(table) data.frame(estimate = table[-1, 1], se = table[-1, 2])
 
 peers <- list(
   effects = function(rows) {
@@ -14,6 +16,14 @@ peers <- list(
     fit <- metafor::rma(rows$y, sei = rows$se, control = list(maxiter = 1000, stepadj = 0.5))
     cdf <- pnorm(seq(-6, 6, 0.01))
     data.frame(x = qnorm(cdf, fit$b[1], sqrt(fit$tau2) + 1e-9), cdf = cdf)
+  },
+  metafor = function(rows) {
+    control <- list(maxiter = 1000, stepadj = 0.5)
+    slopes(coef(summary(metafor::rma(mean, sei = se, mods = ~ dose + blind, data = rows, control = control))))
+  },
+  lme4 = function(rows) {
+    long <- rbind(transform(rows, y = first), transform(rows, y = second))
+    slopes(coef(summary(lme4::lmer(y ~ dose + blind + (1 | subject), long))))
   },
   binomial = function(rows) {
     masses(deconvolveR::deconv(seq(0.005, 0.995, 0.01), cbind(rows$trials, rows$y), family = "Binomial", c0 = 1))
