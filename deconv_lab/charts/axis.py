@@ -26,6 +26,13 @@ class Axis:
     stops: Array | None = None  # The only values that a click may pick, on a log axis.
     named: dict[float, str] | None = None  # Ticks and their text, in place of round values.
 
+    @classmethod
+    def around(cls, label: str, *values: ArrayLike) -> "Axis":
+        """From a little below all the values to a little above."""
+        low, high = (float(end(np.array(values))) for end in (np.min, np.max))
+        margin = 0.1 * (high - low) or 1
+        return cls(label, low - margin, high + margin)
+
     def fraction(self, values: ArrayLike) -> Array:
         """How far along the axis each value lies: 0 at `low` and 1 at `high`."""
         values = np.asarray(values, dtype=float)

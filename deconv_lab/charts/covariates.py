@@ -1,6 +1,5 @@
 """Percentiles of the true values against each covariate."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,9 +20,9 @@ _PERCENTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
 def covariates_view(scene: Scene, focus: Focus) -> View:
     j = focus.columns[0]
-    fit, axis = scene.part(j), scene.axis(j)
+    fit, label = scene.part(j), scene.axis(j).label
     charts = scene.keep(
-        ("covariates", j), lambda: [_chart(fit, each, axis) for each in [*fit.covariates.values()][:_SHOWN]]
+        ("covariates", j), lambda: [_chart(fit, each, label) for each in [*fit.covariates.values()][:_SHOWN]]
     )
     findings = [
         f"{term}: the mean changes by {number(row.estimate)} ({number(row.low)} to {number(row.high)}) {unit}."
@@ -50,7 +49,7 @@ def _units(fit: "Fit") -> list[str]:
     return [units[term] for term in fit.effects.index]
 
 
-def _chart(fit: "Fit", covariate: "Covariate", axis: Axis) -> Chart:
+def _chart(fit: "Fit", covariate: "Covariate", label: str) -> Chart:
     """Only values that several rows have, or lie beyond, are drawn."""
     values = np.sort(covariate.values[~np.isnan(covariate.values)])
     distinct, counts = np.unique(values, return_counts=True)
@@ -69,12 +68,12 @@ def _chart(fit: "Fit", covariate: "Covariate", axis: Axis) -> Chart:
             float(k): f"{label:g}" if covariate.levels is None else str(label)[:14] for k, label in enumerate(labels)
         }
         across, marks = Axis(covariate.name, -0.6, max(len(labels), 1) - 0.4, named=names), []
-        for k, label in enumerate(labels):
+        for k, level in enumerate(labels):
             marks += _marks(
-                k + np.array([-0.3, 0.3]), np.tile(fit.given(**{covariate.name: label}).ppf(_PERCENTILES), (2, 1))
+                k + np.array([-0.3, 0.3]), np.tile(fit.given(**{covariate.name: level}).ppf(_PERCENTILES), (2, 1))
             )
-    tops = [mark.high.max() for mark in marks if isinstance(mark, Area)]
-    return Chart(across, replace(axis, high=max([axis.high, *tops]), sets=None), tuple(marks))
+    ends = [end for mark in marks if isinstance(mark, Area) for end in (mark.low, mark.high)]
+    return Chart(across, Axis.around(label, *ends or [fit.ppf(_PERCENTILES)]), tuple(marks))
 
 
 def _marks(x: Array, percentiles: Array) -> list[Mark]:

@@ -43,7 +43,7 @@ def _curves(scene: Scene, regression: "Regression", interval: str) -> Chart:
         Line(x, naive, "orange", "Naive"),
         Line(x, line, "blue", "Corrected", width=2.5),
     )
-    return Chart(axis, _around(f"Mean of {regression.response.name}", curve, line, naive), marks)
+    return Chart(axis, Axis.around(f"Mean of {regression.response.name}", curve, line, naive), marks)
 
 
 def _coefficient(name: str, estimate: float, low: float, high: float, naive: float, interval: str) -> Chart:
@@ -54,10 +54,4 @@ def _coefficient(name: str, estimate: float, low: float, high: float, naive: flo
         Dot(naive, 0, "orange", "Naive"),
         Dot(estimate, 1, "blue", "Corrected"),
     )
-    return Chart(_around(f"For each unit of {name}", [0, low, high, naive]), up, marks)
-
-
-def _around(label: str, *values: object) -> Axis:
-    low, high = (float(end(np.array(values))) for end in (np.min, np.max))
-    margin = 0.1 * (high - low) or 1
-    return Axis(label, low - margin, high + margin)
+    return Chart(Axis.around(f"For each unit of {name}", [0, low, high, naive]), up, marks)
