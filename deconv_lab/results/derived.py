@@ -1,5 +1,6 @@
 """Fits of one column that follow from another fit: a function of its true values, or it at given covariates."""
 
+import pickle
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -43,7 +44,9 @@ class Derived(Fit):
         _ = self._factors
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.parent, self._recipe, self._own, self._whole)
+        import cloudpickle  # The recipe may hold a lambda.
+
+        return _restored, (type(self), self.parent, cloudpickle.dumps(self._recipe), self._own, self._whole)
 
     @property
     @abstractmethod
@@ -115,6 +118,10 @@ class Derived(Fit):
         raise ValueError("This fit was derived from another, which has the rows: ask its `parent`.")
 
     posterior = predict = readings = misclassification = regress = _rowless
+
+
+def _restored(kind: type[Derived], parent: Fit, recipe: bytes, own: Mapping[str, Any], whole: Fit | None) -> Derived:
+    return kind(parent, pickle.loads(recipe), own, whole)
 
 
 class Function(Derived):

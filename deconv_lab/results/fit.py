@@ -15,6 +15,7 @@ from deconv_lab.results.checks import Checks
 from deconv_lab.results.cross_check import disagreements
 from deconv_lab.results.headline import headline
 from deconv_lab.results.landmarks import Landmarks
+from deconv_lab.results.questions import NO_GROUPS
 from deconv_lab.results.smoothing import Smoothing
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
     from deconv_lab.notebook.panel import Panel
     from deconv_lab.results.regression import Regression
+
+_NO_COVARIATES = "This fit has no covariates: pass covariates=, with a frame or the names of columns."
 
 
 class Fit(Smoothing, Landmarks):
@@ -172,7 +175,7 @@ class Fit(Smoothing, Landmarks):
         if self.dimension > 1 and ("covariates" not in self.options or values.keys() & set(self.names)):
             return given(self, values)
         if "covariates" not in self.options:
-            raise ValueError("This fit has no covariates: pass covariates=, with a frame or the names of columns.")
+            raise ValueError(_NO_COVARIATES)
         if self.dimension > 1:
             raise ValueError("given needs one column: take marginal(column) first.")
         own = {"threshold": float(self.threshold[0]), "side": self.options.get("side")}
@@ -189,7 +192,7 @@ class Fit(Smoothing, Landmarks):
         import pandas as pd
 
         if "covariates" not in self.options:
-            raise ValueError("This fit has no covariates: pass covariates=, with a frame or the names of columns.")
+            raise ValueError(_NO_COVARIATES)
         tables = {name: self._job.adjusted(j).effects(0.95) for name, j in zip(self.names, self._columns)}
         return tables[self.names[0]] if self.dimension == 1 else pd.concat(tables, names=["column"])
 
@@ -347,7 +350,7 @@ class Fit(Smoothing, Landmarks):
             label, reason = next(iter(self.unfitted_groups.items()))
             raise ValueError(f"No group could be fitted. In group {label!r}: {reason}")
         if not self.groups:
-            raise ValueError("This fit has no groups: pass groups=, with a label for each row.")
+            raise ValueError(NO_GROUPS)
         return summary.compare(self)
 
     def headline(self, threshold: ArrayLike | None = None, *, intervals: bool = True) -> str:

@@ -17,6 +17,7 @@ from deconv_lab.results.intervals import Band, Interval, checked
 from deconv_lab.results.shares import Shares
 
 Statistic: TypeAlias = str | Callable[[Any], Any]
+NO_GROUPS = "This fit has no groups: pass groups=, with a label for each row."
 _NAMED = {"mean": "mean", "std": "std", "sd": "std", "var": "var", "median": "median"}
 
 
@@ -188,7 +189,7 @@ class Questions(Shares):
         if label in self.unfitted_groups:
             raise ValueError(f"Group {label!r} could not be fitted. {self.unfitted_groups[label]}")
         if not self.groups:
-            raise ValueError("This fit has no groups: pass groups=, with a label for each row.")
+            raise ValueError(NO_GROUPS)
         raise ValueError(f"There is no group {label!r}: this fit has {', '.join(map(repr, self.groups))}.")
 
     def _values(self, statistic: Statistic, seed: int | None) -> tuple[Array, Array]:
