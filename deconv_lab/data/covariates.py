@@ -14,7 +14,7 @@ from deconv_lab.data.tables import Table
 
 MOST_LEVELS, MOST_TERMS = 100, 200
 _FEW = 5  # A category with more levels has its effects shrunk; a number with more values may have a smooth effect.
-_WAVES = np.arange(1, 9)
+_WAVES = 8
 _MARKS = np.r_[0.002, 0.01, 0.03, np.linspace(0.1, 0.9, 9), 0.97, 0.99, 0.998]  # Ranks are interpolated between these.
 _INTERACTIONS = 45  # The most products of pairs of terms that a model has.
 
@@ -142,14 +142,17 @@ def require_estimable(covariates: Sequence[Covariate]) -> None:
         raise ValueError(f"Covariate {names[k]!r} is collinear with {', '.join(map(repr, others))}: leave one out.")
 
 
-def _curves(values: Array, marks: Array, first: Array, ties: Array) -> Array:
-    """With a line, these span the natural splines, under their usual prior.
+def waves(along: Array, count: int) -> Array:
+    """(points, count) sines on [0, 1]. With a line they span the natural splines, under their usual prior."""
+    orders = np.arange(1, count + 1)
+    return np.sin(np.pi * np.outer(along, orders)) / orders**2
 
-    Their axis lies midway between the values and their ranks, so a skewed covariate can bend where its rows are.
-    """
+
+def _curves(values: Array, marks: Array, first: Array, ties: Array) -> Array:
+    """Waves along an axis midway between the values and their ranks, so a skewed one can bend where its rows are."""
     ranks = np.interp(first + (ties - 1) / 2, np.arange(len(_MARKS)), _MARKS)
     straight, ranked = (np.interp(values, marks, (each - each[0]) / np.ptp(each)) for each in (marks, ranks))
-    return np.c_[2 * np.sin(np.pi * _WAVES * (straight + ranked) / 2) / _WAVES**2, 2 * (ranked - straight)]
+    return 2 * np.c_[waves((straight + ranked) / 2, _WAVES), ranked - straight]
 
 
 class Basis:

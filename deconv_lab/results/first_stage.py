@@ -10,10 +10,11 @@ from scipy.linalg import cho_solve
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
-from deconv_lab.methods.likelihood.conditional import Conditional, Table
+from deconv_lab.methods.likelihood.conditional import SPAN, Conditional, Table
 from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate
 from deconv_lab.methods.likelihood.outcome import Outcome, Posteriors, Solution
 from deconv_lab.methods.likelihood.posterior import UNEXPLAINED
+from deconv_lab.methods.mixture.prior import COVARIANCE_ROWS
 from deconv_lab.numerics.knots import midpoints
 from deconv_lab.results.conditional import Adjusted
 
@@ -29,6 +30,7 @@ class FirstStage:
     places: Array  # Of the rows, in the user's table.
     posteriors: Posteriors  # In the user's units.
     influence: Influence
+    pull: float  # The slope of the fit's log prior in the log of a small variance of X, which it keeps from 0.
 
     @classmethod
     def of(cls, fit: "Fit", terms: Callable[[Array], Array]) -> "FirstStage":
@@ -41,14 +43,19 @@ def _one_column(fit: "Fit") -> FirstStage:
     model, table = adjusted.model, adjusted.table
     masses = np.vstack([model.posteriors(rows, model.vector)[1].astype(np.float32) for rows in table.runs()])
     points, own = adjusted.centres(model.edges), adjusted.fit
-    masses[table.likelihoods.max(axis=1) <= UNEXPLAINED] = np.arange(len(points)) == 0
-    # A row may lie far from the centre of a wide cell, or beyond them all, so its points are moved to its exact mean.
-    means = np.concatenate(own.problem.model.rows(own.sample.prepared).sum(partial(_means, adjusted)))
-    posteriors = Posteriors(points[None, :, None], masses, (means - masses @ points)[:, None])
-    return FirstStage(adjusted.places, posteriors, partial(_by_model, model, table))
+    masses *= table.likelihoods > 2 * UNEXPLAINED  # A far cell's floor would count in an exponential mean.
+    masses[~masses.any(axis=1), 0] = 1
+    masses /= masses.sum(axis=1, keepdims=True)
+    # A row that spans few cells may lie far from their centres, or beyond them all, so it is moved to its exact mean.
+    coarse, shifts = masses.max(axis=1) > 1 / SPAN, np.zeros(len(masses))
+    means = own.problem.model.rows(own.sample.prepared).sum(partial(_means, adjusted, adjusted.places[coarse]))
+    shifts[coarse] = np.concatenate(means) - masses[coarse] @ points
+    posteriors = Posteriors(points[None, :, None], masses, shifts[:, None])
+    return FirstStage(adjusted.places, posteriors, partial(_by_model, model, table), model.pull)
 
 
-def _means(adjusted: Adjusted, block: Block) -> list[Array]:
+def _means(adjusted: Adjusted, places: Array, block: Block) -> list[Array]:
+    block = block.without(~np.isin(block.places, places))
     means = np.empty(len(block))
     for rows, _, runs in adjusted.posteriors(adjusted.places, adjusted.table, block, adjusted.fit.problem.model, False):
         parts = [(midpoints(adjusted.fit.to_user(0, edges)) * masses).sum(axis=1) for ((edges, masses),) in runs]
@@ -58,13 +65,11 @@ def _means(adjusted: Adjusted, block: Block) -> list[Array]:
 
 def _by_model(model: Conditional, table: Table, outcome: Outcome, solution: Solution) -> Array:
     slopes = np.zeros((len(solution.coefficients), len(model.vector)))
+    scores = np.empty((len(table.weights), len(model.vector)), dtype=np.float32)
     for rows in outcome.runs():
-        sums = model.posteriors(table.only(rows), model.vector)[3]
+        _, _, scores[rows], sums = model.posteriors(table.only(rows), model.vector)
         slopes += solution.gains[rows].T @ sums(outcome.moments(solution.coefficients, rows).offsets)
-    moves = cho_solve((model.root, True), slopes.T)
-    return -np.vstack(
-        [rows.weights[:, None] * model.posteriors(rows, model.vector)[2] @ moves for rows in table.runs()]
-    )
+    return -table.weights[:, None] * (scores @ cho_solve((model.root, True), slopes.T).astype(np.float32))
 
 
 def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
@@ -106,9 +111,8 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     arms = (vectors * np.sqrt(d * np.maximum(values, 0))[:, None]).swapaxes(1, 2)
     arms = np.concatenate([arms, -arms], axis=1)
     posteriors = Posteriors(fit.mean() + unit * (means[:, None] + arms), np.full((1, 2 * d), 0.5 / d))
-    return FirstStage(
-        places, posteriors, partial(_by_normal_law, regressed(means, z)[1], covariances, arms, z, weights)
-    )
+    influence = partial(_by_normal_law, regressed(means, z)[1], covariances, arms, z, weights)
+    return FirstStage(places, posteriors, influence, COVARIANCE_ROWS / 2 * (fit.components or 1))
 
 
 def _by_normal_law(

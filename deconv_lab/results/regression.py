@@ -1,6 +1,7 @@
 """An outcome's regression on the true values and the covariates, beside the naive one on the readings."""
 
 import html
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -10,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deconv_lab._types import Array
-from deconv_lab.data.covariates import Covariate, linear_terms, require_estimable, stacked
+from deconv_lab.data.covariates import Covariate, linear_terms, require_estimable, stacked, waves
 from deconv_lab.data.design import sampling_errors
 from deconv_lab.data.rows import Block
 from deconv_lab.measurement.prepared import NO_ROWS
 from deconv_lab.measurement.source import Source
-from deconv_lab.methods.likelihood.outcome import FAMILIES, Diverged, Outcome, Posteriors, Solution
+from deconv_lab.methods.likelihood.outcome import FAMILIES, Diverged, Outcome, Posteriors, Solution, Weakest
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.first_stage import FirstStage
 from deconv_lab.results.intervals import Interval, checked
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
 _DRAWS = 4000
-_WAVES = np.arange(1, 21)
+_WAVES = 20
 _SMALLER = 0.93  # The factor on a learned noise at which the coefficients' dependence on its size is measured.
 
 
@@ -90,20 +91,16 @@ class Regression:
         _ = self.table
 
     @cached_property
-    def _smaller(self) -> "tuple[_Problem, float] | None":
-        """Where the noise was learned: the same under a smaller one, and the noise's doubt in those steps."""
-        doubt = max(piece.alone(j).problem.model.size_doubt for piece, j in self.fit._places)
-        if not doubt:
-            return None
-        smaller = self.fit.refit(noise_factor=_SMALLER * self.fit.options.get("noise_factor", 1))
-        return _Problem(smaller, self.response), doubt / np.log(_SMALLER)
+    def _smaller(self) -> "_Problem":
+        """The same under a smaller noise."""
+        factor = _SMALLER * self.fit.options.get("noise_factor", 1)
+        return _Problem(self.fit.refit(noise_factor=factor), self.response)
 
-    def _interval(self, answer: Any, level: float) -> Interval:
-        """`answer` gives a problem's estimates, and their draws."""
-        estimate, draws = answer(self._line)
-        if self._smaller is not None:
-            change = (answer(self._smaller[0])[0] - estimate) * self._smaller[1]
-            draws = draws + np.random.default_rng(1).standard_normal((len(draws), 1)) * change
+    def _interval(self, answer: "Callable[[_Problem, bool], Array]", level: float) -> Interval:
+        """`answer` gives a problem's estimates, or with True their draws."""
+        estimate, draws = answer(self._line, False), answer(self._line, True)
+        if self._line.noise_errors.any():
+            draws += np.outer(self._line.noise_errors / np.log(_SMALLER), answer(self._smaller, False) - estimate)
         return Interval.of(estimate, draws, level)
 
     @cached_property
@@ -117,12 +114,12 @@ class Regression:
     def curve(self, x: ArrayLike) -> Any:
         """The outcome's mean at true values x, assuming no straight line, with the covariates at their means."""
         points = np.asarray(self.fit._points(x), dtype=float)
-        return self._line.outcome.mean(self._line.curve(points.ravel())[0])[0].reshape(points.shape)[()]
+        return self._line.outcome.mean(self._line.curve(points.ravel(), False))[0].reshape(points.shape)[()]
 
     def curve_interval(self, x: ArrayLike, level: float = 0.95) -> Interval:
         """`curve` with its confidence interval at each point."""
         points = np.asarray(self.fit._points(x), dtype=float)
-        ends = self._interval(lambda problem: problem.curve(points.ravel()), level)
+        ends = self._interval(lambda problem, drawn: problem.curve(points.ravel(), drawn), level)
         return Interval(*(self._line.outcome.mean(end)[0].reshape(points.shape)[()] for end in ends))
 
     def line(self, x: ArrayLike, *, naive: bool = False) -> Any:
@@ -134,7 +131,15 @@ class Regression:
     def description(self) -> str:
         scatter = f" The scatter about the line has an sd of {self.scatter:.3g}." * (self.response.family == "linear")
         title = f"{self.response.family.capitalize()} regression of {self.response.name} on the true values"
-        return f"{title}, from {self.rows:,} rows. The naive one uses the readings.{scatter}"
+        text = f"{title}, from {self.rows:,} rows. The naive one uses the readings.{scatter}"
+        if self._line.line_draws[1] < (1 - self.level) / 2:
+            return text
+        others = ["the covariates"] * bool(self._line.names) + ["each other"] * (self.fit.dimension > 1)
+        apart = f" apart from {' and '.join(others)}" if others else ""
+        return (
+            f"{text} The readings do not show that the true values vary{apart}, so the data do not determine their "
+            "effect: it may lie even beyond these intervals."
+        )
 
     def __repr__(self) -> str:
         return f"{self.description}\n\n{self.table.to_string(float_format='{:.4g}'.format)}"
@@ -218,21 +223,40 @@ class _Problem:
     def naive_coefficients(self) -> Array:
         return self._in_user_units(self.naive.coefficients)
 
+    @cached_property
+    def weakest(self) -> Weakest:
+        return self.outcome.weakest()
+
+    @cached_property
+    def noise_errors(self) -> Array:
+        """In each draw, the error in the log of the noise's size; 0 unless that was learned."""
+        doubt = max(piece.alone(j).problem.model.size_doubt for piece, j in self.fit._places)
+        return doubt * np.random.default_rng(1).standard_normal(_DRAWS)
+
     @single_threaded()
-    def _draws(self, outcome: Outcome, solution: Solution) -> Array:
-        """By the sandwich formula, with the fit's own doubt, any penalty's, and Student's tails."""
-        rng, (clusters, squares, strata) = np.random.default_rng(0), self.design
+    def _draws(self, outcome: Outcome, solution: Solution) -> tuple[Array, float]:
+        """By the sandwich formula, with the fit's own doubt, any penalty's, Student's tails and Fieller's.
+
+        With them comes the share of the draws in which the true values have no variance of their own.
+        """
+        rng, (clusters, squares, strata), weakest = np.random.default_rng(0), self.design, self.weakest
         left = np.maximum(1 - solution.leverages * squares, 1e-6)[:, None]  # As if each row were left out of the fit.
-        scores = solution.scores / left + self.stage.influence(outcome, solution)
-        pulls = sampling_errors([(scores, squares, clusters)], strata, _DRAWS, rng)
+        scores = np.c_[solution.scores / left + self.stage.influence(outcome, solution), weakest.influence]
+        pulls, changes = np.split(sampling_errors([(scores, squares, clusters)], strata, _DRAWS, rng), [-1], axis=1)
         pulls += rng.standard_normal(pulls.shape) * np.sqrt(solution.penalty.diagonal())
+        bias = self.stage.pull * changes.var()
+        changes = changes[:, 0] - 2 * self.noise_errors * (1 / weakest.reliability - 1)  # X loses what the noise gains.
         freedom = max(outcome.weights.sum() - self.fit.dimension - len(self.names) - 2, 1)
         sizes = np.sqrt(freedom / rng.chisquare(freedom, (_DRAWS, 1)))
-        return solution.coefficients + pulls @ solution.inverse * sizes
+        draws = weakest.draws(solution.coefficients, pulls @ solution.inverse * sizes, changes, bias)
+        return draws, float(np.mean(1 + changes <= bias))
 
-    def coefficients(self) -> tuple[Array, Array]:
-        draws = self._draws(self.outcome, self.solution)
-        return self._in_user_units(self.solution.coefficients), self._in_user_units(draws)
+    @cached_property
+    def line_draws(self) -> tuple[Array, float]:
+        return self._draws(self.outcome, self.solution)
+
+    def coefficients(self, drawn: bool) -> Array:
+        return self._in_user_units(self.line_draws[0] if drawn else self.solution.coefficients)
 
     @cached_property
     def _range(self) -> Array:
@@ -241,27 +265,29 @@ class _Problem:
         return self.fit.ppf([0.001, 0.999])
 
     def _spline(self, x: Array) -> Array:
-        """A line, and the sines that span the natural splines beside it."""
-        along = np.clip((x - self._range[0]) / np.ptp(self._range), 0, 1)[:, None]
-        return np.c_[(x - self.centres[0]) / self.units[0], np.sin(np.pi * _WAVES * along) / _WAVES**2]
+        """A line, and the waves beside it."""
+        along = np.clip((x - self._range[0]) / np.ptp(self._range), 0, 1)
+        return np.c_[(x - self.centres[0]) / self.units[0], waves(along, _WAVES)]
 
     @cached_property
     @single_threaded()
-    def _curve(self) -> tuple[Array, Array]:
+    def _curve(self) -> tuple[Outcome, Solution]:
         values, masses, shifts = self.stage.posteriors
         points, means = self._spline(values[0, :, 0])[None], masses @ values[0, :, 0]
         moved = self._spline(means + shifts[:, 0]) - self._spline(means)
         outcome = replace(self.outcome, posteriors=Posteriors(points, masses, moved))
-        start = np.insert(self.solution.coefficients, 1, np.zeros(len(_WAVES)))
-        rough = np.diag(np.insert(0 * self.solution.coefficients, 1, np.ones(len(_WAVES))))
-        solution = _solved(outcome, start, "A curve separates the outcome's values perfectly", rough)
-        return solution.coefficients, self._draws(outcome, solution)
+        start = np.insert(self.solution.coefficients, 1, np.zeros(_WAVES))
+        rough = np.diag(np.insert(0 * self.solution.coefficients, 1, np.ones(_WAVES)))
+        return outcome, _solved(outcome, start, "A curve separates the outcome's values perfectly", rough)
 
-    def curve(self, x: Array) -> tuple[Array, Array]:
+    @cached_property
+    def _curve_draws(self) -> Array:
+        return self._draws(*self._curve)[0]
+
+    def curve(self, x: Array, drawn: bool) -> Array:
         """On the scale of η."""
-        terms = np.c_[self._spline(x), np.ones(len(x))].T
-        estimate, draws = (self.centre + self.unit * each[..., : len(terms)] @ terms for each in self._curve)
-        return estimate, draws
+        terms, coefficients = np.c_[self._spline(x), np.ones(len(x))].T, self._curve[1].coefficients
+        return self.centre + self.unit * (self._curve_draws if drawn else coefficients)[..., : len(terms)] @ terms
 
 
 def _spread(values: Array) -> float:

@@ -9,6 +9,8 @@ from scipy import stats
 from scipy.special import expit
 
 import deconv_lab as dl
+from deconv_lab.charts.covariates import covariates_view
+from deconv_lab.charts.scene import Focus, Scene
 from deconv_lab.methods.likelihood.conditional import Table
 
 
@@ -198,6 +200,7 @@ def test_a_covariate_may_be_constant_in_a_group(fit, people):
 def test_a_derived_fit_at_given_values(fit):
     doubled = fit.derive(lambda x: 2 * x["y"])
     assert doubled.given(age=30).mean() == pytest.approx(2 * fit.given(age=30).mean(), rel=0.002)
+    assert pickle.loads(pickle.dumps(doubled)).median() == doubled.median()
     with pytest.raises(ValueError, match="no effects"):
         _ = doubled.effects
     with pytest.raises(ValueError, match="nothing varies"):
@@ -251,3 +254,31 @@ def test_the_effect_of_a_curve_depends_on_the_rows_sampled():
     y = rng.normal(10 * z**2 + 5, 2**0.5)
     _, low, high = dl.deconvolve(y, dl.Normal(sd=1), covariates={"z": z}).effects.loc["z"]
     assert high - low == pytest.approx(3.92 * np.linalg.norm(z * (y - y.mean())) / (z @ z), rel=0.2)
+
+
+def test_the_sd_of_a_heavy_tail_where_the_scale_is_least_and_greatest():
+    rng = np.random.default_rng([2, 5])
+    z = rng.uniform(-1, 1, 1500)
+    x = np.exp(1.5 * z + rng.normal(size=1500))
+    fit = dl.deconvolve(rng.normal(x, 0.5), dl.Normal(sd=0.5), covariates={"z": z})
+    for at in (-0.5, 0.8):
+        _, low, high = fit.given(z=at).interval("std")
+        assert low < stats.lognorm(1, scale=np.exp(1.5 * at)).std() < high < 3 * low
+
+
+def test_a_regression_says_when_the_covariates_determine_the_true_values(confounded):
+    rng = np.random.default_rng(35)
+    z = rng.normal(size=1000)
+    x = rng.normal(z, 0.03)
+    result = dl.deconvolve(rng.normal(x, 1), dl.Normal(sd=1), covariates={"z": z}).regress(rng.normal(x, 0.5))
+    assert result.table.loc["x", "low"] < -3 < 3 < result.table.loc["x", "high"]
+    assert "do not show that the true values vary apart from the covariates" in result.description
+    assert "do not show" not in confounded[2].regress(confounded[0]).description
+
+
+def test_the_curves_against_a_covariate_fill_their_chart():
+    people = dl.datasets.nhanes()[:1500]
+    fit = dl.deconvolve(people.filter(like="cholesterol"), "replicates", covariates=people[["age"]])
+    (chart,) = covariates_view(Scene(fit), Focus()).charts
+    band = chart.marks[0]
+    assert chart.y.fraction([band.low.min(), band.high.max()]) == pytest.approx([0.08, 0.92], abs=0.01)

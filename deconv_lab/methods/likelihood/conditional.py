@@ -23,13 +23,15 @@ from deconv_lab.numerics.knots import Pilot, midpoints
 from deconv_lab.numerics.scoring import cholesky
 from deconv_lab.numerics.spline import Spline, basis
 
-_NODES, _REACH = 129, 3.2  # U's log density is linear between nodes that are even in arcsinh(u / 2), up to this far.
+_NODES, _REACH = 193, 4.8  # U's log density is linear between nodes that are even in arcsinh(u / 2), up to this far.
+_SPLINE = 3.2  # It is a spline up to this far. Beyond, it is a parabola in that coordinate, as a lognormal's is,
+_BEND, _BEND_SD = 0.5, 0.25  # with this prior for the coefficient of the square. A power law has 0.
 _SLIGHT, _FREEDOM = 0.015, 1.0  # A block's prior sd follows Student's law with this scale, in sds of X.
 _VAGUE = 10.0  # The prior sd of a plain effect.
 _SEARCH = 4000  # The search runs on so many rows; the last steps take all.
 _FEW = 100  # The expected information counts for so many rows beside the observed.
 NUDGE, _FURTHEST = 0.01, 4.0  # The step of a finite difference; the most by which a draw moves a normal score.
-_SPAN = 3.5  # The fewest cells that a row should span, counted as its mass over that of its fullest cell.
+SPAN = 3.5  # The fewest cells that a row should span, counted as its mass over that of its fullest cell.
 _RUN = 512  # Rows at a time, so that the temporaries stay in cache.
 
 
@@ -62,13 +64,31 @@ class Parameters(NamedTuple):
     )
 
 
+class Shape(NamedTuple):
+    """U's log density, and its prior round the standard normal's. The last coefficient is the tails' bend."""
+
+    basis: Array  # (nodes, coefficients)
+    differences: Array  # Whose sd is learned.
+    precision: Array  # Of the rest of the prior.
+    mean: Array
+    start: Array
+
+
 @cache
-def _shape() -> tuple[Penalty, Array]:
-    """The prior of U's log density round the standard normal's, and the (nodes, coefficients) spline."""
-    knots, u = (2 * np.sinh(np.linspace(-_REACH, _REACH, count)) for count in (41, _NODES))
+def _shape() -> Shape:
+    knots, nodes = 2 * np.sinh(np.linspace(-_SPLINE, _SPLINE, 41)), np.linspace(-_REACH, _REACH, _NODES)
     points = ndtri((np.arange(400) + 0.5) / 400)
     pilot = Pilot(points, np.full(400, 1 / 400), np.zeros(400), 400, 1.0, 0.0, (-4, 4))
-    return Penalty(Spline([knots], 4), [pilot], 3), basis(knots, u)
+    penalty, step = Penalty(Spline([knots], 4), [pilot], 3), nodes[1] - nodes[0]
+    inner, beyond = np.clip(nodes, -_SPLINE, _SPLINE), np.maximum(np.abs(nodes) - _SPLINE, 0)[:, None]
+    at, before = (basis(knots, 2 * np.sinh(each)) for each in (inner, inner - step * np.sign(inner)))
+    return Shape(
+        np.c_[at + beyond * (at - before) / step, -(beyond**2)],
+        np.pad(penalty.rows, [(0, 0), (0, 1)]),
+        block_diag(100 * penalty.vague, _BEND_SD**-2),
+        np.r_[penalty.mean, _BEND],
+        np.r_[penalty.start, _BEND],
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +123,7 @@ class Conditional:
         width, classes = 1 + sum(self.sizes), self.problem.data.model
         atom, dependent = (1 + self.sizes[0]) * (self._marginal[2] > 0), len(classes.terms) > 0
         return np.cumsum(
-            [width, width, atom, 1, len(_shape()[0].mean), len(classes.shares) * dependent, width * dependent]
+            [width, width, atom, 1, len(_shape().mean), len(classes.shares) * dependent, width * dependent]
         )
 
     def split(self, vector: Array) -> Parameters:
@@ -112,7 +132,7 @@ class Conditional:
     @cached_property
     def prior(self) -> tuple[Array, Array]:
         """The mean and the precision."""
-        penalty, sizes, lengths = _shape()[0], self.sizes, Parameters(*np.diff(self._cuts, prepend=0))
+        own, sizes, lengths = _shape(), self.sizes, Parameters(*np.diff(self._cuts, prepend=0))
         location, scale = self.sds[:-1].reshape(2, -1)
         before: list[Any] = [
             [_VAGUE],
@@ -123,11 +143,17 @@ class Conditional:
             [1.5],
         ]
         after = [np.full(lengths.offsets, 2.0), np.r_[0.7, np.ones(sum(sizes))][: lengths.dependence]]
-        shape = penalty.roughness / self.sds[-1] ** 2 + 100 * penalty.vague
+        shape = own.differences.T @ own.differences / self.sds[-1] ** 2 + own.precision
         precision = block_diag(np.diag(np.concatenate(before) ** -2), shape, np.diag(np.concatenate(after) ** -2))
         mean = self.split(vector := np.zeros(self._cuts[-1]))
-        mean.scale[0], mean.shape[:], mean.atom[:1] = -0.3, penalty.mean, logit(self._marginal[2])
+        mean.scale[0], mean.shape[:], mean.atom[:1] = -0.3, own.mean, logit(self._marginal[2])
         return vector, precision
+
+    @property
+    def pull(self) -> float:
+        """The slope of the log prior in log σ², at the fit."""
+        mean, precision = self.prior
+        return float(self.split(precision @ (mean - self.vector)).scale[0]) / 2
 
     def place(self, columns: Array, vector: Array) -> tuple[Array, Array, Array]:
         """Each row's μ, σ and share in the point mass."""
@@ -153,16 +179,13 @@ class Conditional:
     def masses(self, columns: Array, edges: Array, vector: Array | None = None) -> Array:
         """The (rows, cells) masses between `edges`, at the fitted parameters or at others."""
         vector = self.vector if vector is None else vector
-        return self._density(columns, edges, vector, _shape()[1] @ self.split(vector).shape)[0]
+        return self._density(columns, edges, vector, _shape().basis @ self.split(vector).shape)[0]
 
     def resolves(self, table: Table) -> bool:
-        """Whether the cells are narrow beside the spread of a typical row's readings, given its covariates."""
-        some = table.only(slice(None, None, 1 + len(table.weights) // _RUN))
-        parts = (
-            each[:, : len(self.edges) - 1] + 1e-30 for each in (self.masses(some.columns, self.edges), some.likelihoods)
-        )
-        prior, likelihood = (each.sum(axis=1) / each.max(axis=1) for each in parts)
-        return bool(np.median(np.hypot(prior, likelihood)) > _SPAN)
+        """Whether the cells are narrow beside the spread of a typical row's true value, given its covariates."""
+        some = table.columns[:: 1 + len(table.weights) // _RUN]
+        masses = self.masses(some, self.edges)[:, : len(self.edges) - 1] + 1e-30
+        return bool(np.median(masses.sum(axis=1) / masses.max(axis=1)) > SPAN)
 
     def nudged(self, vectors: Array) -> Array:
         """The parameters a small step from the fit towards each draw of them."""
@@ -192,7 +215,11 @@ class Conditional:
     def _sums(self, columns: Array, vector: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The rows' masses; and a function that sums their logs' derivatives, under weights that add to 0 by row."""
         own, (_, unit, _), count = self.split(vector), self._marginal, len(columns)
-        logs, (_, sigma, atom) = _shape()[1] @ own.shape, self.place(columns, vector)
+        if not columns.shape[1] and count > (size := len(self.edges) - (self.problem.grid.place is None)):
+            alike, summed = self._sums(columns[:size], vector)  # Without covariates, one matrix serves all the rows.
+            slopes = summed(np.eye(size))
+            return np.broadcast_to(alike[0], (count, size)), lambda weights: weights @ slopes
+        logs, (_, sigma, atom) = _shape().basis @ own.shape, self.place(columns, vector)
         masses, u, index, along = self._density(columns, self.edges, vector, logs)
         spread, ones, cells = (
             np.expm1(np.clip(columns @ own.scale[1:], -4, 4)),
@@ -214,7 +241,7 @@ class Conditional:
                 np.c_[by_sigma, (by_sigma + by_mu * own.origin * (1 + spread))[:, None] * columns],
                 by_atom[:, None] * ones[:, : len(own.atom)],
                 (by_mu * spread)[:, None],
-                nodes.reshape(count, -1) @ _shape()[1],
+                nodes.reshape(count, -1) @ _shape().basis,
             ]
             return np.hstack(parts)
 
@@ -265,23 +292,21 @@ class Conditional:
             information += (scores.T * rows.weights) @ scores
         return objective, gradient, information
 
-    def fitted(self, table: Table, steps: int) -> "Conditional":
-        """From this start, for `steps` at most."""
-        model, totals, length = self, self._totals(table, self.vector), 1.0
+    def fitted(self, table: Table, steps: int, enough: float = 0.0) -> "Conditional":
+        """From this start, for `steps` at most, or until one has raised the log posterior by less than `enough`."""
+        model, totals, length, gain = self, self._totals(table, self.vector), 1.0, np.inf
         for taken in range(steps + 1):
             (mean, precision), vector = model.prior, model.vector
             root, gradient = cholesky(totals[2] + precision), totals[1] - precision @ (vector - mean)
             step = cho_solve((root, True), gradient)
-            if taken == steps or (gradient @ step < 0.004 and taken > 1):
+            if taken == steps or ((gradient @ step < 0.004 or gain < enough) and taken > 1):
                 break
             length, objective = min(1.0, 2.5 * length), totals[0] - (vector - mean) @ precision @ (vector - mean) / 2
             while length > 1e-4:
                 trial = vector + length * step
                 found = model._totals(table, trial)
-                if (
-                    found[0] - (trial - mean) @ precision @ (trial - mean) / 2
-                    > objective + 0.1 * length * gradient @ step
-                ):
+                gain = found[0] - (trial - mean) @ precision @ (trial - mean) / 2 - objective
+                if gain > 0.1 * length * gradient @ step:
                     break
                 length /= 2.5
             else:
@@ -292,15 +317,15 @@ class Conditional:
 
     def _learned(self, vector: Array, root: Array) -> Array:
         """MacKay's update of the prior sds."""
-        covariance, penalty, sds = cho_solve((root, True), np.eye(len(root))), _shape()[0], self.sds.copy()
+        covariance, rows, sds = cho_solve((root, True), np.eye(len(root))), _shape().differences, self.sds.copy()
         places = self.split(np.arange(len(vector)))
         blocks = [block for own in places[:2] for block in np.split(own[1:], np.cumsum(self.sizes)[:-1])]
         for k, block in enumerate(blocks[1:], 1):
             freedom = max(len(block) - covariance[block, block].sum() / sds[k] ** 2, 0)
             sds[k] = np.sqrt((_FREEDOM * _SLIGHT**2 + vector[block] @ vector[block]) / (_FREEDOM + freedom))
         own = np.ix_(places.shape, places.shape)
-        freedom = max(len(penalty.rows) - np.sum(covariance[own] * penalty.roughness) / sds[-1] ** 2, 0)
-        squares = np.sum((penalty.rows @ vector[places.shape]) ** 2)
+        freedom = max(len(rows) - np.sum(rows @ covariance[own] * rows) / sds[-1] ** 2, 0)
+        squares = np.sum((rows @ vector[places.shape]) ** 2)
         sds[-1] = np.sqrt((_FREEDOM * (_SLIGHT / 3) ** 2 + squares) / (_FREEDOM + freedom))
         return sds
 
@@ -363,9 +388,9 @@ def fit(problem: Problem, fine: Array, sizes: tuple[int, ...], table: Table) -> 
     sds = np.r_[_VAGUE, np.full(len(sizes) - 1, 0.3), np.full(len(sizes), 0.1), 0.1]
     model = Conditional(problem, fine, sizes, np.zeros(0), sds)
     start = model.prior[0].copy()
-    model.split(start).shape[:], model.split(start).dependence[:1] = _shape()[0].start, 1
+    model.split(start).shape[:], model.split(start).dependence[:1] = _shape().start, 1
     some = table.only(np.random.default_rng(0).permutation(len(table.weights))[:_SEARCH])
     if len(some.weights) == len(table.weights):
         return replace(model, vector=start).fitted(table, 60)
     some = some._replace(weights=some.weights * (min(_SEARCH, table.weights.sum()) / some.weights.sum()))
-    return replace(model, vector=start).fitted(some, 40).fitted(table, 8)
+    return replace(model, vector=start).fitted(some, 40).fitted(table, 8, 0.5)

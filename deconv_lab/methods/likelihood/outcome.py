@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.special import expit, log_ndtr
 
 from deconv_lab._types import Array
 
 FAMILIES = ("linear", "logistic", "poisson")
 _RUN = 2048
+_LEAST = 0.01  # The share of its estimate that stands for a variance of 0, so that an interval's ends are finite.
 _ENDLESS = 40.0  # A coefficient of a standardised term that grows past this has no finite estimate.
 
 
@@ -76,6 +78,24 @@ class Outcome:
         slope = slopes.sum(axis=1)[:, None]
         return Moments(means, np.c_[by_own + slope * shifts, slope * z], (offsets * at).sum(axis=1), offsets)
 
+    def weakest(self) -> "Weakest":
+        """From the rows' posterior means, less what is linear in the covariates, and their posterior covariances."""
+        shares, d = self.weights / self.weights.sum(), self.posteriors.values.shape[2]
+        means, doubt = np.empty((len(shares), d)), np.zeros((d, d))
+        for rows in self.runs():
+            values, masses, shifts = self.posteriors.only(rows)
+            centres = (masses[:, None] @ values)[:, 0]
+            offsets = (values - centres[:, None]) * np.sqrt(masses * shares[rows, None])[:, :, None]
+            means[rows], doubt = centres + shifts, doubt + np.tensordot(offsets, offsets, ((0, 1), (0, 1)))
+        slopes = np.linalg.lstsq(*(each * np.sqrt(shares)[:, None] for each in (self.covariates, means)))[0]
+        residuals = means - self.covariates @ slopes
+        seen = (residuals.T * shares) @ residuals + 1e-12 * np.eye(d)
+        reliabilities, axes = eigh(seen, seen + doubt)
+        reliability, axis = reliabilities[0], axes[:, 0]
+        scores = (residuals @ axis) ** 2 - reliability  # Twice those of the log variance, under a normal law.
+        influence = 2 * self.weights * scores / (self.weights @ scores**2 + 1e-300)
+        return Weakest(reliability, np.r_[axis, -slopes @ axis], seen @ axis / reliability, influence)
+
     def solved(self, start: Array, roughness: Array | None = None) -> "Solution":
         """`roughness` is a penalty on the coefficients, whose weight MacKay's updates choose."""
         coefficients, scatter, smoothing = start, 0.5, 1.0
@@ -129,3 +149,29 @@ class Solution(NamedTuple):
     scores: Array  # The same, times the residuals.
     leverages: Array  # The share of each row's residual that the fit takes up.
     penalty: Array
+
+
+class Weakest(NamedTuple):
+    """The combination of the true values whose variance v, given the covariates, the readings show least well.
+
+    Its coefficient is a covariance over v. Where v cannot be told from 0, that ratio is far from normal, as in
+    Fieller's theorem.
+    """
+
+    reliability: float  # The share of v that the posterior means have.
+    direction: Array  # The change in all the coefficients that a change in its own makes,
+    reading: Array  # and the change in its own that changes in those of the true values make.
+    influence: Array  # Of each row on the estimate of v, as a share of v.
+
+    def draws(self, coefficients: Array, errors: Array, changes: Array, bias: float) -> Array:
+        """Of the coefficients, from their errors to first order, and the relative `changes` in v that go with them.
+
+        For b = c / v, the error δb is δc / v − b · δv / v. A draw is (c + δc) / (v + δv), with v less its `bias`.
+        One that leaves no v says nothing of b, not even its sign, and so lies far out on either side.
+        """
+        d, draws = len(self.reading), coefficients + errors
+        direction = np.insert(self.direction, d, np.zeros(len(coefficients) - len(self.direction)))  # A curve's terms.
+        linear = draws[:, :d] @ self.reading
+        variances = np.where(1 + changes > bias, 1 + changes - bias, np.resize([_LEAST, -_LEAST], len(changes)))
+        ratios = (linear + changes * (coefficients[:d] @ self.reading)) / variances
+        return draws + np.outer(ratios - linear, direction)
