@@ -279,6 +279,6 @@ def test_a_regression_says_when_the_covariates_determine_the_true_values(confoun
 def test_the_curves_against_a_covariate_fill_their_chart():
     people = dl.datasets.nhanes()[:1500]
     fit = dl.deconvolve(people.filter(like="cholesterol"), "replicates", covariates=people[["age"]])
-    (chart,) = covariates_view(Scene(fit), Focus()).charts
+    (chart,) = covariates_view(Scene(fit), Focus((0,), fit.threshold, fit.threshold)).charts
     band = chart.marks[0]
     assert chart.y.fraction([band.low.min(), band.high.max()]) == pytest.approx([0.08, 0.92], abs=0.01)
