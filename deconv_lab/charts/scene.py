@@ -138,7 +138,9 @@ class Scene:
 
     def jump(self, column: int) -> Array:
         """The place of a point mass on the axis, after a round value just below it, so that a curve shows a step."""
-        axis, masses = self.axis(column), (each.point_mass(column) for each in (self, *self.groups().values()))
+        # Only models of X, and functions of it, have point masses: other fits' groups need not be fitted to find out.
+        groups = self.groups() if self.fit.traits.cross_checked or self.fit.parent else {}
+        axis, masses = self.axis(column), (each.point_mass(column) for each in (self, *groups.values()))
         place = next((mass[0] for mass in masses if mass and axis.low <= mass[0] <= axis.high), None)
         if place is None:
             return np.empty(0)

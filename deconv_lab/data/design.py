@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,16 +38,23 @@ class Design:
 
         They follow Student's law, since that covariance itself rests on few clusters.
         """
-        from scipy.special import chdtri
-
-        draws, levels = rng.standard_normal((count, self.strata.shape[-1])), (rng.permutation(count) + 0.5) / count
-        draws *= np.sqrt(self.freedom / chdtri(self.freedom, levels))[:, None]
+        draws = rng.standard_normal((count, self.strata.shape[-1]))
+        draws *= _student_factors(self.freedom, count)[rng.permutation(count), None]
         if self.strata.ndim == 2:
             return draws @ (self.strata.T @ totals)
-        sizes = np.bincount(self.strata)[self.strata]
-        means = np.stack([np.bincount(self.strata, draw) for draw in draws])[:, self.strata] / sizes
+        sizes = np.bincount(self.strata)
+        places = self.strata + len(sizes) * np.arange(count)[:, None]
+        means, sizes = np.bincount(places.ravel(), draws.ravel())[places] / sizes[self.strata], sizes[self.strata]
         # A cluster alone in its stratum has nothing to differ from there, so it is set against the whole sample.
         return np.where(sizes > 1, (draws - means) * np.sqrt(sizes / np.maximum(sizes - 1, 1)), draws) @ totals
+
+
+@lru_cache(maxsize=8)
+def _student_factors(freedom: float, count: int) -> Array:
+    """Evenly spaced quantiles of the factor that turns a normal law into Student's."""
+    from scipy.special import chdtri
+
+    return np.sqrt(freedom / chdtri(freedom, (np.arange(count) + 0.5) / count))
 
 
 def fluctuations(masses: Array, squares: Array, design: Design | None, count: int, rng: np.random.Generator) -> Array:

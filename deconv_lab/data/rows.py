@@ -194,9 +194,10 @@ class Tally:
 
 
 def in_parts(function: Callable[..., Array], *columns: Array) -> Array:
-    """An elementwise function of some columns, worked out for `CACHED` rows at a time."""
-    starts = range(0, max(len(columns[0]), 1), CACHED)
-    return np.concatenate([function(*(column[at : at + CACHED] for column in columns)) for at in starts])
+    """An elementwise function of some columns, worked out for `CACHED` rows at a time. Any may be `collapsed`."""
+    starts = range(0, max(*map(len, columns), 1), CACHED)
+    parts = ([column[at : at + CACHED] if len(column) > 1 else column for column in columns] for at in starts)
+    return np.concatenate([function(*part) for part in parts])
 
 
 def distinct(keys: Array) -> Array:

@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.data.rows import Block, Rows, Tally, collapsed, hashed, look_up
+from deconv_lab.data.rows import Block, Rows, Tally, collapsed, hashed, in_parts, look_up
 from deconv_lab.measurement import error_law
 from deconv_lab.measurement.laws.algebra import centred, marginal, mixed, side_by_side
 from deconv_lab.measurement.laws.base import Noise
@@ -145,13 +145,13 @@ def _by_spread(quantity: Quantity, count: int) -> tuple[list[float], list[Noise]
     residuals, spreads = errors - errors.mean(axis=0), errors.std(axis=0, ddof=1)
     edges, step = 2 * np.sinh(np.linspace(-3, 3, 162)) / np.sqrt(count), grid[1] - grid[0]
     places, widths = (midpoints(edges) - grid[0]) / step + 0.5, np.diff(edges)
-    rows = np.ones((len(spreads), len(places)))
-    for residual in residuals / step:
-        rows *= density.take(np.add.outer(residual, places).astype(np.intp), mode="clip")
-    rows += 1e-200
     cuts = np.quantile(spreads, _LEVELS)
     members = np.searchsorted(cuts, spreads) == np.arange(len(cuts) + 1)[:, None]
-    masses = (members / (rows @ widths)) @ rows * widths  # Summed over the rows between each two cuts.
+    masses = np.zeros((len(members), len(places)))  # Summed over the rows between each two cuts.
+    for some, own in zip(np.split(residuals / step, 8, axis=1), np.split(members, 8, axis=1)):
+        rows = reduce(np.multiply, (density.take(np.add.outer(r, places).astype(np.intp), mode="clip") for r in some))
+        rows += 1e-200
+        masses += (own / (rows @ widths)) @ rows * widths
     edges -= midpoints(edges) @ masses.sum(axis=0) / len(spreads)
 
     def law(first: int, end: int) -> Tabulated:
@@ -173,7 +173,8 @@ def _parameters(block: Block) -> list[Array]:
 
 def _keys(features: Features, parameters: Sequence[Array]) -> Array:
     """In reverse order, so that the keys are small where only the first feature varies."""
-    return hashed(np.rint(each / (_ALIKE * len(parameters) / 4)) for each in features(parameters)[::-1])
+    rate = 4 / (_ALIKE * len(parameters))
+    return in_parts(lambda *part: hashed(np.rint(each * rate) for each in features(part)[::-1]), *parameters)
 
 
 def _tally(features: Features, block: Block) -> Tally:

@@ -17,24 +17,26 @@ class Kronecker:
     floor: float = 0.0
 
     def __matmul__(self, vectors: Array) -> Array:
-        batch = vectors.shape[1:]
         tables = vectors.T.reshape(-1, self.first.shape[1], self.second.shape[1])
-        products = (self.second @ tables.mT @ self.first.T).reshape(len(tables), -1).T
-        return self._rows(products, tables.sum(axis=(1, 2))).reshape(-1, *batch)
+        products = (self.first @ tables @ self.second.T).reshape(len(tables), -1, 1)
+        return self._rows(products, tables.sum(axis=(1, 2))).reshape(-1, *vectors.shape[1:])
 
     def weighted(self, weights: Array, first: Array, second: Array) -> Array:
-        """This matrix times diag(weights) times first ⊗ second."""
-        table = weights.reshape(len(first), len(second))
-        left, right = (self.first[:, None] * first.T).reshape(-1, len(first)), self.second[:, :, None] * second
-        products = (left @ (table @ right)).reshape(len(self.first) * len(self.second), -1)
-        return self._rows(products, (first.T @ table @ second).ravel())
+        """This matrix times diag(weights) times first ⊗ second, where `first` is banded as B-splines are."""
+        table, held = weights.reshape(len(first), len(second)), first != 0
+        right = table @ (self.second.T[:, :, None] * second[:, None]).reshape(len(second), -1)
+        left, products = self.first * first.T[:, None], np.empty((first.shape[1], len(self.first), right.shape[1]))
+        for k, band in enumerate(map(slice, held.argmax(axis=0), len(held) - held[::-1].argmax(axis=0))):
+            np.matmul(left[k, :, band], right[band], out=products[k])
+        return self._rows(products.reshape(len(products), -1, second.shape[1]), (first.T @ table @ second).ravel())
 
     def _rows(self, products: Array, totals: Array) -> Array:
-        """From a row of `products` for each pair of rows of the factors, in which those of `first` vary fastest."""
-        i, j = np.divmod(self.kept, len(self.second))
-        kept, rest = j * len(self.first) + i, np.ones(len(products))
-        rest[kept] = 0
-        result = products.take(np.append(kept, 0), axis=0)
-        result[-1] = rest @ products
+        """From (a, rows of first ⊗ second, b) products, to this matrix's rows with their a × b columns."""
+        count, size, width = products.shape
+        rest = np.ones(size)
+        rest[self.kept] = 0
+        places = np.append(self.kept, 0)[:, None] + np.arange(0, count * size, size)
+        result = products.reshape(-1, width).take(places, axis=0).reshape(len(places), -1)
+        result[-1] = (rest @ products).ravel()
         result += self.floor * totals
         return result

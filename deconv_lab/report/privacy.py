@@ -31,6 +31,9 @@ class PrivateScene(Scene):
 
         Full bins are split at quantiles. The charts' edges all stay, so that no two bins differ by a few readings.
         """
+        return self.keep(("observed", column), lambda: self._observed(column))
+
+    def _observed(self, column: int) -> tuple[Array, Array]:
         edges, observed = self.edges(column, 160), self.part(column).observed
         inner = _quantiles(observed.ppf, min(100, int(self.fit.n / FEWEST)), self.axis(column))
         if step := self.fit.steps[column]:

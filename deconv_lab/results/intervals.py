@@ -41,7 +41,11 @@ def checked(level: float) -> float:
 
 
 def _ends(values: Array, level: float) -> Array:
-    return np.quantile(values, [(1 - checked(level)) / 2, (1 + level) / 2], axis=0, method="weibull")
+    """As `np.quantile(..., axis=0, method="weibull")`, which takes twice as long as this sort."""
+    values, last = np.sort(values, axis=0), len(values) - 1
+    places = np.clip(np.array([1 - checked(level), 1 + level]) / 2 * (last + 2) - 1, 0, last)
+    below, above = values[np.floor(places).astype(np.intp)], values[np.ceil(places).astype(np.intp)]
+    return np.where(np.isnan(values[-1]), np.nan, below + ((above - below).T * (places % 1)).T)
 
 
 @dataclass(frozen=True, eq=False)

@@ -104,3 +104,9 @@ def test_a_term_with_one_entry_stands_for_every_row(count):
 def test_the_least_distinct_keys_are_those_of_a_full_sort(different):
     keys = rows.scrambled(np.random.default_rng(0).integers(different, size=50_000))
     np.testing.assert_array_equal(rows.least_distinct(keys, 100), np.unique(keys)[:100])
+
+
+@pytest.mark.parametrize("length", [0, 5, rows.CACHED + 1])
+def test_a_function_in_parts_is_the_function_of_the_whole(length):
+    x, one = np.arange(length), np.array([3])
+    np.testing.assert_array_equal(rows.in_parts(np.add, one, x), x + 3)

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import deconv_lab as dl
+from deconv_lab.results.intervals import Interval
 
 NOISE = dl.Laplace(sd=0.5)
 X = np.linspace(-5, 5, 101)
@@ -86,3 +87,11 @@ def test_refusals():
     fit = dl.deconvolve(readings(200), NOISE)
     with pytest.raises(ValueError, match="between 0 and 1"):
         fit.band(95)
+
+
+@pytest.mark.parametrize("shape", [(800,), (7, 3), (100, 2, 2)])
+def test_an_interval_lies_between_the_quantiles_of_its_draws(shape):
+    values = np.random.default_rng(0).standard_normal(shape)
+    values.reshape(len(values), -1)[0, 1:2] = np.nan
+    _, *ends = Interval.of(np.median(values, axis=0), values, 0.9)
+    np.testing.assert_allclose(ends, np.quantile(values, [0.05, 0.95], axis=0, method="weibull"), rtol=1e-12)

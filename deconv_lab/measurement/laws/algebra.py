@@ -194,7 +194,7 @@ def mixed(laws: Sequence[Noise], weights: Array) -> Noise:
 
 def centred(law: Noise, factors: ArrayLike) -> Noise:
     """The law less its mean, with each column multiplied by a factor."""
-    diagonal = np.broadcast_to(np.asarray(factors, dtype=float), law.dimension)
+    diagonal = np.full(law.dimension, factors, dtype=float)
     return Linear((law,), np.diag(diagonal), -diagonal * law.mean)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -29,7 +30,7 @@ class Bars(Noise):
         self.given = {name: kept_size(name, value) for name, value in given.items()}
         self.units = {name: unit_of(value) for name, value in given.items()}
 
-    @property
+    @cached_property
     def per_row(self) -> bool:
         return any(size.ndim > 2 if name == "cov" else not isinstance(size, float) for name, size in self.given.items())
 

@@ -56,7 +56,7 @@ class Selection:
 
     @cached_property
     def bandwidths(self) -> Array:
-        return np.column_stack([axis[index] for axis, index in zip(self.axes, np.nonzero(self.admissible))])
+        return np.array([axis[index] for axis, index in zip(self.axes, self.admissible.nonzero())]).T
 
     @cached_property
     def bias(self) -> Array:
@@ -73,7 +73,7 @@ class Selection:
     @cached_property
     def choice(self) -> int:
         """The position of the least criterion."""
-        return int(np.argmin(self.criterion))
+        return int(self.criterion.argmin())
 
     @property
     def bandwidth(self) -> Array:
@@ -104,7 +104,7 @@ def smallest_tried(sample: BinnedData, *, heaps: bool = True) -> Array:
     steps = np.array(sample.steps)
     if heaps:
         steps = np.maximum(steps, [fine_period(a, sample.histogram(j), sample.n) for j, a in enumerate(sample.axes)])
-    floor = np.max([finest(sample), by_frequencies, steps / 4.5], axis=0)
+    floor = np.maximum(np.maximum(finest(sample), by_frequencies), steps / 4.5)
     return np.asarray(np.maximum(floor, 1.01 / first_zeros(sample, 3 / floor)))
 
 
@@ -121,12 +121,13 @@ def select(sample: BinnedData, kernels: Sequence[Kernel], target: str, constant:
     while True:
         lattice = _Lattice(sample, smallest, target)
         sound = lattice.sound()
+        low = np.maximum(smallest, sound)
         if isinstance(constant, str):
-            selection = _by_the_paper(lattice, kernels, np.maximum(smallest, sound))
+            selection = _by_the_paper(lattice, kernels, low)
         else:
-            low = np.maximum(smallest, sound)
-            high = np.maximum(_LARGEST * widths, 2 * low)
-            axes = [a * (b / a) ** np.linspace(0, 1, _CANDIDATES[index]) for a, b in zip(low, high)]
+            lattice.trim(low)
+            high, count = np.maximum(_LARGEST * widths, 2 * low), _CANDIDATES[index]
+            axes = [a * (b / a) ** (np.arange(count) / (count - 1)) for a, b in zip(low, high)]
             selection = _calibrated(lattice, kernels, axes, target)
         if not heaps and (selection.bandwidth < _FINE).any():  # Only then is the search for heaps worth its time.
             floor, heaps = smallest_tried(sample), True
@@ -176,8 +177,13 @@ class _Lattice:
             table = table.reshape(*table.shape[:j], 2, len(t), *table.shape[j + 1 :]).mean(axis=j)
         return table
 
+    def trim(self, smallest: Array) -> None:
+        """Drop the frequencies that no bandwidth from `smallest` up lets through."""
+        kept = tuple(slice(int(t.searchsorted(1 / h)) + 1) for t, h in zip(self.t, smallest))
+        self.t, self.power, self.variance = [t[k] for t, k in zip(self.t, kept)], self.power[kept], self.variance[kept]
+
     def tapers(self, kernels: Sequence[Kernel], axes: Sequence[Array] | Array) -> list[Array]:
-        return [kernel.transform(np.outer(h, t)) for kernel, h, t in zip(kernels, axes, self.t)]
+        return [kernel.transform(h[:, None] * t) for kernel, h, t in zip(kernels, axes, self.t)]
 
     def sound(self) -> Array:
         """On each axis, the least bandwidth that keeps to credible frequencies."""
