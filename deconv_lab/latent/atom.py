@@ -1,14 +1,20 @@
-"""A point mass beside any family: one more cell of X, which comes last, and one more coefficient for its log odds."""
+"""A point mass beside any family, and its rival: a narrow peak in its place, which noise makes hard to tell from it.
+
+The mass is one more cell of X, which comes last, and one more coefficient for its log odds.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from deconv_lab._types import Array
-from deconv_lab.numerics.scoring import Dense, Fitter, Mode, Prior
+from deconv_lab.latent.component import beside
+from deconv_lab.numerics.scoring import Dense, DenseFamily, Fitter, Mode, Prior
 
 PRIOR = Prior(np.array([0.0]), np.array([[1.7**-2]]))  # Of the log odds: close to an even prior on the share.
+_PEAK = PRIOR.beside(Prior(np.log([0.5]), np.array([[0.3**-2]])))  # And of the log of a peak's sd over the noise's.
 
 
 def with_atom(family: Callable[[Array], tuple[Array, Any]]) -> Callable[[Array], tuple[Array, Dense]]:
@@ -34,5 +40,21 @@ def fitter(fit: Fitter, odds: float) -> Fitter:
         if not isinstance(start, Mode) and len(start) == len(prior.mean):
             start = np.append(start, odds)
         return fit(with_atom(family), prior.beside(PRIOR), start, **options)
+
+    return extended
+
+
+def peak_fitter(fit: Fitter, odds: float, edges: Array) -> Fitter:
+    """`fit`, with a normal peak added to each family. The cells' `edges` are in sds of the noise from its centre."""
+
+    def peak(sd: float) -> tuple[Array, Array]:
+        z = edges / sd
+        below, slopes = ndtr(z), z * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        return below[1:] - below[:-1], slopes[:-1] - slopes[1:]
+
+    def extended(family: DenseFamily, prior: Prior, start: Array | Mode, **options: Any) -> Mode:
+        if not isinstance(start, Mode):
+            start = np.append(start, [odds, _PEAK.mean[1]])
+        return fit(beside(family, peak), prior.beside(_PEAK), start, **options)
 
     return extended

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.numerics.scoring import Dense, DenseFamily, Fitter, Mode, Prior
+from deconv_lab.latent.component import beside
+from deconv_lab.numerics.scoring import DenseFamily, Fitter, Mode, Prior
 from deconv_lab.numerics.spline import Spline
 
 # For the background's log odds, and the log of its squared width in sds of the body.
@@ -20,6 +21,7 @@ class Background:
     """A Cauchy law round the `body` of a first fit."""
 
     body: Array  # That fit's masses, without its thin tails.
+    means: Array
     sds: Array
     points: Array  # (d, cells), in those sds from its mean.
     log_volumes: Array
@@ -32,11 +34,12 @@ class Background:
         body = masses / (1 + (_FAINT * np.exp(masses @ logs - logs)) ** 2)
         odds = float(np.log(max(1 - body.sum(), 1e-9)))
         body /= body.sum()
-        offsets = spline.points - (spline.points @ body)[:, None]
+        means = spline.points @ body
+        offsets = spline.points - means[:, None]
         sds = np.sqrt(offsets**2 @ body) + [np.diff(edges).min() for edges in spline.edges]
         points = offsets / sds[:, None]
         needed = n * masses[np.square(points).sum(axis=0) > (_FAR + np.sqrt(2 * np.log1p(n))) ** 2].sum() > 0.5
-        return cls(body, sds, points, spline.log_volumes, odds, bool(needed))
+        return cls(body, means, sds, points, spline.log_volumes, odds, bool(needed))
 
     def under(self, fit: Fitter, family: DenseFamily, prior: Prior, start: Array | Mode, rival: float) -> Mode:
         """Fit `family` on this background, whose two coefficients follow its own. `start` may leave them out."""
@@ -44,22 +47,11 @@ class Background:
             return fit(family, prior, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
         squares, power = np.square(self.points).sum(axis=0), (len(self.points) + 1) / 2
 
-        def mixed(coefficients: Array) -> tuple[Array, Dense]:
-            logs, derivative = family(coefficients[:-2])
-            front = np.exp(np.maximum(logs - logs.max(), -200))
-            front /= front.sum()
-            odds, width = np.exp(coefficients[-2:].clip(-30, 30))
+        def cauchy(width: float) -> tuple[Array, Array]:
             nearness = 1 / (1 + squares / width)
-            back = nearness**power * np.exp(self.log_volumes)
-            back /= back.sum()
-            masses = front + odds * back
-            share, rows = front / masses, derivative.transpose
-            result = np.empty((len(coefficients), len(masses)))
-            np.multiply(rows - (rows @ front)[:, None], share, out=result[:-2])
-            result[-2] = 1 - share
-            result[-1] = result[-2] * power * (back @ nearness - nearness)
-            return np.log(masses), Dense(result)
+            masses = nearness**power * np.exp(self.log_volumes)
+            return masses, -power * nearness * masses
 
         if not isinstance(start, Mode) and len(start) == len(prior.mean):
             start = np.r_[start, self.odds - 1, _PRIOR.mean[1]]
-        return fit(mixed, prior.beside(_PRIOR), start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
+        return fit(beside(family, cauchy), prior.beside(_PRIOR), start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from deconv_lab._types import Array
 from deconv_lab.latent.background import Background
+from deconv_lab.latent.origin import Origin
 from deconv_lab.latent.smooth import Penalty
 from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Mode, Prior
 from deconv_lab.numerics.spline import Spline
@@ -52,9 +53,9 @@ class Edged:
         return np.append(prior.mean[:size] + change, prior.mean[size:])
 
 
-def fits(fit: Fitter, penalty: Penalty, background: Background, rival: float) -> list[Candidate]:
+def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin | None, rival: float) -> list[Candidate]:
     """Fits with an edge at either end or both, given the best log evidence of any with none."""
-    spline, found = penalty.spline, []
+    spline, found, pinned = penalty.spline, [], []
     edges, running, size = spline.edges[0], np.r_[0, np.cumsum(background.body)], spline.sizes[0]
 
     def descend(sides: Array, laws: Sequence[tuple[float, float]]) -> list[Candidate]:
@@ -74,6 +75,9 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, rival: float) ->
             mode = background.under(fit, family, prior, start, rival)
             candidates.append(Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), smeared))
             start = mode
+            if origin is not None:
+                refit = partial(background.under, fit, family, start=mode, rival=rival)
+                pinned.extend(origin.pinned(candidates[-1], prior, range(size, size + len(sides)), refit, rival))
         return candidates
 
     for sides in map(np.array, ([1], [-1], [1, -1])):
@@ -83,7 +87,7 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, rival: float) ->
         steep = best.coefficients[size + len(sides) : size + 2 * len(sides)] < _STEEP
         if steep.any() and best.log_evidence > rival - _HOPELESS:
             found += descend(sides, [_JUMP if jump else _FREE for jump in steep])
-    return found
+    return found + pinned
 
 
 def _smeared(cells: Array, size: int, count: int, mode: Mode) -> Array:

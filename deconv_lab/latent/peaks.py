@@ -1,11 +1,13 @@
 """Sums of a few elliptical peaks, whose tails run from Student's through the normal law's to lighter ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.latent.background import Background
+from deconv_lab.latent.origin import Origin
 from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Prior
 
 _MOST = {1: 4, 2: 7}
@@ -117,10 +119,19 @@ def _splits(points: Array, parts: Array) -> Array:
     return np.array(splits)
 
 
-def fits(fit: Fitter, background: Background, rival: float) -> list[Candidate]:
+def fits(fit: Fitter, background: Background, origin: Origin | None, rival: float) -> list[Candidate]:
     """Fits with ever more peaks, while that pays. `rival` is the best log evidence of other fits."""
     points, masses, d = background.points, background.body, len(background.points)
-    family, parts, found = Peaks(points, background.log_volumes), masses[None], []
+    family, parts, found, pinned = Peaks(points, background.log_volumes), masses[None], list[Candidate](), []
+    origin = origin and replace(origin, place=float((origin.place - background.means[0]) / background.sds[0]))
+
+    def add(name: str, family: Peaks, prior: Prior, start: Array, odds: float) -> None:
+        found.append(free := Candidate(name, background.under(fit, family, prior, start, rival), odds))
+        if origin is not None:
+            count, best = len(start) // 3, max(rival, *(candidate.score for candidate in found))
+            refit = partial(background.under, fit, family, start=free.mode, rival=rival)
+            pinned.extend(origin.pinned(free, prior, range(1 + count, 1 + 2 * count), refit, best))
+
     for count in range(1, _MOST[d] + 1):
         if count > 1:
             parts = _refined(points, masses, _splits(points, parts))
@@ -130,13 +141,11 @@ def fits(fit: Fitter, background: Background, rival: float) -> list[Candidate]:
             slopes = [spreads[:, 0, 1] / variances[0]]
             variances.append(spreads[:, 1, 1] - slopes[0] * spreads[:, 0, 1])
         start = np.concatenate([[1], np.log(weights * count), *means.T, *np.log(variances) / 2, *slopes])
-        mode = background.under(fit, family, _prior(count, d), start, rival)
-        found.append(Candidate("peaks", mode, _ODDS - _COST * count))
+        add("peaks", family, _prior(count, d), start, _ODDS - _COST * count)
         if count > 2 and found[-1].score < max(candidate.score for candidate in found) - _HOPELESS:
             break
     if d == 1 and masses @ points[0] ** 4 > 3 * (masses @ points[0] ** 2) ** 2:
         for prior in map(_nested_prior, ([-0.8, 0.4], [-1.5, -0.4, 0.6])):
-            found.append(Candidate("nested", background.under(fit, family, prior, prior.mean, rival), _NESTED_ODDS))
-        cusp = background.under(fit, Peaks(points, background.log_volumes, _CUSP), _CUSP_PRIOR, _CUSP_PRIOR.mean, rival)
-        found.append(Candidate("cusp", cusp, _CUSP_ODDS))
-    return found
+            add("nested", family, prior, prior.mean, _NESTED_ODDS)
+        add("cusp", Peaks(points, background.log_volumes, _CUSP), _CUSP_PRIOR, _CUSP_PRIOR.mean, _CUSP_ODDS)
+    return found + pinned

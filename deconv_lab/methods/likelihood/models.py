@@ -9,6 +9,7 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.latent import atom, edges, normal, peaks, smooth
 from deconv_lab.latent.background import Background
+from deconv_lab.latent.origin import Origin
 from deconv_lab.numerics.knots import Pilot, midpoints
 from deconv_lab.numerics.scoring import Candidate, Counts, Family, Fitter, Mode, Prior, fisher_scoring
 from deconv_lab.numerics.spline import Spline
@@ -18,6 +19,7 @@ _SPLINE_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
 _ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # of the one with local smoothings, whose choice flatters its evidence,
 _ATOM_ODDS = -0.3  # and of any model with a point mass against the same without. Exact nulls are usual in screens and
 _SCREEN = 1000  # rare among a few studies, so those odds are multiplied by n / (n + this).
+_ORIGIN_ODDS = -1.3  # Those of a peak or an edge at 0 with no mass there, multiplied likewise. With one, they are even.
 _HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
 _UNLIKELY = 2.5  # A point mass this far behind gets no family but its splines.
 _UNEVEN = 12.0  # On knots that are more even than this, a spline in their rank is much the same as one in x.
@@ -48,6 +50,11 @@ class Grid:
             spline = Spline([np.arange(len(k), dtype=float) for k in knots], _PARTS[len(knots)])
             found.append(smooth.Penalty(spline, [pilot.by_rank(k) for pilot, k in zip(self.pilots, knots)], 3))
         return found
+
+    @cached_property
+    def slopes(self) -> smooth.Penalty:
+        """For a spline whose smoothest is an exponential law."""
+        return smooth.Penalty(self.spline, self.pilots, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +147,15 @@ def _total(candidates: Sequence[Candidate]) -> float:
     return float(np.logaddexp.reduce([candidate.score for candidate in candidates]))
 
 
+def _shapes(grid: Grid, fit: Fitter, background: Background, origin: Origin | None, rival: float) -> list[Candidate]:
+    """The families that are simpler than a spline. `rival` is the best score of other fits."""
+    found = peaks.fits(fit, background, origin, rival)
+    found += normal.fits(fit, grid.spline) if grid.pilots[0].normal else []
+    if len(grid.pilots) == 1:
+        found += edges.fits(fit, grid.slopes, background, origin, max(rival, *(each.score for each in found)))
+    return found
+
+
 def average(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> Average:
     """Weigh the splines and the other families, which start from the best of them."""
     d, cells, candidates = len(grid.pilots), len(grid.spline.log_volumes), list[Candidate]()
@@ -159,11 +175,13 @@ def average(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> Average:
         body = top.best.masses[:cells]
         background = Background.of(grid.spline, body / body.sum(), data.n * body.sum())
         rival = max(candidate.score for candidate in found + candidates)
-        found += peaks.fits(fit, background, rival)
-        found += normal.fits(fit, grid.spline) if grid.pilots[0].normal else []
-        if d == 1:
-            slopes = smooth.Penalty(grid.spline, grid.pilots, 2)
-            found += edges.fits(fit, slopes, background, max(candidate.score for candidate in found + candidates))
+        odds = 0.0 if with_atom else _ORIGIN_ODDS - np.log1p(_SCREEN / data.n)
+        origin = None if grid.place is None else Origin(grid.place, odds)
+        found += _shapes(grid, fit, background, origin, rival)
+        if with_atom:
+            offsets = (grid.edges[0] - grid.place) / max(grid.pilots[0].noise, 1e-9)
+            fit = atom.peak_fitter(replace(top, odds=None).fitter(data), top.best.coefficients[-1] + 0.3, offsets)
+            found += _shapes(grid, fit, background, origin, max(rival, *(candidate.score for candidate in found)))
         candidates += [replace(candidate, log_odds=candidate.log_odds + top.prior_odds) for candidate in found]
     evidence = _total(candidates)
     posterior = np.exp([candidate.score - evidence for candidate in candidates])
