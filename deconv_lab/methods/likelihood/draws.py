@@ -10,10 +10,13 @@ from deconv_lab._types import Array
 from deconv_lab.data.design import Design, fluctuations
 from deconv_lab.methods.likelihood.fitting import Problem, matrix
 from deconv_lab.methods.likelihood.spread import widened
+from deconv_lab.numerics.knots import midpoints
 from deconv_lab.numerics.scoring import Candidate, cholesky
 
 _REDRAWS = {1: 24, 2: 10}  # Copies of a noise law that was learned from a sample of errors.
 _STEPS = 3
+import os
+MOVED = os.environ.get('MOVED', 'edged peaks').split()
 _DEPENDENCE = 0.5  # The least prior sd of a dependence on the error's size: the data may have hidden one that is real.
 
 
@@ -66,10 +69,28 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
     changes = mode.derivative.changes(steps)
     changes = np.pad(changes - (changes @ mode.masses)[:, None], [(0, 0), (0, len(centre) - len(mode.masses))])
     drawn, target = centre * _positive(changes), data.expected(centre) * _positive(steps @ mode.scores.T)
+    if candidate.family in MOVED and problem.model.dimension == 1:
+        drawn = _transported(problem.grid.edges[0], fitted, changes)
     seen = data.matrix.sum(axis=0)
     for _ in range(_STEPS):  # EM steps undo what keeping the masses positive did to the fit of the readings.
         drawn *= (target / (drawn @ data.matrix.T)) @ data.matrix / seen
     return drawn / drawn.sum(axis=1, keepdims=True)
+
+
+def _transported(edges: Array, masses: Array, changes: Array) -> Array:
+    """The masses times 1 + changes to first order, reached by moving the quantiles. Any point mass stays last."""
+    cells = len(edges) - 1
+    own, totals = masses[:cells] + 1e-300, changes[:, :cells] @ masses[:cells] / masses[:cells].sum()
+    flows, running = own * (changes[:, :cells] - totals[:, None]), np.r_[0, np.cumsum(own)]
+    # Each half is summed from its own end, so that a thin tail is not lost to rounding.
+    below = running[1:-1] < running[-1] / 2
+    rises = np.where(below, flows.cumsum(axis=1)[:, :-1], -flows[:, ::-1].cumsum(axis=1)[:, -2::-1])
+    shifts = np.pad(rises / midpoints(own / np.diff(edges)), [(0, 0), (1, 1)])
+    places, middle = np.clip(edges - shifts, edges[0], edges[-1]), int(below.sum())
+    places[:, middle:] = np.maximum.accumulate(places[:, middle:], axis=1)
+    places[:, middle::-1] = np.minimum.accumulate(places[:, middle::-1], axis=1)
+    moved = np.diff([np.r_[0, np.interp(edges[1:-1], x, running), running[-1]] for x in places]) + 1e-100
+    return np.c_[moved * _positive(totals)[:, None], masses[cells:] * _positive(changes[:, cells:])]
 
 
 def _positive(changes: Array) -> Array:

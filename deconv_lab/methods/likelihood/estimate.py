@@ -88,6 +88,7 @@ def _sharpened(masses: Array, widths: Array) -> Array:
     """Move mass up the density's slope, by just enough to undo the variance that a tent has beyond its cell's."""
     flow = np.diff(masses / widths) * (np.minimum(widths[1:], widths[:-1]) / 24)
     flow, result = np.clip(flow, masses[..., 1:] / -3, masses[..., :-1] / 3), masses.copy()
+    result += np.clip(np.gradient(widths) * np.gradient(masses / widths, axis=-1) / 4, masses / -4, masses / 4)
     result[..., 1:] += flow
     result[..., :-1] -= flow
     return result
