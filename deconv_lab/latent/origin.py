@@ -1,7 +1,7 @@
 """A peak or an edge that lies exactly at the origin, which is where a point mass may be.
 
-Effects scatter round 0, and amounts begin there. A point mass pays nothing for its place, while a free peak or edge pays
-for all the places that it might have had; these fits are spared that cost too.
+Effects scatter round 0, and amounts begin there. A point mass pays nothing for its place, while a free peak or edge
+pays for all the places that it might have had; these fits are spared that cost too.
 """
 
 from collections.abc import Callable

@@ -15,8 +15,7 @@ from deconv_lab.numerics.scoring import Candidate, cholesky
 
 _REDRAWS = {1: 24, 2: 10}  # Copies of a noise law that was learned from a sample of errors.
 _STEPS = 3
-import os
-MOVED = os.environ.get('MOVED', 'edged peaks').split()
+_MOVING = ("peaks", "edged")  # Families that change mostly by moving, which reweighting can follow for a cell or two.
 _DEPENDENCE = 0.5  # The least prior sd of a dependence on the error's size: the data may have hidden one that is real.
 
 
@@ -68,9 +67,9 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
     steps = cho_solve((root, True), scores.T @ errors.T + pulls, check_finite=False).T[:, :size]
     changes = mode.derivative.changes(steps)
     changes = np.pad(changes - (changes @ mode.masses)[:, None], [(0, 0), (0, len(centre) - len(mode.masses))])
-    drawn, target = centre * _positive(changes), data.expected(centre) * _positive(steps @ mode.scores.T)
-    if candidate.family in MOVED and problem.model.dimension == 1:
-        drawn = _transported(problem.grid.edges[0], fitted, changes)
+    moving = candidate.family in _MOVING and problem.model.dimension == 1
+    drawn = _transported(problem.grid.edges[0], fitted, changes) if moving else centre * _positive(changes)
+    target = data.expected(centre) * _positive(steps @ mode.scores.T)
     seen = data.matrix.sum(axis=0)
     for _ in range(_STEPS):  # EM steps undo what keeping the masses positive did to the fit of the readings.
         drawn *= (target / (drawn @ data.matrix.T)) @ data.matrix / seen
@@ -87,6 +86,7 @@ def _transported(edges: Array, masses: Array, changes: Array) -> Array:
     rises = np.where(below, flows.cumsum(axis=1)[:, :-1], -flows[:, ::-1].cumsum(axis=1)[:, -2::-1])
     shifts = np.pad(rises / midpoints(own / np.diff(edges)), [(0, 0), (1, 1)])
     places, middle = np.clip(edges - shifts, edges[0], edges[-1]), int(below.sum())
+    # A quantile that would overtake one nearer to the median stops there.
     places[:, middle:] = np.maximum.accumulate(places[:, middle:], axis=1)
     places[:, middle::-1] = np.minimum.accumulate(places[:, middle::-1], axis=1)
     moved = np.diff([np.r_[0, np.interp(edges[1:-1], x, running), running[-1]] for x in places]) + 1e-100

@@ -85,7 +85,10 @@ def on_knots(edges: Sequence[Array], masses: Array, place: float | None) -> tupl
 
 
 def _sharpened(masses: Array, widths: Array) -> Array:
-    """Move mass up the density's slope, by just enough to undo the variance that a tent has beyond its cell's."""
+    """Move mass up the density's slope, by just enough to undo the variance that a tent has beyond its cell's.
+
+    Where the cells widen, tents also lean to the wide side, and that is undone too.
+    """
     flow = np.diff(masses / widths) * (np.minimum(widths[1:], widths[:-1]) / 24)
     flow, result = np.clip(flow, masses[..., 1:] / -3, masses[..., :-1] / 3), masses.copy()
     result += np.clip(np.gradient(widths) * np.gradient(masses / widths, axis=-1) / 4, masses / -4, masses / 4)

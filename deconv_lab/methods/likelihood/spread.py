@@ -33,9 +33,10 @@ def widened(problem: Problem, masses: Array) -> tuple[Array, Array]:
     for massed in np.unique(drawn):  # Beside a point mass, the rest is a different thing, and far less is known of it.
         weights = average.weights if average.weights[fitted == massed].any() else average.draw_weights
         own, shape = drawn == massed, np.average(average.table, axis=0, weights=weights * (fitted == massed))
+        # Keeping masses positive thickens thin tails: once in the fit, and again in the draws. The low sds allow for both.
         excess = np.log(sds[own] / _moments(edges, shape[: len(edges) - 1])[1]).mean()
         new_sds[own] *= np.exp(-2 * max(excess, 0) * (1 - _ranks(sds[own])))
-        if np.log(sds).std() > _SETTLED:
+        if np.log(sds).std() >= _SETTLED:
             new_means[own], new_sds[own] = _moved(problem, shape, wide, means[own], new_sds[own])
     sources = means[:, None] + (wide - new_means[:, None]) * (sds / new_sds)[:, None]
     moved = np.diff([np.interp(x, edges, running) for x, running in zip(sources, _running(spread))]) + 1e-100
