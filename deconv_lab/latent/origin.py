@@ -5,7 +5,7 @@ pays for all the places that it might have had; these fits are spared that cost 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from deconv_lab.numerics.scoring import Candidate, Mode, Prior
 
 _FIRM = 1e-4  # The prior sd of a pinned place, over that of a free one.
 _HOPELESS = 3.5  # No fit is made if the normal approximation puts it this far behind the best.
+
+
+class Pinned(Candidate):
+    """A fit with a peak or an edge at the origin."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Origin:
         spread = np.linalg.solve(prior.precision, unit)
         mean = prior.mean + spread * (self.place - prior.mean @ unit) / (spread @ unit)
         held = refit(Prior(mean, prior.precision + firmness * np.diag(unit)))
-        return [replace(free, mode=held, log_odds=free.log_odds + self.log_odds)]
+        return [Pinned(free.family, held, free.log_odds + self.log_odds, free.mean)]
 
 
 def _log_density(offsets: Array, variances: Array) -> Array:

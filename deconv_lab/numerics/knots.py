@@ -71,7 +71,7 @@ class Pilot:
         margins = (0.5 + 4 / np.sqrt(n)) * np.minimum(scale, 2 * spacing(np.array([first, last])) / step)
         # A long tail goes on beyond the last of a few rows.
         tails = np.abs(self.values[[0, -1]] - self.values[[LEVELS // 10, -1 - LEVELS // 10]])
-        margins = np.maximum(margins, min(15 / np.sqrt(n), 1.5) * tails / dimension**2) + self.steps[[0, -1]] / 2
+        margins = np.maximum(margins, min(200 / n, 1.5) * tails / dimension**2) + self.steps[[0, -1]] / 2
         low, high = max(floor, first - margins[0]), min(ceiling, last + margins[1])
         most = int(_MOST[dimension][bool(clustered.any())] * fineness**0.5)
         gaps = np.diff(spaced(np.r_[low, np.clip(values[::4], low, high), high], spacing, 6, most))

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from deconv_lab._types import Array
 from deconv_lab.data.design import Design, fluctuations
 from deconv_lab.methods.likelihood.fitting import Problem, matrix
-from deconv_lab.methods.likelihood.spread import widened
+from deconv_lab.methods.likelihood.spread import moments, ranks, widened
 from deconv_lab.numerics.knots import midpoints
 from deconv_lab.numerics.scoring import Candidate, cholesky
 
@@ -73,6 +73,8 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
     seen = data.matrix.sum(axis=0)
     for _ in range(_STEPS):  # EM steps undo what keeping the masses positive did to the fit of the readings.
         drawn *= (target / (drawn @ data.matrix.T)) @ data.matrix / seen
+    if problem.model.dimension == 1:
+        drawn = _thinned(problem.grid.edges[0], drawn, centre)
     return drawn / drawn.sum(axis=1, keepdims=True)
 
 
@@ -91,6 +93,21 @@ def _transported(edges: Array, masses: Array, changes: Array) -> Array:
     places[:, middle::-1] = np.minimum.accumulate(places[:, middle::-1], axis=1)
     moved = np.diff([np.r_[0, np.interp(edges[1:-1], x, running), running[-1]] for x in places]) + 1e-100
     return np.c_[moved * _positive(totals)[:, None], masses[cells:] * _positive(changes[:, cells:])]
+
+
+def _thinned(edges: Array, drawn: Array, fitted: Array) -> Array:
+    """The draws, with thinner tails in those of least sd.
+
+    Keeping masses positive thickens thin tails: in the draws against the fit, and as much in the fit against the truth.
+    """
+    cells = len(edges) - 1
+    own = drawn[:, :cells]
+    means, sds = moments(edges, own)
+    excess = max(np.log(sds / moments(edges, fitted[:cells])[1]).mean(), 0)
+    squares = np.square((midpoints(edges) - means[:, None]) / sds[:, None])
+    kurtosis = np.maximum((own * squares**2).sum(axis=1) / own.sum(axis=1), 2)
+    tilted = own * _positive((1 - squares) * (4 * excess * (1 - ranks(sds)) / (kurtosis - 1))[:, None])
+    return np.c_[tilted * (own.sum(axis=1) / tilted.sum(axis=1))[:, None], drawn[:, cells:]]
 
 
 def _positive(changes: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.latent import atom, edges, normal, peaks, smooth
 from deconv_lab.latent.background import Background
-from deconv_lab.latent.origin import Origin
+from deconv_lab.latent.origin import Origin, Pinned
 from deconv_lab.numerics.knots import Pilot, midpoints
 from deconv_lab.numerics.scoring import Candidate, Counts, Family, Fitter, Mode, Prior, fisher_scoring
 from deconv_lab.numerics.spline import Spline
@@ -19,7 +19,7 @@ _SPLINE_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
 _ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # of the one with local smoothings, whose choice flatters its evidence,
 _ATOM_ODDS = -0.3  # and of any model with a point mass against the same without. Exact nulls are usual in screens and
 _SCREEN = 1000  # rare among a few studies, so those odds are multiplied by n / (n + this).
-_ORIGIN_ODDS = -1.3  # Those of a peak or an edge at 0 with no mass there, multiplied likewise. With one, they are even.
+_ORIGIN_ODDS = -0.3  # Those of a peak or an edge at 0, with no mass there, are multiplied likewise.
 _HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
 _UNLIKELY = 2.5  # A point mass this far behind gets no family but its splines.
 _UNEVEN = 12.0  # On knots that are more even than this, a spline in their rank is much the same as one in x.
@@ -147,54 +147,78 @@ def _total(candidates: Sequence[Candidate]) -> float:
     return float(np.logaddexp.reduce([candidate.score for candidate in candidates]))
 
 
+def _best(candidates: Sequence[Candidate]) -> float:
+    return max(candidate.score for candidate in candidates)
+
+
 def _shapes(grid: Grid, fit: Fitter, background: Background, origin: Origin | None, rival: float) -> list[Candidate]:
     """The families that are simpler than a spline. `rival` is the best score of other fits."""
     found = peaks.fits(fit, background, origin, rival)
     found += normal.fits(fit, grid.spline) if grid.pilots[0].normal else []
     if len(grid.pilots) == 1:
-        found += edges.fits(fit, grid.slopes, background, origin, max(rival, *(each.score for each in found)))
+        found += edges.fits(fit, grid.slopes, background, origin, max(rival, _best(found)))
     return found
 
 
+def _odds(candidates: Sequence[Candidate], log_odds: float) -> list[Candidate]:
+    return [replace(each, log_odds=each.log_odds + log_odds) for each in candidates]
+
+
+def _of_splines(kinds: Sequence[Splines]) -> list[Candidate]:
+    return [Candidate("spline", mode, _SPLINE_ODDS) for kind in kinds for mode in kind.modes.values()]
+
+
+def _families(
+    grid: Grid, data: Counts, kinds: Sequence[Splines], origin: Origin | None, rival: float
+) -> tuple[list[Candidate], Background]:
+    """These splines, and the other families, which start from the best of them and have a point mass if it has."""
+    top, found = kinds[0], _of_splines(kinds)
+    fit, body = top.fitter(data), top.best.masses[: len(grid.spline.log_volumes)]
+    adapted = smooth.adapted(fit, top.penalty, top.smoothing, top.best)
+    found.append(Candidate("adapted", adapted, _ADAPTED_ODDS[len(grid.pilots)]))
+    background = Background.of(grid.spline, body / body.sum(), data.n * body.sum())
+    return found + _shapes(grid, fit, background, origin, max(rival, _best(found))), background
+
+
+def _hypotheses(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> tuple[list[Candidate], ...]:
+    """The fits with nothing special at the origin, those with a narrow peak there, and those with a point mass."""
+    free = [kind for kind in kinds if kind.odds is None]
+    massed = [kind for kind in kinds if kind.odds is not None and kind.score > kinds[0].score - _HOPELESS]
+    if grid.place is None or not massed or massed[0].score < kinds[0].score - _UNLIKELY:
+        plain = _families(grid, data, free, None, -np.inf)[0]
+        # Any point mass can matter only to the draws. Its splines stand in for all its families there, and are
+        # credited with what the other families add to the evidence without it.
+        credit = _total(plain) - _total(_of_splines(free))
+        return plain, [], _odds(_of_splines(massed), credit + massed[0].prior_odds) if massed else []
+    top, origin, plain = massed[0], Origin(grid.place, 0.0), []
+    atoms, background = _families(grid, data, massed, origin, -np.inf)
+    offsets = (grid.edges[0] - grid.place) / max(grid.pilots[0].noise, 1e-9)
+    fit = atom.peak_fitter(replace(top, odds=None).fitter(data), top.best.coefficients[-1] + 0.3, offsets)
+    peaked = _shapes(grid, fit, background, origin, _best(atoms))
+    if free:
+        origin = Origin(grid.place, _ORIGIN_ODDS - np.log1p(_SCREEN / data.n))
+        found = _families(grid, data, free, origin, _best(atoms + peaked) + top.prior_odds)[0]
+        # Here a pinned fit only lends its evidence to the rest. It would otherwise pull a mean that is near 0 to 0.
+        plain = [each for each in found if not isinstance(each, Pinned)]
+        plain = _odds(plain, _total(found) - _total(plain))
+    return plain, _odds(peaked, top.prior_odds), _odds(atoms, top.prior_odds)
+
+
 def average(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> Average:
-    """Weigh the splines and the other families, which start from the best of them."""
-    d, cells, candidates = len(grid.pilots), len(grid.spline.log_volumes), list[Candidate]()
-    for with_atom in dict.fromkeys(kind.odds is not None for kind in kinds):
-        alike = [kind for kind in kinds if (kind.odds is not None) == with_atom]
-        top, fit = alike[0], alike[0].fitter(data)
-        if with_atom and top.score < kinds[0].score - _HOPELESS:
-            continue
-        found = [Candidate("spline", mode, _SPLINE_ODDS) for kind in alike for mode in kind.modes.values()]
-        if with_atom and top.score < kinds[0].score - _UNLIKELY:
-            # This point mass can matter only to the draws. Its splines stand in for all its families there, and are
-            # credited with what the other families add to the evidence without it.
-            credit = _total(candidates) - _total([each for each in candidates if each.family == "spline"])
-            candidates += [replace(each, log_odds=each.log_odds + top.prior_odds + credit) for each in found]
-            continue
-        found.append(Candidate("adapted", smooth.adapted(fit, top.penalty, top.smoothing, top.best), _ADAPTED_ODDS[d]))
-        body = top.best.masses[:cells]
-        background = Background.of(grid.spline, body / body.sum(), data.n * body.sum())
-        rival = max(candidate.score for candidate in found + candidates)
-        odds = 0.0 if with_atom else _ORIGIN_ODDS - np.log1p(_SCREEN / data.n)
-        origin = None if grid.place is None else Origin(grid.place, odds)
-        found += _shapes(grid, fit, background, origin, rival)
-        if with_atom:
-            offsets = (grid.edges[0] - grid.place) / max(grid.pilots[0].noise, 1e-9)
-            fit = atom.peak_fitter(replace(top, odds=None).fitter(data), top.best.coefficients[-1] + 0.3, offsets)
-            found += _shapes(grid, fit, background, origin, max(rival, *(candidate.score for candidate in found)))
-        candidates += [replace(candidate, log_odds=candidate.log_odds + top.prior_odds) for candidate in found]
+    """Weigh the splines and the other families."""
+    groups = _hypotheses(grid, data, kinds)
+    candidates, rank = [each for group in groups for each in group], np.repeat(range(3), list(map(len, groups)))
     evidence = _total(candidates)
-    posterior = np.exp([candidate.score - evidence for candidate in candidates])
-    posterior /= posterior.max()
+    posterior = np.exp(np.array([candidate.score for candidate in candidates]) - _best(candidates))
     posterior[posterior < 1e-3] = 0
     posterior /= posterior.sum()
-    # The estimate has a point mass only if that is more likely than not, as a posterior median would.
-    atoms = np.array([len(candidate.mode.masses) > cells for candidate in candidates])
-    weights = posterior * (atoms == (posterior @ atoms > 0.5))
-    top = next((kind for kind in kinds if (kind.odds is not None) == (posterior @ atoms > 0.5)), kinds[0])
+    # The estimate rests on the median hypothesis: it has a point mass, or a peak, only if that is more likely than not.
+    median = np.searchsorted(np.bincount(rank, posterior).cumsum(), 0.5)
+    weights = posterior * (rank == median)
+    top = next((kind for kind in kinds if (kind.odds is not None) == (median == 2)), kinds[0])
     start = list(top.modes.values())[max(list(top.modes).index(top.smoothing) - 2, 0)]
-    rough = top.fitter(data)(top.penalty.spline, top.penalty.even(top.smoothing / _ROUGHER[d]), start, steps=10)
-    candidates.append(Candidate("spline", rough, -np.inf))
+    prior = top.penalty.even(top.smoothing / _ROUGHER[len(grid.pilots)])
+    candidates.append(Candidate("spline", top.fitter(data)(top.penalty.spline, prior, start, steps=10), -np.inf))
     weights, draw_weights = np.r_[weights / weights.sum(), 0], np.r_[(1 - _CAUTION) * posterior, _CAUTION]
     held = np.flatnonzero(draw_weights)
     table = np.array([np.pad(candidates[k].masses, (0, len(grid.points.T) - len(candidates[k].masses))) for k in held])

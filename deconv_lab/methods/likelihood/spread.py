@@ -25,7 +25,9 @@ def widened(problem: Problem, masses: Array) -> tuple[Array, Array]:
     """Edges that may reach further, and the (draws, cells) masses on them. A point mass stays as it is, and last."""
     (edges,), (floor, ceiling) = problem.grid.edges, problem.support[0]
     spread, atoms = np.split(masses, [len(edges) - 1], axis=1)
-    means, sds = _moments(edges, spread)
+    means, sds = moments(edges, spread)
+    if np.log(sds).std() < _SETTLED:
+        return edges, masses
     lower, upper = (end + _BEYOND * (end - inner) for end, inner in (edges[:2], edges[:-3:-1]))
     wide = np.unique(np.clip(np.r_[lower, edges, upper], floor, ceiling))
     average, new_means, new_sds = problem.average, means.copy(), sds.copy()
@@ -33,11 +35,7 @@ def widened(problem: Problem, masses: Array) -> tuple[Array, Array]:
     for massed in np.unique(drawn):  # Beside a point mass, the rest is a different thing, and far less is known of it.
         weights = average.weights if average.weights[fitted == massed].any() else average.draw_weights
         own, shape = drawn == massed, np.average(average.table, axis=0, weights=weights * (fitted == massed))
-        # Keeping masses positive thickens thin tails: once in the fit, and again in the draws. The low sds allow for both.
-        excess = np.log(sds[own] / _moments(edges, shape[: len(edges) - 1])[1]).mean()
-        new_sds[own] *= np.exp(-2 * max(excess, 0) * (1 - _ranks(sds[own])))
-        if np.log(sds).std() >= _SETTLED:
-            new_means[own], new_sds[own] = _moved(problem, shape, wide, means[own], new_sds[own])
+        new_means[own], new_sds[own] = _moved(problem, shape, wide, means[own], sds[own])
     sources = means[:, None] + (wide - new_means[:, None]) * (sds / new_sds)[:, None]
     moved = np.diff([np.interp(x, edges, running) for x, running in zip(sources, _running(spread))]) + 1e-100
     moved *= (spread.sum(axis=1) / moved.sum(axis=1))[:, None]
@@ -56,7 +54,7 @@ def _moved(problem: Problem, fitted: Array, wide: Array, means: Array, sds: Arra
     )
 
 
-def _moments(edges: Array, masses: Array) -> tuple[Array, Array]:
+def moments(edges: Array, masses: Array) -> tuple[Array, Array]:
     shares, x = masses / masses.sum(axis=-1, keepdims=True), midpoints(edges)
     means = shares @ x
     return means, np.sqrt((shares * ((x - means[..., None]) ** 2 + np.diff(edges) ** 2 / 12)).sum(axis=-1))
@@ -70,7 +68,7 @@ def _posterior(problem: Problem, fitted: Array, wide: Array, means: Array, sds: 
     """Locations and scales on a grid round those of the draws, and the posterior probability of each pair."""
     data, grid, (edges,) = problem.data, problem.grid, problem.grid.edges
     shape, atom = np.split(fitted, [len(edges) - 1])
-    mean, sd = _moments(edges, shape)
+    mean, sd = moments(edges, shape)
     noise = max(grid.pilots[0].noise, 0.05 * float(sd))
     # The prior is flat in u = arcsinh(τ / σ), and the likelihood is near normal in log cosh u.
     reach = 6 * max(np.log(np.hypot(sds, noise)).std(), (2 * data.n - 2) ** -0.5)
@@ -91,7 +89,7 @@ def _posterior(problem: Problem, fitted: Array, wide: Array, means: Array, sds: 
     return places, np.broadcast_to(scales, places.shape), posterior / posterior.sum()
 
 
-def _ranks(values: Array) -> Array:
+def ranks(values: Array) -> Array:
     return (values.argsort().argsort() + 0.5) / len(values)
 
 
@@ -99,7 +97,7 @@ def _at_ranks(values: Array, nodes: Array, posterior: Array) -> Array:
     """The quantiles of a posterior on the nodes, at the ranks of the values."""
     nodes, members = np.unique(nodes.ravel(), return_inverse=True)
     shares = np.bincount(members, posterior.ravel()) / posterior.sum()
-    return np.interp(_ranks(values), np.cumsum(shares) - shares / 2, nodes)
+    return np.interp(ranks(values), np.cumsum(shares) - shares / 2, nodes)
 
 
 def _further(values: Array, quantiles: Array, share: float) -> Array:
