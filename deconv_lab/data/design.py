@@ -33,6 +33,23 @@ class Design:
         sizes = np.bincount(self.strata[np.asarray(self.masses.sum(axis=1)) > 0])
         return int(np.maximum(sizes - 1, 1)[sizes > 0].sum())
 
+    def effect(self, squares: Array) -> float:
+        """Rao and Scott's mean design effect over the bins, against independent rows with these squared weights."""
+        from scipy.sparse import csr_array
+
+        def variances(totals: "sparray") -> Array:
+            if self.strata.ndim == 2:
+                return np.square(self.strata.T @ totals).sum(axis=0)
+            sizes, count = np.bincount(self.strata), len(self.strata)
+            sums = csr_array((np.ones(count), (self.strata, np.arange(count)))) @ totals
+            scales = sizes / np.maximum(sizes - 1, 1)
+            return scales[self.strata] @ totals**2 - ((sizes > 1) / np.maximum(sizes - 1, 1)) @ sums**2
+
+        # Both are the mean χ² of the bins' shares. What is taken off is due to the total, which the shares do not feel.
+        shares = self.masses.sum(axis=0) + 1e-300
+        found = (variances(self.masses) / shares).sum() - variances(csr_array(self.masses.sum(axis=1)[:, None]))[0]
+        return float(found / max((squares / shares).sum() - squares.sum(), 1e-300))
+
     def changes(self, totals: "sparray | Array", count: int, rng: np.random.Generator) -> Array:
         """`count` changes to the sum of the clusters' `totals`, as the replicates or the Rao–Wu bootstrap make them.
 

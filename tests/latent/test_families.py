@@ -3,6 +3,7 @@ import pytest
 from scipy import optimize, special
 from scipy.interpolate import BSpline
 
+from deconv_lab.latent import atom
 from deconv_lab.latent.edges import Edged
 from deconv_lab.latent.peaks import Peaks
 from deconv_lab.numerics.scoring import Counts, Dense, Prior, fisher_scoring
@@ -62,3 +63,10 @@ def test_mode_and_evidence_match_brute_force():
     grid = best + np.stack(np.meshgrid(*[np.linspace(-0.25, 0.25, 101)] * 2), axis=-1)
     assert mode.coefficients == pytest.approx(best, abs=1e-4)
     assert mode.log_evidence == pytest.approx(special.logsumexp(log_posterior(grid)) + 2 * np.log(0.005), abs=0.1)
+
+
+def test_a_narrow_peak_has_the_derivatives_of_its_masses():
+    family = atom.peak_fitter(lambda family, *_: family, 0.0, 2 * LINE.edges[0])(LINE, atom.PRIOR, np.zeros(1))
+    coefficients = 0.4 * np.random.default_rng(5).standard_normal(13)
+    slow = [family(coefficients + h)[0] - family(coefficients - h)[0] for h in 1e-6 * np.eye(13)]
+    assert family(coefficients)[1].transpose == pytest.approx(np.array(slow) / 2e-6, abs=1e-5)

@@ -92,11 +92,11 @@ def test_weights_move_the_fit(case):
     assert weighted.cdf(case.cuts) == pytest.approx(half.cdf(case.cuts), abs=0.005)
 
 
-def test_clusters_of_copies_widen_the_intervals(case):
+def test_clusters_of_copies_get_the_intervals_of_the_originals(case):
     copies = case.table.loc[case.table.index[:300].repeat(5)]
-    fits = (dl.deconvolve(copies, case.noise, clusters=clusters) for clusters in (None, copies.index.to_numpy()))
+    fits = dl.deconvolve(case.table[:300], case.noise), dl.deconvolve(copies, case.noise, clusters=copies.index.values)
     plain, clustered = (np.ptp(fit.prob_interval(None, case.cuts[1])) for fit in fits)
-    assert clustered > 1.15 * plain
+    assert clustered == pytest.approx(plain, rel=0.25)
 
 
 def test_each_group_has_the_fit_of_its_own_rows(case):

@@ -6,6 +6,8 @@ import pytest
 from scipy import stats
 
 import deconv_lab as dl
+from deconv_lab.distributions.gridded import Distribution
+from deconv_lab.methods.likelihood.estimate import on_knots
 
 
 def fit(data, noise, **options):
@@ -233,3 +235,40 @@ def test_a_cusp_at_zero_is_no_point_mass(rng):
     result = fit(rng.normal(rng.laplace(size=20_000), 0.7), dl.Normal(sd=0.7))
     assert result.point_mass == 0
     assert distance(result, stats.laplace.cdf) < 0.01
+
+
+def test_a_mode_at_zero_that_is_narrower_than_the_noise_is_no_point_mass():
+    rng, x, ratios, held = np.random.default_rng(41), np.linspace(-4, 7, 400), [], []
+
+    def cdf(x):
+        return 0.75 * stats.norm.cdf(x, 0, 0.5) + 0.25 * stats.norm.cdf(x, 2.5)
+
+    for _ in range(10):
+        y = rng.normal(np.where(rng.random(2500) < 0.75, rng.normal(0, 0.5, 2500), rng.normal(2.5, 1, 2500)), 0.9)
+        result = fit(y, dl.Normal(sd=0.9))
+        ratios.append(np.abs(result.cdf(x) - cdf(x)).sum() / np.abs(result.observed.cdf(x) - cdf(x)).sum())
+        _, low, high = result.prob_interval(-0.25, 0.25)
+        held.append((result.point_mass == 0, low < cdf(0.25) - cdf(-0.25) < high))
+    assert np.mean(ratios) < 0.3
+    assert np.min(np.sum(held, axis=0)) >= 9
+
+
+def test_a_mean_near_zero_is_not_pulled_to_it(rng):
+    y = rng.normal(size=5000)
+    y += 0.025 - y.mean()
+    assert fit(y, dl.Normal(sd=0.5)).mean() == pytest.approx(0.025, abs=0.002)
+
+
+def test_the_density_keeps_the_variance_of_its_cells():
+    edges = np.sinh(np.linspace(-2.5, 2.5, 81))
+    masses = np.diff(stats.logistic.cdf(edges, 0, 0.4))
+    masses /= masses.sum()
+    slow = masses @ (np.diff(edges**3) / 3 / np.diff(edges))
+    assert Distribution(*on_knots([edges], masses, None)).var() == pytest.approx(slow, rel=1e-4)
+
+
+def test_copies_within_clusters_count_once(rng):
+    y = rng.normal(rng.gamma(4, 1, 300), 1)
+    copied = fit(y.repeat(8), dl.Normal(sd=1), clusters=np.arange(300).repeat(8))
+    assert copied.estimate.problem.data.n == pytest.approx(300, rel=0.01)
+    assert distance(copied, fit(y, dl.Normal(sd=1)).cdf) < 0.01

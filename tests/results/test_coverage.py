@@ -38,3 +38,11 @@ def test_a_heavy_tail_does_not_widen_the_intervals_in_the_bulk():
     rng = np.random.default_rng(33)
     fit = dl.deconvolve(rng.normal(rng.lognormal(0, 2.5, 3000), 0.02), dl.Normal(sd=0.02))
     assert np.ptp(fit.prob_interval(None, 0.2)) < 1.3 * 3.92 * np.sqrt(0.26 * 0.74 / 3000)
+
+
+def test_an_edge_under_the_noise_needs_draws_that_move_it():
+    rng, law, x, held = np.random.default_rng(34), dl.Laplace(sd=0.24), np.linspace(4, 5.1, 111), 0
+    for _ in range(25):
+        band, truth = dl.deconvolve(4 + rng.beta(2, 1, 10_000) + law.rvs(10_000, rng), law).band(), (x - 4) ** 2
+        held += all((band.lower(x) <= truth.clip(0, 1)) & (truth.clip(0, 1) <= band.upper(x) + 1e-9))
+    assert held >= 23

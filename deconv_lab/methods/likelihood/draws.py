@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import cho_solve
-from scipy.sparse import csr_array
 
 from deconv_lab._types import Array
-from deconv_lab.data.design import Design, fluctuations
-from deconv_lab.methods.likelihood.fitting import Problem, matrix
+from deconv_lab.data.design import fluctuations
+from deconv_lab.methods.likelihood.fitting import Problem, matrix, sampling
 from deconv_lab.methods.likelihood.spread import moments, ranks, widened
 from deconv_lab.numerics.knots import midpoints
 from deconv_lab.numerics.scoring import Candidate, cholesky
@@ -37,12 +36,7 @@ def masses(
 
 def _errors(problem: Problem, count: int, rng: np.random.Generator, survey: np.random.Generator) -> Array:
     """Changes to the counts: their sampling error, and those that move the fit as another noise law would."""
-    model, data, members = problem.model, problem.data, problem.cells.members
-    entries, size, design = model.entries, len(data.counts), None
-    if model.strata is not None:
-        by_cluster = csr_array((entries.weights, (entries.clusters, members)), shape=(len(model.strata), size))
-        design = Design(by_cluster, model.strata)
-    squares = np.bincount(members, entries.squares, size)
+    model, data, (squares, design) = problem.model, problem.data, sampling(problem.model, problem.cells)
     errors = fluctuations(data.counts / data.n, squares, design, count, rng if design is None else survey)
     if model.redrawn(0) is not None:
         others = filter(None, map(model.redrawn, range(_REDRAWS[model.dimension])))

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from deconv_lab._types import Array
+from deconv_lab.data.design import Design
 from deconv_lab.measurement.model import Cells, Measurement
 from deconv_lab.methods.likelihood import dependence, models
 from deconv_lab.methods.likelihood.dependence import Classes, Dependent
@@ -36,7 +38,10 @@ class Problem:
     @classmethod
     def of(cls, model: Measurement, grid: Grid, support: Sequence[tuple[float, float]]) -> "Problem":
         classes, cells = Classes.of(model, grid.points, grid.place is not None), model.cells(grid.spline.knots)
-        counts = model.entries.n * np.bincount(cells.members, model.entries.weights, len(cells.classes))
+        squares, design = sampling(model, cells)
+        # Rows that share a cluster count for less, or what they share would pass for detail.
+        n = model.entries.n / (1 if design is None else np.clip(design.effect(squares), 1, max(model.entries.n / 3, 1)))
+        counts = n * np.bincount(cells.members, model.entries.weights, len(cells.classes))
         given = matrix(model, grid.edges, grid.place, cells)
         seen = given.sum(axis=0) if model.selective else None
         factored = model.factored(cells, grid.edges)
@@ -81,6 +86,16 @@ class Problem:
     @cached_property
     def average(self) -> Average:
         return models.average(self.grid, self.data.fixed, self.kinds)
+
+
+def sampling(model: Measurement, cells: Cells) -> tuple[Array, Design | None]:
+    """Each cell's sum of squared weights, and any survey's design over the cells."""
+    entries, size = model.entries, len(cells.classes)
+    squares = np.bincount(cells.members, entries.squares, size)
+    if model.strata is None:
+        return squares, None
+    masses = csr_array((entries.weights, (entries.clusters, cells.members)), shape=(len(model.strata), size))
+    return squares, Design(masses, model.strata)
 
 
 def matrix(model: Measurement, edges: Sequence[Array], place: float | None, cells: Cells) -> Array:
