@@ -68,6 +68,4 @@ class BinnedEstimate(Estimate):
 
     def draws(self, count: int, rng: np.random.Generator) -> Draws:
         """The sampling uncertainty, for joint questions in more columns than the likelihood method takes."""
-        from deconv_lab.methods.kernel.estimate import KernelEstimate
-
-        return KernelEstimate.fit(self.sample, Settings()).draws(count, rng)
+        raise NotImplementedError

@@ -13,6 +13,8 @@ from deconv_lab.numerics.grid import contract
 from deconv_lab.numerics.knots import midpoints, subdivide
 from deconv_lab.numerics.kronecker import Kronecker
 
+_MANY_ROWS, _BAND = 200, 8  # With so many rows, it is quicker to take so many B-splines at a time.
+
 
 def extended(knots: Array) -> Array:
     """The knots, with the three more at each end that cubic B-splines need."""
@@ -40,7 +42,7 @@ class Spline:
     """Log densities that are tensor-product splines, on cells made by cutting each gap between knots into `parts`."""
 
     def __init__(self, knots: Sequence[Array], parts: int) -> None:
-        self.knots = tuple(knots)
+        self.knots, self.parts = tuple(knots), parts
         self.edges = tuple(subdivide(k, parts) for k in knots)
         self.centres = tuple(midpoints(edges) for edges in self.edges)
         self.bases = [basis(k, x) for k, x in zip(knots, self.centres)]
@@ -65,14 +67,27 @@ class Spline:
         return (self.bases[0] @ steps.reshape(*batch, *self.sizes) @ self.bases[1].T).reshape(*batch, -1)
 
     def sums(self, rows: Array | Kronecker, weights: Array) -> Array:
-        if len(self.bases) == 1:
-            return rows @ (weights[:, None] * self.bases[0])
         if isinstance(rows, Kronecker):
             return rows.weighted(weights, *self.bases)
+        if len(self.bases) == 1:
+            return self._banded(rows, weights[:, None] * self.bases[0])
         weighted = weights.reshape(*self.shape, 1) * self.bases[1]
         inner = rows.reshape(len(rows), *self.shape).swapaxes(0, 1) @ weighted
         outer = self.bases[0].T @ inner.reshape(self.shape[0], -1)
         return outer.reshape(self.sizes[0], len(rows), -1).swapaxes(0, 1).reshape(len(rows), -1)
+
+    def _banded(self, rows: Array, basis: Array) -> Array:
+        """rows @ basis in one column, where a B-spline is 0 outside four gaps between knots."""
+        if len(rows) < _MANY_ROWS:
+            return rows @ basis
+        result = np.empty((len(rows), basis.shape[1]))
+        for first in range(0, basis.shape[1], _BAND):
+            own, cells = (
+                slice(first, first + _BAND),
+                slice(self.parts * max(first - 3, 0), self.parts * (first + _BAND)),
+            )
+            np.matmul(rows[:, cells], basis[cells, own], out=result[:, own])
+        return result
 
     def total(self, weights: Array) -> Array:
         if len(self.bases) == 1:

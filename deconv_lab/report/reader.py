@@ -1,20 +1,17 @@
 """The curves behind a report's threshold reader and bandwidth slider, which `assets/reader.js` draws."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.methods.base import BinnedEstimate, Settings
-from deconv_lab.methods.binned.sample import BinnedData
-from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.report.privacy import PrivateScene
+from deconv_lab.results.bandwidths import at_bandwidths
 from deconv_lab.results.fit import Fit
 from deconv_lab.results.headline import LEVEL
 from deconv_lab.results.wording import round_step
 
-_MULTIPLES = 2 ** (np.arange(-6, 7) / 4)  # Of the bandwidth: the slider's stops.
+_MULTIPLES = [2 ** (k / 4) for k in range(-6, 7)]  # Of the bandwidth: the slider's stops.
 _SLIDERS = 4  # Columns that get one.
 _SERIES = 60
 _POINTS, _ALL_POINTS = 200, 5000  # At the most: on a curve, and over all series.
@@ -58,50 +55,12 @@ def _series(scene: PrivateScene, j: int, suffix: str, points: int, slider: bool)
 
 
 def _stops(fit: Fit, x: Array) -> dict[str, Any]:
-    """Kernel estimates of one column around the fit's bandwidth, or else around the one that a kernel fit would choose.
-
-    A margin of the kernel estimate is the estimate from that margin, so no stop needs a joint fit.
-    """
-    own = fit.traits.one_bandwidth
-    if fit.cross_check_refusal or fit.parent or fit.condition:
-        return {"stops": [], "start": 0}
-    fit = fit.cross_check or fit
-    ((piece, (j,)),) = fit.pieces
-    assert isinstance(piece.estimate, BinnedEstimate)
-    estimate, sample = piece.estimate, piece.estimate.sample.marginal(j)
-    if isinstance(estimate, KernelEstimate):
-        settings = replace(
-            estimate.settings, grid=None, kernel=estimate.settings.kernel and (estimate.settings.kernel[j],)
-        )
-        middle = np.diag(estimate.smoother.matrix)[[j]]
-    elif chosen := _attempt(sample, settings := Settings()):
-        middle = np.diag(chosen.smoother.matrix)
-    else:
-        return {"stops": [], "start": 0}
-    z = fit.frame.to_standard(0, x)
-    bulk = 1 - piece.outliers.share
-    far = fit.cdf(x) - bulk * estimate.distribution.marginal([j]).cdf(z)
-    stops: list[dict[str, Any]] = []
-    start = 0
-    for multiple in _MULTIPLES:
-        if multiple == 1:
-            start = len(stops)
-        if multiple == 1 and own:
-            shares = fit.cdf(x)
-        elif other := _attempt(sample, replace(settings, bandwidth=multiple * middle, penalty=None)):
-            shares = np.clip(far + bulk * other.distribution.cdf(z), 0, 1)
-        else:
-            continue
-        stops.append({"bandwidth": f"{multiple * middle[0] * fit.frame.scale[0]:.3g}", "shares": _short(shares)})
-    return {"stops": stops, "start": start}
-
-
-def _attempt(sample: BinnedData, settings: Settings) -> KernelEstimate | None:
-    """None where the kernel method refuses: the noise, or the bins, allow no such bandwidth."""
-    try:
-        return KernelEstimate.fit(sample, settings)
-    except ValueError:
-        return None
+    """The slider's stops, and the one that it starts at."""
+    found = at_bandwidths(fit, x, _MULTIPLES)
+    return {
+        "stops": [{"bandwidth": f"{bandwidth:.3g}", "shares": _short(shares)} for bandwidth, shares in found.values()],
+        "start": sum(multiple < 1 for multiple in found),
+    }
 
 
 def _short(shares: Array) -> list[float]:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.methods.base import BinnedEstimate, Estimate, Settings, Traits
 from deconv_lab.methods.binned.kernels import HigherOrder, resolve
 from deconv_lab.methods.binned.sample import BinnedData
 from deconv_lab.methods.binned.spectrum import refuse_zeros
+from deconv_lab.methods.kernel.estimate import KernelEstimate
 from deconv_lab.methods.pointwise import rule
 from deconv_lab.methods.pointwise.family import Family
 from deconv_lab.methods.pointwise.kernels import BandLimitedKernel, CompactKernel, LocalKernel
@@ -79,6 +81,10 @@ class PointwiseEstimate(BinnedEstimate):
     def criterion_at(self, points: Array) -> Array:
         """R̂ at (k, d) points, as (k, candidates). It is infinite where a candidate is ruled out."""
         return self._interpolate(self.criterion, points)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Draws:
+        """Those of the kernel estimate."""
+        return KernelEstimate.fit(self.sample, Settings()).draws(count, rng)
 
     def local_bandwidth(self, points: Array) -> Array:
         return np.exp(self._interpolate(self.log_bandwidths, points))
