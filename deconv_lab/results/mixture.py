@@ -51,12 +51,15 @@ class MixtureComponent(ComponentFit):
             own = [
                 (np.sort(y[read]), rows.weights[read][np.argsort(y[read])]) for y, read in zip(rows.values, rows.read)
             ]
+            for j, warp in found.estimate.problem.units.bars.from_readings.items():
+                own[j] = warp.inverse(own[j][0]), own[j][1]
             standard_support(sample.names, found.frame, support, [(y, w / w.sum()) for y, w in own], found.row_counts.n)
         return found
 
     @cached_property
     def _scales(self) -> tuple["_UserScale", ...]:
-        return tuple(map(_UserScale, self.frame.columns, self.support))
+        warps = map(self.estimate.problem.units.bars.from_readings.get, range(len(self.support)))
+        return tuple(map(_UserScale, self.frame.columns, self.support, warps))
 
     def whole(self, bulk: Any, *, outliers: bool = True) -> Any:
         """A column with no transform, no bounds and no correction is only rescaled, which keeps its moments exact."""
@@ -135,10 +138,11 @@ class _UserScale:
 
     scale: Scale
     support: tuple[float, float]
+    warp: Transform | None  # From standard values to the scale on which the column was fitted.
 
     @property
     def linear(self) -> bool:
-        return self.scale.transform is None and bool(np.isinf(self.support).all())
+        return self.scale.transform is None and self.warp is None and bool(np.isinf(self.support).all())
 
     @cached_property
     def _table(self) -> tuple[Array, Array] | None:
@@ -154,7 +158,9 @@ class _UserScale:
     def forward(self, x: Array) -> Array:
         table, (low, high) = self._table, self.support
         z = self.scale.to_standard(x) if table is None else np.interp(x, *table[::-1], left=-np.inf, right=np.inf)
+        z = self.warp.forward(z) if self.warp else z
         return np.select([(x < low) | (x == -np.inf), x >= high], [-np.inf, np.inf], z)
 
     def inverse(self, z: Array) -> Array:
+        z = self.warp.inverse(z) if self.warp else z
         return np.clip(self.scale.to_user(z) if self._table is None else np.interp(z, *self._table), *self.support)

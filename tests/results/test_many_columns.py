@@ -173,6 +173,18 @@ def test_bars_that_grow_with_the_true_value():
     assert fit.estimate.notes == ("The error bars of a depend on the true values, which was allowed for.",)
 
 
+def test_bars_that_are_a_share_of_the_reading():
+    rng = np.random.default_rng(12)
+    x = 10 * np.exp(normal(rng, 3000, 3) / 2)
+    y = read(x, 0.25 * x, rng).mask(rng.random(x.shape) < 0.1)
+    fit = dl.deconvolve(y, dl.Normal(sd=0.25 * y.abs()), support=(0, None))
+    assert fit.mean() == pytest.approx(x.mean(axis=0), rel=0.02)
+    assert fit.std() == pytest.approx(x.std(axis=0), rel=0.06)
+    rows = fit.posterior()
+    assert np.mean((rows["lower"].to_numpy() < x) & (x < rows["upper"].to_numpy())) == pytest.approx(0.95, abs=0.02)
+    assert "a, b, c seem to have been worked out from the readings" in fit.estimate.notes[0]
+
+
 def test_replicates_with_correlated_errors_and_a_transform_each():
     rng = np.random.default_rng(5)
     z, lost = normal(rng, 2000, 9) * 0.4, rng.random(2000) < 0.3

@@ -2,18 +2,25 @@
 
 A likelihood that took such bars as given would favour the values that are read best. So a bar that says something
 about X joins the mixture as one more column, and is integrated out of the result.
+
+A bar that was worked out from its reading y, as g(y), stands for a noise of sd g(x). Such a column is fitted on the
+scale h = ∫ dy / g, where all its errors are of one size: the logarithm for a percentage, and the root for counts.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from deconv_lab._types import Array
+from deconv_lab.measurement.first_guess import trend
+from deconv_lab.methods.mixture.margins import Warp
 from deconv_lab.methods.mixture.observations import UNREAD, Observations
+from deconv_lab.numerics.knots import midpoints, subdivide
 
 _LOG_ODDS = 6.0  # The prior odds against any dependence, which are shared among all the ways in which it could show.
 _LEAST = 1e-4  # Variances under this, in standard units, are all much alike.
+_FAR = 1e3  # A scale goes on straight for so far beyond the readings, in standard units.
 _BLUR = 0.1  # A bar counts as known to this share of its sd, so that no component chases its exact shape.
 
 
@@ -27,13 +34,14 @@ class Bars:
     )
     means: Array
     sds: Array
-    from_readings: list[int]  # Columns whose bars follow their readings so closely that they were made from them.
+    # For each column whose bars follow its readings so closely that they were made from them: its scale h.
+    from_readings: dict[int, Warp]
 
     @classmethod
     def of(cls, rows: Observations, candidates: Sequence[int]) -> "Bars":
         """Add bars one at a time, while the evidence of a score test outweighs the prior odds."""
         if not candidates:
-            return cls([], np.empty(0), np.empty(0), np.empty(0), [])
+            return cls([], np.empty(0), np.empty(0), np.empty(0), {})
         scores, precisions = _scores(rows)
         read, kinds = rows.read, np.ones(rows.dimension, dtype=bool)
         linear = np.greater(
@@ -41,7 +49,7 @@ class Bars:
         )
         sizes = _sizes(rows, linear)
         varied = [j for j in candidates if np.ptp(sizes[j, read[j]]) > 1e-3]
-        from_readings = [j for j in varied if _follows_reading(rows, j)]
+        from_readings = {j: _stabiliser(rows, j) for j in varied if _follows_reading(rows, j)}
         left, chosen = [j for j in varied if j not in from_readings], list[int]()
         shares = read * rows.weights / (read @ rows.weights)[:, None]
         means = np.sum(shares * sizes, axis=1)
@@ -61,10 +69,35 @@ class Bars:
         return cls(chosen, linear, means[chosen], sds[chosen], from_readings)
 
     def joined(self, rows: Observations) -> Observations:
+        rows = self.stabilised(rows)
         if not self.columns:
             return rows
         read, sizes = rows.read[self.columns], _sizes(rows, self.linear)[self.columns]
         return rows.beside((sizes - self.means[:, None]) / self.sds[:, None] * read, np.where(read, _BLUR**2, UNREAD))
+
+    def stabilised(self, rows: Observations) -> Observations:
+        """By the delta method, a reading y with variance v becomes h(y) − h″ v / 2, with variance h′² v."""
+        if not self.from_readings:
+            return rows
+        values, slopes = rows.values.copy(), np.ones_like(rows.values)
+        for j, warp in self.from_readings.items():
+            read, places, logs = rows.read[j], midpoints(warp.x), np.log(np.diff(warp.z) / np.diff(warp.x))
+            y, bars = values[j, read], np.sqrt(rows.variances[j, read])
+            slopes[j, read] = np.exp(np.interp(y, places, logs))
+            bends = np.clip(bars * np.interp(y, places, np.gradient(logs, places)), -1, 1)
+            values[j, read] = warp.forward(y) - slopes[j, read] * bars * bends / 2
+        covariances = None if rows.covariances is None else rows.covariances * slopes * slopes[:, None]
+        return replace(rows, values=values, variances=rows.variances * slopes**2, covariances=covariances)
+
+
+def _stabiliser(rows: Observations, j: int) -> Warp:
+    """The map h whose slope is inverse to the trend of a column's bars. Near 0, the median, it is the identity."""
+    own = rows.take(np.flatnonzero(rows.read[j])[np.argsort(rows.values[j, rows.read[j]])])
+    logs = np.log(own.variances[j] + 1e-12) / 2
+    knots, logs = trend(own.values[j], logs, own.weights / own.weights.sum(), len(own))
+    x = np.r_[knots[0] - _FAR, subdivide(np.r_[knots[0] - 1e-3, knots, knots[-1] + 1e-3], 8), knots[-1] + _FAR]
+    z = np.r_[0, np.cumsum(np.diff(x) * np.exp(np.interp(0, knots, logs) - np.interp(midpoints(x), knots, logs)))]
+    return Warp(z - np.interp(0, x, z), x)
 
 
 def _sizes(rows: Observations, linear: Array) -> Array:

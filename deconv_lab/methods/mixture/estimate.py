@@ -3,7 +3,7 @@
 Bovy, Hogg and Roweis (2011). Extreme deconvolution. Annals of Applied Statistics 5, 1657–1677.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar
@@ -110,13 +110,13 @@ def _clusters(reader: NormalErrors, units: Units, uncertainty: Uncertainty, coun
 
 
 def _notes(units: Units, names: Sequence[str]) -> Iterator[str]:
-    def listed(columns: Sequence[int]) -> str:
+    def listed(columns: Iterable[int]) -> str:
         return ", ".join(names[j] for j in sorted(columns))
 
     if units.bars.columns:
         yield f"The error bars of {listed(units.bars.columns)} depend on the true values, which was allowed for."
     if units.bars.from_readings:
         yield (
-            f"The error bars of {listed(units.bars.from_readings)} seem to have been worked out from the readings. "
-            "They were taken as given, which favours the rows with small bars; a fit of one column allows for that."
+            f"The error bars of {listed(units.bars.from_readings)} seem to have been worked out from the readings, "
+            "so each was taken at the true value."
         )

@@ -62,6 +62,9 @@ class Problem:
         median, spread, prior = _robust_units(sample.first(SEARCH_ROWS)[0])
         sample = replace(sample, rows=sample.rows.rescaled(median, spread))
         bars = Bars.of(sample.first(SEARCH_ROWS, independent=True)[0], barred)
+        if bars.from_readings:
+            shift, stretch, prior = _robust_units(bars.stabilised(sample.first(SEARCH_ROWS)[0]))
+            prior = Prior(shift + stretch * prior.centre, stretch**2 * prior.variances)
         more = (0, len(bars.columns))
         prior = Prior(np.pad(prior.centre, more), np.pad(prior.variances, more, constant_values=1))
         units = Units(mean + sd * median, sd * spread, bars, tails.learn(rows, reader, len(prior.centre)), size / total)
