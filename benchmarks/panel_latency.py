@@ -1,6 +1,6 @@
 """How long the panel takes to answer a drag or a click, measured in real JupyterLab under headless Chromium.
 
-    python -m benchmarks.panel_latency [--rows 1000000] [--moves 10]
+    python -m benchmarks.panel_latency [--rows 1000000] [--moves 10] [--methods likelihood kernel] [--zeros 0.5]
 
 A time runs from the browser's pointer event to the first frame drawn after the answer's last change to the page.
 Bands follow once the pointer rests, and are not in it. "Burst" is the wait after the last of 60 unpaused moves.
@@ -16,8 +16,9 @@ from tests.browser import harness
 SETUP = """
 import numpy as np, deconv_lab as dl
 rng, noise = np.random.default_rng(0), dl.Laplace(sd=0.7)
-def panel(d, n, **options):
+def panel(d, n, zeros, **options):
     x = rng.normal(size=(n, d)) * 0.8 + rng.choice([-1.2, 1.2], size=(n, 1))
+    x[: int(zeros * n)] = 0
     return dl.deconvolve(x + noise.rvs(n * d, rng).reshape(n, d), noise, **options).panel()
 """
 # A grip follows the pointer with no word from the kernel, so its changes do not count. The headline is the first part
@@ -82,8 +83,8 @@ def clicks(lab, chart, moves):
     return times, None
 
 
-def measure(lab, method, d, rows, moves):
-    lab.open([SETUP, f"p = panel({d}, {rows}, method={method!r}); p"], f"{method}{d}.ipynb")
+def measure(lab, method, d, rows, moves, zeros):
+    lab.open([SETUP, f"p = panel({d}, {rows}, {zeros}, method={method!r}); p"], f"{method}{d}.ipynb")
     lab.run()
     root = lab.output(1).locator(".dl-root")
     root.locator(".curve").first.wait_for(state="attached")
@@ -111,12 +112,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10**6)
     parser.add_argument("--moves", type=int, default=10)
+    parser.add_argument("--methods", nargs="+", default=["likelihood", "kernel"])
+    parser.add_argument("--zeros", type=float, default=0, help="the share of true values that are exactly 0")
     arguments = parser.parse_args()
     print("| Fit | Action | Median (ms) | Slowest | Burst |\n|---|---|---|---|---|")
     with harness.serve() as server, harness.chromium() as browser:
-        for method, d in itertools.product(("likelihood", "kernel"), (1, 2)):
+        for method, d in itertools.product(arguments.methods, (1, 2)):
             with harness.Lab(server, browser, height=1300) as lab:
-                measure(lab, method, d, arguments.rows, arguments.moves)
+                measure(lab, method, d, arguments.rows, arguments.moves, arguments.zeros)
     print(f"Load average: {os.getloadavg()[0]:.1f}")
 
 
