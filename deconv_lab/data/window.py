@@ -53,11 +53,11 @@ class Window:
     compression: Compression | None = None
 
     def quantiles(self, levels: Array) -> Array:
-        running = np.cumsum(self.masses)
+        running = self.masses.cumsum()
         weights = (levels * (1 - 2.1e-4) + 1.317e-4) * running[-1]  # Off whole numbers of rows, where gaps would tell.
-        index = np.searchsorted(running[:-1], weights)
+        index = running[:-1].searchsorted(weights)
         along = (weights - running[index]) / np.maximum(self.masses[index], 1e-300)
-        return np.asarray(self.axis.low + self.axis.step * (index + 0.5 + np.clip(along, -1, 0)))
+        return np.asarray(self.axis.low + self.axis.step * (index + 0.5 + along.clip(-1, 0)))
 
     @cached_property
     def twentieths(self) -> Array:

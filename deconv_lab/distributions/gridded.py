@@ -23,14 +23,19 @@ class LinearBSplines:
 
     def __init__(self, knots: Array) -> None:
         self.knots = knots
-        self.widths = np.diff(knots)
+        self.widths = knots[1:] - knots[:-1]
         self.before = np.concatenate([[0.0], self.widths])
         self.after = np.concatenate([self.widths, [0.0]])
         self.areas = (self.before + self.after) / 2
-        spread = self.areas > 0
-        self.heights = np.divide(1, self.areas, out=np.zeros(len(knots)), where=spread)
-        # The share of each tent that lies at or below its knot.
-        self.rising = np.where(spread, self.before * self.heights / 2, 1)
+
+    @cached_property
+    def heights(self) -> Array:
+        return np.divide(1, self.areas, out=np.zeros(len(self.knots)), where=self.areas > 0)
+
+    @cached_property
+    def rising(self) -> Array:
+        """The share of each tent that lies at or below its knot."""
+        return np.where(self.areas > 0, self.before * self.heights / 2, 1)
 
     def locate(self, x: Array) -> tuple[Array, Array]:
         """The interval that holds each point, and how far along it the point is. NaN stays NaN."""

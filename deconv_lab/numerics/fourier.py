@@ -13,10 +13,10 @@ _RUN = 64  # A long axis is summed in runs of this many nodes, which share one s
 _PANEL = 96  # The most Gauss–Legendre nodes in one rule.
 
 
-def powers(base: Array, count: int) -> Array:
-    """base^0 … base^(count − 1) down a new first axis: far cheaper than as many complex exponentials."""
+def powers(base: Array, count: int, factor: Array | float = 1.0) -> Array:
+    """`factor` × base^0 … base^(count − 1) down a new first axis: far cheaper than as many complex exponentials."""
     table = np.empty((count, len(base)), dtype=complex)
-    table[0], done = 1, 1
+    table[0], done = factor, 1
     while done < count:
         np.multiply(table[: min(done, count - done)], base, out=table[done : 2 * done])
         base, done = base * base, 2 * done
@@ -35,11 +35,13 @@ def transform(table: Array, axes: Sequence[Axis], frequencies: Sequence[Array]) 
         half = np.abs(t) * (axis.step / 2) + 1e-20
         factor = np.exp(1j * axis.low * t) * (half / np.sin(half)) ** 2
         if axis.size > 8 * _RUN and axis.size % _RUN == 0:
-            runs = _times(table.reshape(-1, _RUN), powers(turn, _RUN)).reshape(-1, axis.size // _RUN, len(t))
-            runs *= powers(np.exp(1j * _RUN * axis.step * t), axis.size // _RUN)
+            run = _RUN if axis.size > _RUN**2 // 2 else _RUN // 2
+            phases = powers(np.concatenate([turn, np.exp(1j * run * axis.step * t)]), max(run, axis.size // run))
+            runs = _times(table.reshape(-1, run), phases[:run, : len(t)]).reshape(-1, axis.size // run, len(t))
+            runs *= phases[: axis.size // run, len(t) :]
             table = runs.sum(axis=1) * factor
         else:
-            table = _times(table.reshape(-1, axis.size), powers(turn, axis.size) * factor)
+            table = _times(table.reshape(-1, axis.size), powers(turn, axis.size, factor))
         table = table.reshape(*rest, len(t)).swapaxes(place, -1)
     return table
 
@@ -87,7 +89,7 @@ class Quadrature:
     def matrix(self, j: int, x: Array) -> Array:
         """The (points, frequencies) matrix that turns φ into the CDF along one axis. Points may be ±inf."""
         finite = np.isfinite(x)
-        angles = np.outer(np.where(finite, x, 0), -self.frequencies[j])
+        angles = np.where(finite, x, 0)[:, None] * -self.frequencies[j]
         matrix = np.empty(angles.shape, dtype=complex)
         matrix.real, matrix.imag = np.cos(angles), np.sin(angles)
         matrix *= self._weights[j]
@@ -115,13 +117,13 @@ class Quadrature:
         """
         matrices = []
         for j, (x, t) in enumerate(zip(knots, self.frequencies)):
-            widths = np.diff(x)
-            even = np.ptp(widths) < 1e-10 * widths[0]
+            widths = x[1:] - x[:-1]
+            even = widths.max() - widths.min() < 1e-10 * widths[0]
             widths = widths[:1] if even else widths
             # LinearBSplines add width² f′/8 to the CDF there, which is taken off beforehand.
-            sharpened = 1 + np.minimum(np.outer(widths**2 / 8, t**2), 0.6)
+            sharpened = 1 + np.minimum(widths[:, None] ** 2 / 8 * t**2, 0.6)
             rows = self.matrix(j, x[: len(widths)] + widths / 2) * sharpened
-            matrix = powers(np.exp(-1j * widths * t), len(x)) * rows if even else np.vstack([rows, t])
+            matrix = powers(np.exp(-1j * widths * t), len(x), rows[0]) if even else np.vstack([rows, t])
             matrix[-1] = t == 0
             matrices.append(matrix)
         return np.ascontiguousarray(contract(spectrum, matrices).real)

@@ -26,7 +26,7 @@ class Axis:
 
     @property
     def nodes(self) -> Array:
-        nodes = self.low + self.step * np.arange(self.size)
+        nodes = self.low + self.step * np.arange(self.size, dtype=float)
         nodes[-1] = self.high
         return nodes
 
@@ -88,7 +88,7 @@ def _by_cell(axis: Axis, x: Array, weights: Array | None) -> tuple[Array, Array]
     position *= (1 - 1e-15) / axis.step
     index, lift = position.astype(np.intp), 2.0 * len(x)
     position += lift
-    sums, bases = np.bincount(index, position, axis.size), np.arange(axis.size) + lift
+    sums, bases = np.bincount(index, position, axis.size), np.arange(lift, lift + axis.size)
     counts = np.floor(sums / np.maximum(bases, 1) + 0.25)
     return counts, sums - counts * bases
 

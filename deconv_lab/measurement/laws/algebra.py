@@ -47,9 +47,9 @@ class Linear(Composite):
 
     def characteristic(self, *t: Array) -> Array:
         value = self.parts[0].characteristic(*(project(column, t) for column in self.matrix.T))
-        if self.shift.any():
+        if np.count_nonzero(self.shift):
             value = value * np.exp(1j * project(self.shift, t))
-        return value if self.matrix.any(axis=1).all() else np.broadcast_to(value, np.broadcast(*t).shape)
+        return value if all(map(any, self.matrix.tolist())) else np.broadcast_to(value, np.broadcast(*t).shape)
 
     @property
     def mean(self) -> Array:
@@ -180,7 +180,7 @@ class Correlated(Linear):
 
 def project(direction: Array, t: Sequence[Array]) -> Array:
     """⟨direction, t⟩. Zero entries are skipped, so that the result is no larger than it has to be."""
-    terms = [entry * u for entry, u in zip(direction, t) if entry]
+    terms = [entry * u for entry, u in zip(direction.tolist(), t) if entry]
     return reduce(np.add, terms) if terms else np.zeros((1,) * np.ndim(t[0]))
 
 

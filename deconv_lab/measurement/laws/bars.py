@@ -130,6 +130,8 @@ class Normal(Bars):
         if split := self._split:
             return split.characteristic(*t)
         t = tuple(np.asarray(u, dtype=float) for u in t)
+        if len(t) == 1:
+            return np.exp(-0.5 * self.cov.item() * t[0] ** 2)
         return np.exp(-0.5 * sum(u * project(row, t) for u, row in zip(t, self.cov)))
 
     @property
@@ -141,7 +143,7 @@ class Normal(Bars):
         if split := self._split:
             return split.cov
         (name,) = self.given
-        return np.atleast_2d(self._shared(name) ** (2 if name == "sd" else 1))
+        return np.array(self._shared(name) ** (2 if name == "sd" else 1), ndmin=2)
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         if "sd" in self.given:

@@ -43,7 +43,7 @@ class Noise(ABC):
 
     @property
     def sd(self) -> Array:
-        return np.sqrt(np.diag(self.cov))
+        return np.sqrt(self.cov.diagonal())
 
     @property
     def beta(self) -> float | Array:

@@ -105,8 +105,8 @@ def reduce(prepared: Prepared) -> Reduction:
         counts, outliers = replace(counts, left_out=counts.left_out + gone), outliers.without(thrown)
     frame = Standardisation(tuple(_scale(prepared, j, window, offsets[j]) for j, window in enumerate(windows)))
     sample = replace(sample, heterogeneity=tuple(heterogeneity(sample)), misfit=misfit(sample))
-    for j in np.flatnonzero(sample.heterogeneity).tolist():
-        if j in plan.repeated:
+    for j in plan.repeated:
+        if sample.heterogeneity[j]:
             refuse_retesting(prepared, j, _centre(windows[j]))
     reduction = Reduction(plan.names, sample, outliers, frame, counts, learned=replication is not None)
     _require_room(reduction, 1)
@@ -199,7 +199,8 @@ def _without_wide(windows: Sequence[Window], block: Block) -> Block:
 def _require_room(reduction: Reduction, factor: float) -> None:
     sample = reduction.sample
     for j, (axis, name, unit) in enumerate(zip(sample.axes, reduction.names, reduction.frame.scale)):
-        labels, places = np.nonzero(masses := sample.margin(j))
+        masses = sample.margin(j)
+        labels, places = np.divmod(np.flatnonzero(masses != 0), axis.size)
         laws, none = [marginal(noise, j) for noise in sample.noises], np.empty(0)
         column = Column(axis.nodes[places], masses[labels, places], labels, laws, (), none, sample.n, none)
         require_room(column, name, unit, factor=factor, leeway=1, learned=reduction.learned)

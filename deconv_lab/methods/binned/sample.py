@@ -68,7 +68,8 @@ class BinnedData:
 
     def margin(self, column: int) -> Array:
         """The (classes, size) masses along one column."""
-        return self.masses.sum(axis=tuple(j + 1 for j in range(self.dimension) if j != column))
+        others = tuple(j + 1 for j in range(self.dimension) if j != column)
+        return self.masses.sum(axis=others) if others else self.masses
 
     def marginal(self, column: int) -> "BinnedData":
         """One column alone, without the survey design."""

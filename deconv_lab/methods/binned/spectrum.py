@@ -35,8 +35,8 @@ class Spectrum:
     @cached_property
     def noises(self) -> Array:
         """Each class's φ_ε."""
-        t, shape = mesh(self.frequencies), [len(f) for f in self.frequencies]
-        return np.array([noise.characteristic(*t) * np.ones(shape) for noise in self.sample.noises])
+        t, ones = mesh(self.frequencies), np.ones([len(f) for f in self.frequencies])
+        return np.array([noise.characteristic(*t) * ones for noise in self.sample.noises])
 
     @cached_property
     def strength(self) -> Array:
@@ -131,7 +131,7 @@ def refuse_zeros(sample: BinnedData, reach: Array) -> None:
 
 
 def _square(values: Array) -> Array:
-    return values.real**2 + values.imag**2 if np.iscomplexobj(values) else values**2
+    return values.real**2 + values.imag**2 if values.dtype.kind == "c" else values**2
 
 
 def _weighted(weights: Array, classes: Array) -> Array:

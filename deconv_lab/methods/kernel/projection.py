@@ -40,16 +40,16 @@ def project_cdf(cdf: Array, widths: Sequence[Array], norm: str, tolerance: float
 
         rising = isotonic_regression(cdf[:-1], weights=weights[0][:-1]).x
     else:  # The least and the greatest solutions differ where a median is tied, so their mean is taken.
-        rising = np.clip(cdf[:-1], 0, 1)
+        rising = cdf[:-1].clip(0, 1)
         # A value that is in order with all the others stays where it is.
         loose = np.maximum.accumulate(rising) > np.minimum.accumulate(rising[::-1])[::-1]
         y = rising[loose]
         new = y != np.concatenate([[np.nan], y[:-1]])  # Equal neighbours, as in the clipped tails, move as one.
-        runs = np.cumsum(new) - 1
+        runs = new.cumsum() - 1
         y, w = y[new], np.bincount(runs, weights[0][:-1][loose])
         rising[loose] = (_least_isotonic_median(y, w) - _least_isotonic_median(-y[::-1], w[::-1])[::-1])[runs] / 2
     fitted = np.concatenate([[0.0], rising.clip(0, 1), [1.0]])
-    return np.maximum(np.diff(fitted), 0), Projection(norm, _size(fitted[1:] - cdf, weights[0], norm), 0.0)
+    return np.maximum(fitted[1:] - fitted[:-1], 0), Projection(norm, _size(fitted[1:] - cdf, weights[0], norm), 0.0)
 
 
 def onto_simplex(values: Array, level: float = 0.0) -> tuple[Array, float]:
@@ -70,14 +70,14 @@ def _size(residual: Array, weights: Array, norm: str) -> float:
 def _least_isotonic_median(values: Array, weights: Array) -> Array:
     """Weighted L¹ isotonic regression, by keeping the kinks of the running cost in a heap."""
     kinks: list[list[float]] = []
-    tops, slack = [], 1e-7 * weights.min(initial=1)
+    tops, slack = [], 1e-7 * float(weights.min(initial=1))
     for value, weight in zip(values.tolist(), weights.tolist()):
         heapq.heappush(kinks, [-value, 2 * weight])
-        while kinks[0][1] <= weight + slack:
+        while (top := kinks[0])[1] <= weight + slack:
             weight -= heapq.heappop(kinks)[1]
-        kinks[0][1] -= weight
-        tops.append(-kinks[0][0])
-    return np.minimum.accumulate(tops[::-1])[::-1]
+        top[1] -= weight
+        tops.append(-top[0])
+    return np.minimum.accumulate(np.array(tops)[::-1])[::-1]
 
 
 def _allowed(tolerance: float, distance: float, iteration: int) -> float:
