@@ -78,6 +78,8 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
             if origin is not None:
                 refit = partial(background.under, fit, family, start=mode, rival=rival)
                 pinned.extend(origin.pinned(candidates[-1], prior, range(size, size + len(sides)), refit, rival))
+            if mode.log_evidence < rival - 2 * _HOPELESS:  # Less smoothing never makes up so much.
+                break
         return candidates
 
     for sides in map(np.array, ([1], [-1], [1, -1])):

@@ -151,15 +151,6 @@ def _best(candidates: Sequence[Candidate]) -> float:
     return max(candidate.score for candidate in candidates)
 
 
-def _shapes(grid: Grid, fit: Fitter, background: Background, origin: Origin | None, rival: float) -> list[Candidate]:
-    """The families that are simpler than a spline. `rival` is the best score of other fits."""
-    found = peaks.fits(fit, background, origin, rival)
-    found += normal.fits(fit, grid.spline) if grid.pilots[0].normal else []
-    if len(grid.pilots) == 1:
-        found += edges.fits(fit, grid.slopes, background, origin, max(rival, _best(found)))
-    return found
-
-
 def _odds(candidates: Sequence[Candidate], log_odds: float) -> list[Candidate]:
     return [replace(each, log_odds=each.log_odds + log_odds) for each in candidates]
 
@@ -177,7 +168,11 @@ def _families(
     adapted = smooth.adapted(fit, top.penalty, top.smoothing, top.best)
     found.append(Candidate("adapted", adapted, _ADAPTED_ODDS[len(grid.pilots)]))
     background = Background.of(grid.spline, body / body.sum(), data.n * body.sum())
-    return found + _shapes(grid, fit, background, origin, max(rival, _best(found))), background
+    found += peaks.fits(fit, background, origin, max(rival, _best(found)))
+    found += normal.fits(fit, grid.spline) if grid.pilots[0].normal else []
+    if len(grid.pilots) == 1:
+        found += edges.fits(fit, grid.slopes, background, origin, max(rival, _best(found)))
+    return found, background
 
 
 def _hypotheses(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> tuple[list[Candidate], ...]:
@@ -194,7 +189,9 @@ def _hypotheses(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> tuple[lis
     atoms, background = _families(grid, data, massed, origin, -np.inf)
     offsets = (grid.edges[0] - grid.place) / max(grid.pilots[0].noise, 1e-9)
     fit = atom.peak_fitter(replace(top, odds=None).fitter(data), top.best.coefficients[-1] + 0.3, offsets)
-    peaked = _shapes(grid, fit, background, origin, _best(atoms))
+    peaked = peaks.fits(fit, background, origin, best := _best(atoms))
+    if any(each.family == "edged" and each.score > best - _UNLIKELY for each in atoms):
+        peaked += edges.fits(fit, grid.slopes, background, origin, best)
     if free:
         origin = Origin(grid.place, _ORIGIN_ODDS - np.log1p(_SCREEN / data.n))
         found = _families(grid, data, free, origin, _best(atoms + peaked) + top.prior_odds)[0]
