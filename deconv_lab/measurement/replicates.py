@@ -98,6 +98,8 @@ class Quantity:
         if covariates is not None and len(covariates):
             z -= model.slope * np.tensordot(model.parameters[model.effects], model.adjustment.standard(covariates), 1)
         limit = 10 * self.sd + 2 * np.ptp(self.errors[0]) + self.box
+        if z.size and np.ptp(z) <= limit:
+            return
         if (suspect := np.flatnonzero(np.fmax.reduce(z) - np.fmin.reduce(z) > limit)).size:
             own, median = z[:, suspect], np.array(self.model.median)
             centre = median if self.transform is None else self.transform.forward(median)
@@ -226,7 +228,9 @@ class Replication:
         if len(cube) == 1:
             cube -= means
             residuals = cube[0] if present.all() else np.where(present[0], cube[0], 0)
-            sides["spread"] = np.sqrt(np.einsum("kn,kn->n", residuals, residuals) / np.maximum(counts[0] - 1, 1))
+            variances = np.einsum("kn,kn->n", residuals, residuals)
+            variances /= np.maximum(counts[0] - 1, 1)
+            sides["spread"] = np.sqrt(variances, out=variances)
         return replace(block, values=list(means)).with_sides(**sides)
 
 

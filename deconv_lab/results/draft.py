@@ -3,9 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.methods.likelihood import draft
-from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate, on_knots
+from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate, as_distribution
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit
 from deconv_lab.results.fit import Fit
@@ -37,8 +36,6 @@ def _carry_over(old: Job, new: Job) -> None:
 
 def _piece(piece: ComponentFit, factor: float) -> ComponentFit:
     problem, frame = piece.problem, piece.sample.measured_at(factor).frame
-    masses, place = draft.masses(problem, factor / piece.noise_factor), problem.grid.place
-    if place is not None and not masses[-1]:
-        masses, place = masses[:-1], None
-    estimate = replace(piece.estimate, distribution=Distribution(*on_knots(problem.grid.edges, masses, place)))
+    masses = draft.masses(problem, factor / piece.noise_factor)
+    estimate = replace(piece.estimate, distribution=as_distribution(problem.grid.edges, masses, problem.grid.place))
     return replace(piece, frame=frame, estimate=estimate, noise_factor=factor)

@@ -39,9 +39,7 @@ class LikelihoodEstimate(Estimate):
         edges, masses, place = problem.grid.edges, problem.average.masses, problem.grid.place
         if settings.grid is not None:
             edges, masses = _regridded(edges, masses, settings.grid)
-        if place is not None and not masses[-1]:
-            masses, place = masses[:-1], None
-        distribution = Distribution(*on_knots(edges, masses, place))
+        distribution = as_distribution(edges, masses, place)
         return cls(settings=settings, distribution=distribution, notes=tuple(_notes(problem)), problem=problem)
 
     @property
@@ -55,6 +53,13 @@ class LikelihoodEstimate(Estimate):
     @property
     def smoothing(self) -> float:
         return self.problem.kinds[0].smoothing
+
+
+def as_distribution(edges: Sequence[Array], masses: Array, place: float | None) -> Distribution:
+    """As `on_knots`, but a point mass of 0 gets no knots."""
+    if place is not None and not masses[-1]:
+        masses, place = masses[:-1], None
+    return Distribution(*on_knots(edges, masses, place))
 
 
 def on_knots(edges: Sequence[Array], masses: Array, place: float | None) -> tuple[tuple[Array, ...], Array]:
