@@ -245,7 +245,9 @@ class _Problem:
         pulls, changes = np.split(sampling_errors([(scores, squares, clusters)], strata, _DRAWS, rng), [-1], axis=1)
         pulls += rng.standard_normal(pulls.shape) * np.sqrt(solution.penalty.diagonal())
         bias = self.stage.pull * changes.var()
-        changes = changes[:, 0] - 2 * self.noise_errors * (1 / weakest.reliability - 1)  # X loses what the noise gains.
+        # It is the log of the readings' variance whose error is about normal, and v is this share of that variance.
+        changes = np.expm1(weakest.reliability * changes[:, 0]) / weakest.reliability
+        changes -= 2 * self.noise_errors * (1 / weakest.reliability - 1)  # X loses what the noise gains.
         freedom = max(outcome.weights.sum() - self.fit.dimension - len(self.names) - 2, 1)
         sizes = np.sqrt(freedom / rng.chisquare(freedom, (_DRAWS, 1)))
         draws = weakest.draws(solution.coefficients, pulls @ solution.inverse * sizes, changes, bias)
