@@ -1,6 +1,6 @@
 """Covariates, regression and derived fits, on simulated data with a known truth.
 
-python benchmarks/covariates.py regression|curve|effects|groups|ratio [--runs N]
+python benchmarks/covariates.py regression|determined|tails|curve|effects|groups|ratio [--runs N]
 
 The part `effects` needs R with metafor and lme4.
 """
@@ -28,7 +28,7 @@ def confounded(kind, rng, n=2000):
 
 def regression(runs):
     """Noise of reliability 0.5. The true coefficients are 1 for X and 0 for the covariate."""
-    print(f"{'z is X’s':22}{'family':10}{'x':>7}{'covers':>8}{'z':>7}{'covers':>8}{'naive x':>9}")
+    print(f"{'z is X’s':22}{'family':10}{'x':>7}{'±':>7}{'median':>8}{'covers':>8}{'z':>7}{'covers':>8}{'naive':>9}")
     for kind in ("cause", "effect", "effect; replicates"):
         tables = {"linear": [], "logistic": []}
         for rep in range(runs):
@@ -43,11 +43,38 @@ def regression(runs):
             for family, y in zip(tables, (rng.normal(x), rng.random(2000) < expit(x - 1.5))):
                 tables[family].append(fit.regress(y, family).table.iloc[1:].assign(true=[1, 0]))
         for family, found in tables.items():
-            x, z = (pd.concat(found).eval("held = low <= true <= high").loc[name].mean() for name in "xz")
-            print(
-                f"{kind:22}{family:10}{x.estimate:7.3f}{x.held:8.1%}{z.estimate:7.3f}{z.held:8.1%}{x.naive:9.3f}",
-                flush=True,
-            )
+            rows = pd.concat(found).eval("held = low <= true <= high")
+            x, z, slopes = rows.loc["x"].mean(), rows.loc["z"].mean(), rows.loc["x", "estimate"]
+            print(f"{kind:22}{family:10}{x.estimate:7.3f}{slopes.sem():7.3f}{slopes.median():8.3f}", end="")
+            print(f"{x.held:8.1%}{z.estimate:7.3f}{z.held:8.1%}{x.naive:9.3f}", flush=True)
+
+
+def determined(runs):
+    """A covariate leaves X this sd, beside a noise of sd 1."""
+    for sd in (0.03, 0.2, 0.35, 0.6):
+        found = []
+        for rep in range(runs):
+            rng = signals.generator("determined", rep)
+            z = rng.normal(size=1000)
+            x = rng.normal(z, sd)
+            result = dl.deconvolve(rng.normal(x), dl.Normal(sd=1), covariates={"z": z}).regress(rng.normal(x, 0.5))
+            _, low, high, _ = result.table.loc["x"]
+            found.append([low < 1 < high, "do not determine" in result.description])
+        print("sd {}: covers {:.0%}; said to be undetermined in {:.0%}".format(sd, *np.mean(found, axis=0)), flush=True)
+
+
+def tails(runs):
+    """The sd of a heavy-tailed X, at a low and a high value of a covariate that multiplies it."""
+    for name, law, slope in (("lognormal", stats.lognorm(1), 1.2), ("Student", stats.t(5), 0.5)):
+        found = []
+        for rep in range(runs):
+            rng = signals.generator("tails", name, rep)
+            z = rng.uniform(-1, 1, 1500)
+            y = rng.normal(np.exp(slope * z) * law.rvs(1500, rng), 0.5)
+            fit = dl.deconvolve(y, dl.Normal(sd=0.5), covariates={"z": z})
+            found.append([fit.given(z=at).interval("std") / (np.exp(slope * at) * law.std()) for at in (-0.6, 0.7)])
+        estimate, low, high = np.moveaxis(found, 2, 0)
+        print(f"{name}: {estimate.mean(axis=0).round(2)} of the truth; covers {((low < 1) & (high > 1)).mean(axis=0)}")
 
 
 def curve(runs):
@@ -133,7 +160,7 @@ def ratio(runs):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (regression, curve, effects, groups, ratio)}
+    parts = {part.__name__: part for part in (regression, determined, tails, curve, effects, groups, ratio)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=200)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -17,6 +17,7 @@ from deconv_lab.methods.likelihood.posterior import UNEXPLAINED
 from deconv_lab.methods.mixture.prior import COVARIANCE_ROWS
 from deconv_lab.numerics.knots import midpoints
 from deconv_lab.results.conditional import Adjusted
+from deconv_lab.results.mixture import MixtureComponent
 
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
@@ -79,16 +80,12 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     """
     if len(fit.pieces) > 1:
         raise ValueError("regress needs the columns' joint fit: leave out independent=True, or take marginal(column).")
-    if fit.full.dimension > LikelihoodEstimate.max_dimension and not fit.components:
-        raise ValueError(
-            f"regress needs the likelihood fit of these {fit.full.dimension} columns, which takes normal noise or "
-            "replicates. With any other noise, fit two columns at most, and pass exact ones as covariates."
-        )
     rows, d = fit.pieces[0][0].sample.prepared.rows, fit.dimension
     places, weights = map(np.concatenate, zip(*rows.sum(_weights)))
-    table, weights, unit = fit.posterior().iloc[places], weights / weights.sum(), fit.std()
-    means, sds = ((table[name].to_numpy() - centre) / unit for name, centre in (("mean", fit.mean()), ("sd", 0)))
-    usual, typical = fit.cov() / np.outer(unit, unit) - (means.T * weights) @ means, np.sqrt(weights @ sds**2) + 1e-9
+    law, components, (means, sds) = _moments(fit)
+    weights, centre, unit = weights / weights.sum(), law.mean(), law.std()
+    means, sds = (means[places] - centre) / unit, sds[places] / unit
+    usual, typical = law.cov() / np.outer(unit, unit) - (means.T * weights) @ means, np.sqrt(weights @ sds**2) + 1e-9
     correlation = np.clip(usual / np.outer(typical, typical), -0.99, 0.99)
     np.fill_diagonal(correlation, 1)
     covariances = sds[:, :, None] * _positive(correlation) * sds[:, None, :]
@@ -110,9 +107,29 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     values, vectors = np.linalg.eigh(covariances)
     arms = (vectors * np.sqrt(d * np.maximum(values, 0))[:, None]).swapaxes(1, 2)
     arms = np.concatenate([arms, -arms], axis=1)
-    posteriors = Posteriors(fit.mean() + unit * (means[:, None] + arms), np.full((1, 2 * d), 0.5 / d))
+    posteriors = Posteriors(centre + unit * (means[:, None] + arms), np.full((1, 2 * d), 0.5 / d))
     influence = partial(_by_normal_law, regressed(means, z)[1], covariances, arms, z, weights)
-    return FirstStage(places, posteriors, influence, COVARIANCE_ROWS / 2 * (fit.components or 1))
+    return FirstStage(places, posteriors, influence, COVARIANCE_ROWS / 2 * components)
+
+
+def _moments(fit: "Fit") -> tuple[Any, int, Array]:
+    """The law of the true values, its number of normal components, and the rows' posterior means and sds under it.
+
+    Where the noise allows, that law is a mixture of normal laws, which unlike a grid can lie close to a line.
+    """
+    job, ((piece, columns),) = fit._job, fit.pieces
+    if not all(kind.normal for kind in job.kinds):
+        if piece.dimension > LikelihoodEstimate.max_dimension:
+            raise ValueError(
+                f"regress needs the likelihood fit of these {piece.dimension} columns, which takes normal noise or "
+                "replicates. With any other noise, fit two columns at most, and pass exact ones as covariates."
+            )
+        table = fit.posterior()
+        return fit, 1, np.array([table["mean"], table["sd"]])
+    assert job.source is not None
+    own = MixtureComponent.of(piece.sample, job.options.support, job.options.noise_factor, job.options.settings)
+    summaries = own.summaries(None, job.source.table.length, columns, 0.95, np.zeros(len(columns)))
+    return own.distribution.marginal(columns), own.estimate.components, summaries[:2]
 
 
 def _by_normal_law(

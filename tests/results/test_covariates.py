@@ -234,6 +234,15 @@ def test_a_regression_needs_joint_posteriors():
         dl.deconvolve(y, dl.Laplace(sd=0.3)).regress(y[:, 0])
 
 
+def test_a_regression_says_when_two_true_values_are_nearly_one():
+    rng = np.random.default_rng(36)
+    x = rng.normal(size=(1000, 1)) + rng.normal(0, 0.03, (1000, 2))
+    result = dl.deconvolve(rng.normal(x, 0.7), dl.Normal(sd=0.7)).regress(rng.normal(x @ [3, -2], 0.5))
+    assert result.table.loc["x1", "low"] < 3 < result.table.loc["x1", "high"]
+    assert result.table["estimate"][1:].sum() == pytest.approx(1, abs=0.06)
+    assert "apart from each other" in result.description
+
+
 def test_a_strong_covariate_leaves_the_right_spread():
     rng = np.random.default_rng(32)
     z = rng.uniform(0, 1, 600)
