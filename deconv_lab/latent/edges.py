@@ -73,7 +73,7 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
             prior = Prior(mean, precision.copy())
             start = family.nearest(background.body, prior) if start is None else start
             mode = background.under(fit, family, prior, start, rival)
-            candidates.append(Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), smeared))
+            candidates.append(Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), smeared, range(len(mean))))
             start = mode
             if origin is not None:
                 refit = partial(background.under, fit, family, start=mode, rival=rival)

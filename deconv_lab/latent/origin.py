@@ -43,7 +43,7 @@ class Origin:
         spread = np.linalg.solve(prior.precision, unit)
         mean = prior.mean + spread * (self.place - prior.mean @ unit) / (spread @ unit)
         held = refit(Prior(mean, prior.precision + firmness * np.diag(unit)))
-        return [Pinned(free.family, held, free.log_odds + self.log_odds, free.mean)]
+        return [Pinned(free.family, held, free.log_odds + self.log_odds, free.mean, free.moving)]
 
 
 def _log_density(offsets: Array, variances: Array) -> Array:

@@ -126,9 +126,10 @@ def fits(fit: Fitter, background: Background, origin: Origin | None, rival: floa
     origin = origin and replace(origin, place=float((origin.place - background.means[0]) / background.sds[0]))
 
     def add(name: str, family: Peaks, prior: Prior, start: Array, odds: float) -> None:
-        found.append(free := Candidate(name, background.under(fit, family, prior, start, rival), odds))
+        count, mode = len(start) // 3, background.under(fit, family, prior, start, rival)
+        found.append(free := Candidate(name, mode, odds, moving=range(1 + count, len(start)) if d == 1 else range(0)))
         if origin is not None:
-            count, best = len(start) // 3, max(rival, *(candidate.score for candidate in found))
+            best = max(rival, *(candidate.score for candidate in found))
             refit = partial(background.under, fit, family, start=free.mode, rival=rival)
             pinned.extend(origin.pinned(free, prior, range(1 + count, 1 + 2 * count), refit, best))
 

@@ -151,6 +151,7 @@ class Candidate:
     mode: Mode
     log_odds: float
     mean: Callable[[Mode], Array] | None = None  # Gives masses nearer to the posterior mean than the mode's are.
+    moving: range = range(0)  # The coefficients that move mass along the axis, where the others reweight it.
 
     @cached_property
     def masses(self) -> Array:

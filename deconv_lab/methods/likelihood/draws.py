@@ -14,7 +14,6 @@ from deconv_lab.numerics.scoring import Candidate, cholesky
 
 _REDRAWS = {1: 24, 2: 10}  # Copies of a noise law that was learned from a sample of errors.
 _STEPS = 3
-_MOVING = ("peaks", "edged")  # Families that change mostly by moving, which reweighting can follow for a cell or two.
 _DEPENDENCE = 0.5  # The least prior sd of a dependence on the error's size: the data may have hidden one that is real.
 
 
@@ -59,10 +58,17 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
     root = cholesky((scores.T * data.weights(expected)) @ scores + prior.precision)
     pulls = release[:, None] + prior.root @ rng.standard_normal((len(root), len(errors)))
     steps = cho_solve((root, True), scores.T @ errors.T + pulls, check_finite=False).T[:, :size]
-    changes = mode.derivative.changes(steps)
-    changes = np.pad(changes - (changes @ mode.masses)[:, None], [(0, 0), (0, len(centre) - len(mode.masses))])
-    moving = candidate.family in _MOVING and problem.model.dimension == 1
-    drawn = _transported(problem.grid.edges[0], fitted, changes) if moving else centre * _positive(changes)
+
+    def changes(steps: Array) -> Array:
+        """The relative change in each cell's mass, to first order."""
+        logs = mode.derivative.changes(steps)
+        return np.pad(logs - (logs @ mode.masses)[:, None], [(0, 0), (0, len(centre) - len(mode.masses))])
+
+    # Reweighting could follow a peak or an edge for a cell or two only.
+    moves = steps * np.isin(np.arange(size), candidate.moving)
+    drawn = fitted * _positive(changes(steps - moves))
+    if candidate.moving:
+        drawn = _moved(problem.grid.edges[0], drawn, fitted, changes(moves))
     target = data.expected(centre) * _positive(steps @ mode.scores.T)
     seen = data.matrix.sum(axis=0)
     for _ in range(_STEPS):  # EM steps undo what keeping the masses positive did to the fit of the readings.
@@ -72,11 +78,11 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
     return drawn / drawn.sum(axis=1, keepdims=True)
 
 
-def _transported(edges: Array, masses: Array, changes: Array) -> Array:
-    """The masses times 1 + changes to first order, reached by moving the quantiles. Any point mass stays last."""
+def _moved(edges: Array, drawn: Array, fitted: Array, changes: Array) -> Array:
+    """The draws, each shifted as the `fitted` quantiles are by its relative `changes`. A point mass stays as it is."""
     cells = len(edges) - 1
-    own, totals = masses[:cells] + 1e-300, changes[:, :cells] @ masses[:cells] / masses[:cells].sum()
-    flows, running = own * (changes[:, :cells] - totals[:, None]), np.r_[0, np.cumsum(own)]
+    own = fitted[:cells] + 1e-300
+    flows, running = own * changes[:, :cells], np.r_[0, np.cumsum(own)]
     # Each half is summed from its own end, so that a thin tail is not lost to rounding.
     below = running[1:-1] < running[-1] / 2
     rises = np.where(below, flows.cumsum(axis=1)[:, :-1], -flows[:, ::-1].cumsum(axis=1)[:, -2::-1])
@@ -85,8 +91,9 @@ def _transported(edges: Array, masses: Array, changes: Array) -> Array:
     # A quantile that would overtake one nearer to the median stops there.
     places[:, middle:] = np.maximum.accumulate(places[:, middle:], axis=1)
     places[:, middle::-1] = np.minimum.accumulate(places[:, middle::-1], axis=1)
-    moved = np.diff([np.r_[0, np.interp(edges[1:-1], x, running), running[-1]] for x in places]) + 1e-100
-    return np.c_[moved * _positive(totals)[:, None], masses[cells:] * _positive(changes[:, cells:])]
+    sums = np.pad(drawn[:, :cells].cumsum(axis=1), [(0, 0), (1, 0)])
+    sums[:, 1:-1] = [np.interp(edges[1:-1], x, row) for x, row in zip(places, sums)]
+    return np.c_[np.diff(sums) + 1e-100, drawn[:, cells:]]
 
 
 def _thinned(edges: Array, drawn: Array, fitted: Array) -> Array:
