@@ -23,6 +23,7 @@ _ORIGIN_ODDS = -0.3  # Those of a peak or an edge at 0, with no mass there, are 
 _HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
 _UNLIKELY = 2.5  # A point mass this far behind gets no family but its splines.
 _UNEVEN = 12.0  # On knots that are more even than this, a spline in their rank is much the same as one in x.
+_TEMPER = 0.5  # The draws weigh models by this power of their probabilities, which take one of them to be true.
 _CAUTION = 0.3  # The share of the draws that come from a spline far rougher than the best, and so less biased:
 _ROUGHER = {1: 64.0, 2: 8.0}  # its smoothing is this many times less.
 
@@ -216,7 +217,8 @@ def average(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> Average:
     start = list(top.modes.values())[max(list(top.modes).index(top.smoothing) - 2, 0)]
     prior = top.penalty.even(top.smoothing / _ROUGHER[len(grid.pilots)])
     candidates.append(Candidate("spline", top.fitter(data)(top.penalty.spline, prior, start, steps=10), -np.inf))
-    weights, draw_weights = np.r_[weights / weights.sum(), 0], np.r_[(1 - _CAUTION) * posterior, _CAUTION]
+    doubted = posterior**_TEMPER / (posterior**_TEMPER).sum()
+    weights, draw_weights = np.r_[weights / weights.sum(), 0], np.r_[(1 - _CAUTION) * doubted, _CAUTION]
     held = np.flatnonzero(draw_weights)
     table = np.array([np.pad(candidates[k].masses, (0, len(grid.points.T) - len(candidates[k].masses))) for k in held])
     return Average(tuple(candidates[k] for k in held), table, weights[held], draw_weights[held], evidence)
