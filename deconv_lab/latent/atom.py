@@ -14,7 +14,8 @@ from deconv_lab.latent.component import beside
 from deconv_lab.numerics.scoring import Dense, DenseFamily, Fitter, Mode, Prior
 
 PRIOR = Prior(np.array([0.0]), np.array([[1.7**-2]]))  # Of the log odds: close to an even prior on the share.
-_PEAK = PRIOR.beside(Prior(np.log([0.5]), np.array([[0.3**-2]])))  # And of the log of a peak's sd over the noise's.
+# And of a peak's log sd and its centre, both in sds of the noise.
+_PEAK = PRIOR.beside(Prior(np.array([np.log(0.5), 0]), np.diag(np.array([0.3, 0.2]) ** -2)))
 
 
 def with_atom(family: Callable[[Array], tuple[Array, Any]]) -> Callable[[Array], tuple[Array, Dense]]:
@@ -45,16 +46,18 @@ def fitter(fit: Fitter, odds: float) -> Fitter:
 
 
 def peak_fitter(fit: Fitter, odds: float, edges: Array) -> Fitter:
-    """`fit`, with a normal peak added to each family. The cells' `edges` are in sds of the noise from its centre."""
+    """`fit`, with a normal peak added to each family. The cells' `edges` are in sds of the noise from the origin."""
 
-    def peak(sd: float) -> tuple[Array, Array]:
-        z = edges / sd
-        below, slopes = ndtr(z), z * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-        return below[1:] - below[:-1], slopes[:-1] - slopes[1:]
+    def peak(coefficients: Array) -> tuple[Array, Array]:
+        sd = np.exp(coefficients[0])
+        z = (edges - coefficients[1]) / sd
+        below, density = ndtr(z), np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        slopes = np.array([z * density, density / sd])
+        return below[1:] - below[:-1], slopes[:, :-1] - slopes[:, 1:]
 
     def extended(family: DenseFamily, prior: Prior, start: Array | Mode, **options: Any) -> Mode:
         if not isinstance(start, Mode):
-            start = np.append(start, [odds, _PEAK.mean[1]])
-        return fit(beside(family, peak), prior.beside(_PEAK), start, **options)
+            start = np.append(start, [odds, *_PEAK.mean[1:]])
+        return fit(beside(family, peak, 2), prior.beside(_PEAK), start, **options)
 
     return extended

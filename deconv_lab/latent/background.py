@@ -47,11 +47,13 @@ class Background:
             return fit(family, prior, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
         squares, power = np.square(self.points).sum(axis=0), (len(self.points) + 1) / 2
 
-        def cauchy(width: float) -> tuple[Array, Array]:
-            nearness = 1 / (1 + squares / width)
+        def cauchy(log_width: Array) -> tuple[Array, Array]:
+            nearness = 1 / (1 + squares / np.exp(log_width))
             masses = nearness**power * np.exp(self.log_volumes)
-            return masses, -power * nearness * masses
+            return masses, -power * nearness * masses[None]
 
         if not isinstance(start, Mode) and len(start) == len(prior.mean):
             start = np.r_[start, self.odds - 1, _PRIOR.mean[1]]
-        return fit(beside(family, cauchy), prior.beside(_PRIOR), start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
+        return fit(
+            beside(family, cauchy, 1), prior.beside(_PRIOR), start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival
+        )

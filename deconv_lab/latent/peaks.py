@@ -14,6 +14,7 @@ _MOST = {1: 4, 2: 7}
 _CORE = 2.0  # Squared radius within which every peak is close to normal.
 _TAILS = 0.5  # The prior sd of β round 1.
 _ALIKE, _WIDTH = 0.3, 0.5  # The prior sds of a peak's log width round the others', and of what they share.
+_UNLIKE, _UNLIKE_ODDS = 0.9, 1.0  # The first of those for a narrow peak beside a broad one, and their log prior odds.
 _NARROWING = 0.7  # The prior expects each of k peaks to cover k^−this of the whole.
 _SHEAR, _HEIGHT = 1.0, 0.8  # Those of its slope, and of its log weight.
 _ODDS, _COST = 2.7, 0.7  # The log prior odds of this family, and what each peak takes from them.
@@ -63,8 +64,8 @@ class Peaks:
         return top + np.log(total) + self.log_volumes, Dense(derivative)
 
 
-def _prior(count: int, d: int) -> Prior:
-    own = np.repeat([_HEIGHT**2, *[1.5] * d, *[_ALIKE**2] * d, *[_SHEAR**2] * (d - 1)], count)
+def _prior(count: int, d: int, alike: float = _ALIKE) -> Prior:
+    own = np.repeat([_HEIGHT**2, *[1.5] * d, *[alike**2] * d, *[_SHEAR**2] * (d - 1)], count)
     covariance = np.diag(np.r_[_TAILS**2, own])
     for j in range(d):
         widths = slice(1 + (1 + d + j) * count, 1 + (2 + d + j) * count)
@@ -145,6 +146,8 @@ def fits(fit: Fitter, background: Background, origin: Origin | None, rival: floa
         add("peaks", family, _prior(count, d), start, _ODDS - _COST * count)
         if count > 2 and found[-1].score < max(candidate.score for candidate in found) - _HOPELESS:
             break
+    if d == 1:
+        add("unlike", family, _prior(2, d, _UNLIKE), found[1].mode.coefficients[:7], _UNLIKE_ODDS)
     if d == 1 and masses @ points[0] ** 4 > 3 * (masses @ points[0] ** 2) ** 2:
         for prior in map(_nested_prior, ([-0.8, 0.4], [-1.5, -0.4, 0.6])):
             add("nested", family, prior, prior.mean, _NESTED_ODDS)

@@ -67,6 +67,6 @@ def test_mode_and_evidence_match_brute_force():
 
 def test_a_narrow_peak_has_the_derivatives_of_its_masses():
     family = atom.peak_fitter(lambda family, *_: family, 0.0, 2 * LINE.edges[0])(LINE, atom.PRIOR, np.zeros(1))
-    coefficients = 0.4 * np.random.default_rng(5).standard_normal(13)
-    slow = [family(coefficients + h)[0] - family(coefficients - h)[0] for h in 1e-6 * np.eye(13)]
+    coefficients = 0.4 * np.random.default_rng(5).standard_normal(14)
+    slow = [family(coefficients + h)[0] - family(coefficients - h)[0] for h in 1e-6 * np.eye(14)]
     assert family(coefficients)[1].transpose == pytest.approx(np.array(slow) / 2e-6, abs=1e-5)
