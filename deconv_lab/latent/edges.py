@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,32 +16,44 @@ from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Mode, Prior
 from deconv_lab.numerics.spline import Spline
 
 _SMOOTHINGS = {1e3: 1.2, 100.0: -1.5}  # Of second differences, each with its log prior odds.
-_JUMP_ODDS = -1.3
 _SHIFTS = ndtri((np.arange(48) + 0.5) / 48)[:, None]
-_FREE, _JUMP = (0.0, 1.0), (-8.0, 0.1)  # The mean and sd of log α, for an edge of any power and for a jump.
 _TRUST = 300.0  # A start takes a first fit to be worth this many exact readings.
 _HOPELESS = 5.0  # A jump is not tried where the free edge's log evidence is this far below the rival's,
 _STEEP = 0.3  # nor where its log α is above this.
 
 
+class _Power(NamedTuple):
+    """A prior for an edge's α: the log of its excess over `least` is normal."""
+
+    least: float
+    mean: float
+    sd: float
+    log_odds: float
+
+
+_FREE, _JUMP, _POLE = _Power(0, 0, 1, 0), _Power(0, -8, 0.1, -1.3), _Power(-0.9, -0.7, 0.4, -1.3)
+
+
 @dataclass(frozen=True, eq=False)
 class Edged:
-    """Coefficients are the spline's, then each edge's place a and log α. Edges are softened over about one cell."""
+    """Coefficients are the spline's, then each edge's a and log(α − least). Edges are softened over about one cell."""
 
     spline: Spline
     slopes: Array  # (edges, 1): the inverse of each edge's softness; negative if the density lies below the edge.
+    least: Array | float = 0.0
 
     def __call__(self, coefficients: Array) -> tuple[Array, Dense]:
         count, size = len(self.slopes), self.spline.sizes[0]
-        power = np.exp(np.minimum(coefficients[size + count :, None], 4))
+        excess = np.exp(np.minimum(coefficients[size + count :, None], 4))
+        power = self.least + excess
         depth = self.slopes * (self.spline.points - coefficients[size : size + count, None])
         near = np.maximum(depth, -30)  # Beyond this, the logs of both the ramp and the step are the depth itself.
         ramp = np.logaddexp(0, near)
         step = np.exp(near - ramp)
-        shape = power * (np.log(ramp / 50) + depth - near)
-        logs = self.spline(coefficients[:size])[0] + (depth - ramp + shape).sum(axis=0)
+        shape = np.log(ramp / 50) + depth - near
+        logs = self.spline(coefficients[:size])[0] + (depth - ramp + power * shape).sum(axis=0)
         return logs, Dense(
-            np.concatenate([self.spline.bases[0].T, self.slopes * (step - 1 - power * step / ramp), shape])
+            np.concatenate([self.spline.bases[0].T, self.slopes * (step - 1 - power * step / ramp), excess * shape])
         )
 
     def nearest(self, masses: Array, prior: Prior) -> Array:
@@ -58,13 +71,14 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
     spline, found, pinned = penalty.spline, [], []
     edges, running, size = spline.edges[0], np.r_[0, np.cumsum(background.body)], spline.sizes[0]
 
-    def descend(sides: Array, laws: Sequence[tuple[float, float]]) -> list[Candidate]:
-        tails = np.where([law == _JUMP for law in laws], 0.04, 0.01)
+    def descend(sides: Array, laws: Sequence[_Power]) -> list[Candidate]:
+        tails = np.where([law != _FREE for law in laws], 0.04, 0.01)
         places = np.interp(np.where(sides > 0, tails, 1 - tails), running, edges)
-        family = Edged(spline, (2 * sides / np.interp(places, spline.centres[0], np.diff(edges)))[:, None])
-        mean = np.r_[penalty.mean, places, [law[0] for law in laws]]
+        slopes = 2 * sides / np.interp(places, spline.centres[0], np.diff(edges))
+        family = Edged(spline, slopes[:, None], np.array([[law.least] for law in laws]))
+        mean = np.r_[penalty.mean, places, [law.mean for law in laws]]
         precision = np.diag(
-            np.r_[np.zeros(size), [4 / background.sds[0] ** 2] * len(sides), [law[1] ** -2 for law in laws]]
+            np.r_[np.zeros(size), [4 / background.sds[0] ** 2] * len(sides), [law.sd**-2 for law in laws]]
         )
         start: Array | Mode | None = None
         candidates, smeared = [], partial(_smeared, edges, size, len(sides))
@@ -73,7 +87,9 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
             prior = Prior(mean, precision.copy())
             start = family.nearest(background.body, prior) if start is None else start
             mode = background.under(fit, family, prior, start, rival)
-            candidates.append(Candidate("edged", mode, odds + _JUMP_ODDS * (_JUMP in laws), smeared, range(len(mean))))
+            candidates.append(
+                Candidate("edged", mode, odds + min(law.log_odds for law in laws), smeared, range(len(mean)))
+            )
             start = mode
             if origin is not None:
                 refit = partial(background.under, fit, family, start=mode, rival=rival)
@@ -88,7 +104,11 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
         best = max((candidate.mode for candidate in free), key=lambda mode: mode.log_evidence)
         steep = best.coefficients[size + len(sides) : size + 2 * len(sides)] < _STEEP
         if steep.any() and best.log_evidence > rival - _HOPELESS:
-            found += descend(sides, [_JUMP if jump else _FREE for jump in steep])
+            for law in (_JUMP, _POLE):  # A pole is tried only where a jump does better than any gentler edge.
+                sharper = descend(sides, [law if jump else _FREE for jump in steep])
+                found += sharper
+                if max(each.mode.log_evidence for each in sharper) < best.log_evidence:
+                    break
     return found + pinned
 
 

@@ -31,6 +31,7 @@ def test_third_differences_spare_quadratics_alone():
         (LINE, 11),
         (PLANE, 99),
         (Edged(LINE, np.array([[8.0], [-30.0]])), 15),
+        (Edged(LINE, np.array([[8.0]]), -0.9), 13),
         (Peaks(LINE.points, LINE.log_volumes), 10),
         (Peaks(PLANE.points, PLANE.log_volumes), 13),
     ],

@@ -272,3 +272,13 @@ def test_copies_within_clusters_count_once(rng):
     copied = fit(y.repeat(8), dl.Normal(sd=1), clusters=np.arange(300).repeat(8))
     assert copied.estimate.problem.data.n == pytest.approx(300, rel=0.01)
     assert distance(copied, fit(y, dl.Normal(sd=1)).cdf) < 0.01
+
+
+def test_the_band_holds_a_narrow_peak_near_zero():
+    rng, x, held = np.random.default_rng(42), np.linspace(-1, 1, 201), 0
+    truth = (stats.norm.cdf(x, 0.3, 0.4) + stats.gamma.cdf(x, 6, scale=0.6)) / 2
+    for _ in range(12):
+        values = np.where(rng.random(2500) < 0.5, rng.normal(0.3, 0.4, 2500), rng.gamma(6, 0.6, 2500))
+        band = fit(rng.normal(values, 1.1), dl.Normal(sd=1.1)).band()
+        held += all((band.lower(x) <= truth) & (truth <= band.upper(x)))
+    assert held >= 10
