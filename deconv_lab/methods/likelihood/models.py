@@ -23,7 +23,7 @@ _ORIGIN_ODDS = -0.3  # Those of a peak or an edge at 0, with no mass there, are 
 _HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
 _UNLIKELY = 2.5  # A point mass this far behind gets no family but its splines.
 _UNEVEN = 12.0  # On knots that are more even than this, a spline in their rank is much the same as one in x.
-_TEMPER = 0.5  # The draws weigh models by this power of their probabilities, which take one of them to be true.
+_TEMPER = 0.7  # The draws weigh models by this power of their probabilities, which take one of them to be true.
 _CAUTION = 0.3  # The share of the draws that come from a spline far rougher than the best, and so less biased:
 _ROUGHER = {1: 64.0, 2: 8.0}  # its smoothing is this many times less.
 
