@@ -195,11 +195,11 @@ def test_draws_match_the_scatter_of_estimates(rng):
 
 
 def test_draws_follow_learned_noise_and_the_design(rng):
-    readings, noise = rng.normal(0, 1.25, 4000), dl.Normal(sd=0.75)
-    plain = width(fit(readings, noise))
-    assert width(fit(readings, dl.FromSample(noise.rvs(100, rng)))) > 2 * plain
-    assert width(fit(readings, noise, clusters=np.argsort(np.argsort(readings)) // 100)) > 3 * plain
-    assert width(fit(readings, noise, weights=rng.lognormal(0, 1, 4000))) > 1.25 * plain
+    readings, noise = rng.normal(10, 1.25, 4000), dl.Normal(sd=0.75)  # Far from 0, where a point mass adds doubt.
+    plain = width(fit(readings, noise), 10)
+    assert width(fit(readings, dl.FromSample(noise.rvs(100, rng))), 10) > 2 * plain
+    assert width(fit(readings, noise, clusters=np.argsort(np.argsort(readings)) // 100), 10) > 3 * plain
+    assert width(fit(readings, noise, weights=rng.lognormal(0, 1, 4000)), 10) > 1.25 * plain
 
 
 def test_two_columns_with_correlated_noise(rng):

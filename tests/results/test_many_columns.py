@@ -257,3 +257,10 @@ def test_other_noise_goes_to_the_kernel_method_or_is_refused(clusters):
     ]:
         with pytest.raises(ValueError, match=message):
             dl.deconvolve(data, noise)
+
+
+def test_heavy_tails_do_not_move_the_bulk_of_the_draws():
+    rng = np.random.default_rng(0)
+    fit = dl.deconvolve(rng.normal(rng.lognormal(0, 1.5, (5000, 3)), 0.05), dl.Normal(sd=0.05))
+    widths = [np.ptp(fit.marginal(j).prob_interval(None, 0.5)) for j in range(3)]
+    assert np.mean(widths) < 0.09

@@ -96,14 +96,21 @@ class Uncertainty:
         Overlapping components can trade places along a curved ridge, which a straight step leaves. The data fix the
         whole's mean and covariance far better than the parts', so these are put back to their first-order values.
         """
-        small = 1e-4
+        small, covariance = 1e-4, self.mixture.cov()
         moved, near = self._moved(step), self._moved(small * step)
-        mean, root = self.mixture.mean(), np.linalg.cholesky(self.mixture.cov())
-        inverse = np.linalg.inv(root)
-        change = inverse @ ((near.cov() - self.mixture.cov()) / small + widening) @ inverse.T
-        stretch = np.eye(len(mean)) + change / 2
+        mean, root = self.mixture.mean(), np.linalg.cholesky(covariance)
+        inverse, identity = np.linalg.inv(root), np.eye(len(mean))
+        stretch = identity + inverse @ ((near.cov() - covariance) / small + widening) @ inverse.T / 2
         matrix = root @ stretch @ matrix_power(inverse @ moved.cov() @ inverse.T, -0.5) @ inverse
-        return moved.affine(mean + shift + (near.mean() - mean) / small - matrix @ moved.mean(), matrix)
+        # Where a few wide components hold a column's variance, they alone are put back, and its bulk is spared.
+        offsets = moved.means - moved.mean()
+        spreads = (np.einsum("kjj->kj", moved.covariances) + offsets**2) / moved.var()
+        shares = np.minimum(spreads, 1)
+        shares /= moved.weights @ (shares * spreads)
+        matrices = identity + shares[:, :, None] * (matrix - identity)
+        means = np.einsum("kij,kj->ki", matrices, offsets) + moved.mean()
+        means += shares / (moved.weights @ shares) * (mean + (near.mean() - mean) / small - moved.weights @ means)
+        return Mixture(moved.weights, means + shift, matrices @ moved.covariances @ matrices.mT)
 
 
 def _mixed(tile: Tile, scores: Array) -> Array:
