@@ -51,7 +51,7 @@ def report(name, results):
 
 def counts(runs, seed):
     for job in ("binomial", "poisson"):
-        field.score(job, field.REPS, seed)
+        field.score(job, field.REPS, seed, peers=False)
         coverage = [
             covered(field.fit(job, field.sample(job, case, rep, seed)), truth)
             for case in field.JOBS[job]
