@@ -31,18 +31,16 @@ class Origin:
         """The candidate with one of these coefficients held at the origin, if that has a chance against the `rival`."""
         mode, own = free.mode, slice(indices.start, indices.stop)
         units = np.eye(len(mode.coefficients))[:, own]
-        before = np.linalg.solve(prior.precision, units[: len(prior.mean)])[own].diagonal()
-        after = mode.solve(units)[own].diagonal()
+        covariances = np.linalg.solve(prior.precision, units[: len(prior.mean)])
+        before, after = covariances[own].diagonal(), mode.solve(units)[own].diagonal()
         # Savage and Dickey: the gain in evidence is the posterior density at the origin over the prior density.
         gains = _log_density(mode.coefficients[own] - self.place, after)
         gains -= _log_density(prior.mean[own] - self.place, before)
         if free.score + self.log_odds + gains.max() < rival - _HOPELESS:
             return []
-        unit = units[: len(prior.mean), gains.argmax()]
-        firmness = 1 / (_FIRM**2 * before[gains.argmax()])
-        spread = np.linalg.solve(prior.precision, unit)
-        mean = prior.mean + spread * (self.place - prior.mean @ unit) / (spread @ unit)
-        held = refit(Prior(mean, prior.precision + firmness * np.diag(unit)))
+        k = gains.argmax()
+        mean = prior.mean + covariances[:, k] * (self.place - prior.mean[own][k]) / before[k]
+        held = refit(Prior(mean, prior.precision + np.diag(units[: len(prior.mean), k]) / (_FIRM**2 * before[k])))
         return [Pinned(free.family, held, free.log_odds + self.log_odds, free.mean, free.moving)]
 
 

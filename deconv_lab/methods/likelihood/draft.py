@@ -8,14 +8,13 @@ from deconv_lab.methods.likelihood.fitting import Problem, matrix
 
 _STEPS = (40, 300)  # The fewest and the most;
 _WORK = 5e6  # between them, their number times the size of the matrix.
-_DEPENDENT = 9.0  # The χ² of a dependence, beyond its degrees of freedom, that makes a draft poor.
 
 
 def serves(problem: Problem) -> bool:
     """A draft keeps the errors' dependence on X, which a refit would change. In one column that is worth the wait."""
     if problem.model.dimension > 1 or problem.joint is None:
         return True
-    return dependence.strength(problem.data, problem.joint)[0] < _DEPENDENT
+    return dependence.strength(problem.data, problem.joint)[0] < dependence.PLAIN
 
 
 def masses(problem: Problem, factor: float) -> Array:

@@ -16,8 +16,6 @@ from deconv_lab.methods.likelihood.fitting import Problem
 from deconv_lab.numerics.grid import difference
 from deconv_lab.numerics.knots import midpoints
 
-_PLAIN = 9.0  # The χ² of a dependence, beyond its degrees of freedom, that is worth a word.
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LikelihoodEstimate(Estimate):
@@ -118,6 +116,6 @@ def _notes(problem: Problem) -> Iterator[str]:
         yield "A peak narrower than the noise could look like the point mass; point_mass=False rules the mass out."
     if problem.joint is not None:
         excess, slope = dependence.strength(problem.data, problem.joint)
-        if excess > _PLAIN:
+        if excess > dependence.PLAIN:
             how = "grow with" if slope > 0.2 else "fall with" if slope < -0.2 else "depend on"
             yield f"Errors {how} the true value, which was allowed for."

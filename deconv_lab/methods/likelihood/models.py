@@ -19,7 +19,6 @@ _SPLINE_ODDS = -1.0  # The log prior odds of the spline at each smoothing,
 _ADAPTED_ODDS = {1: -0.3, 2: -5.0}  # of the one with local smoothings, whose choice flatters its evidence,
 _ATOM_ODDS = -0.3  # and of any model with a point mass against the same without. Exact nulls are usual in screens and
 _SCREEN = 1000  # rare among a few studies, so those odds are multiplied by n / (n + this).
-_ORIGIN_ODDS = -0.3  # Those of a peak or an edge at 0, with no mass there, are multiplied likewise.
 _HOPELESS = 7.0  # A kind of model is not pursued if its splines' evidence is this far below another kind's.
 _UNLIKELY = 2.5  # A point mass this far behind gets no family but its splines.
 _UNEVEN = 12.0  # On knots that are more even than this, a spline in their rank is much the same as one in x.
@@ -194,7 +193,7 @@ def _hypotheses(grid: Grid, data: Counts, kinds: Sequence[Splines]) -> tuple[lis
     if any(each.family == "edged" and each.score > best - _UNLIKELY for each in atoms):
         peaked += edges.fits(fit, grid.slopes, background, origin, best)
     if free:
-        origin = Origin(grid.place, _ORIGIN_ODDS - np.log1p(_SCREEN / data.n))
+        origin = Origin(grid.place, top.prior_odds)  # A peak or an edge at 0 has the odds of a mass there.
         found = _families(grid, data, free, origin, _best(atoms + peaked) + top.prior_odds)[0]
         # Here a pinned fit only lends its evidence to the rest. It would otherwise pull a mean that is near 0 to 0.
         plain = [each for each in found if not isinstance(each, Pinned)]
