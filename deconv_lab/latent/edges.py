@@ -18,8 +18,9 @@ from deconv_lab.numerics.spline import Spline
 _SMOOTHINGS = {1e3: 1.2, 100.0: -1.5}  # Of second differences, each with its log prior odds.
 _SHIFTS = ndtri((np.arange(48) + 0.5) / 48)[:, None]
 _TRUST = 300.0  # A start takes a first fit to be worth this many exact readings.
-_HOPELESS = 5.0  # A jump is not tried where the free edge's log evidence is this far below the rival's,
-_STEEP = 0.3  # nor where its log α is above this.
+_HOPELESS = 10.0  # Neither less smoothing nor a sharper edge makes up so much log evidence.
+_STEEP, _ALIKE = 0.3, 1.0  # No jump is tried at an edge whose log α is above the first, or so far above the other's.
+_HARDEST = 3.0  # The most by which a draw's edge is pressed in, in units of its softness.
 
 
 class _Power(NamedTuple):
@@ -82,19 +83,19 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
         )
         start: Array | Mode | None = None
         candidates, smeared = [], partial(_smeared, edges, size, len(sides))
+        hardened = partial(_hardened, edges, size, slopes)
         for smoothing, odds in _SMOOTHINGS.items():
             precision[:size, :size] = penalty.even(smoothing).precision
             prior = Prior(mean, precision.copy())
             start = family.nearest(background.body, prior) if start is None else start
             mode = background.under(fit, family, prior, start, rival)
-            candidates.append(
-                Candidate("edged", mode, odds + min(law.log_odds for law in laws), smeared, range(len(mean)))
-            )
+            odds += min(law.log_odds for law in laws)
+            candidates.append(Candidate("edged", mode, odds, smeared, range(len(mean)), hardened))
             start = mode
             if origin is not None:
                 refit = partial(background.under, fit, family, start=mode, rival=rival)
                 pinned.extend(origin.pinned(candidates[-1], prior, range(size, size + len(sides)), refit, rival))
-            if mode.log_evidence < rival - 2 * _HOPELESS:  # Less smoothing never makes up so much.
+            if mode.log_evidence < rival - _HOPELESS:
                 break
         return candidates
 
@@ -102,7 +103,8 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
         free = descend(sides, [_FREE] * len(sides))
         found += free
         best = max((candidate.mode for candidate in free), key=lambda mode: mode.log_evidence)
-        steep = best.coefficients[size + len(sides) : size + 2 * len(sides)] < _STEEP
+        powers = free[0].mode.coefficients[size + len(sides) : size + 2 * len(sides)]
+        steep = powers < min(_STEEP, powers.min() + _ALIKE)
         if steep.any() and best.log_evidence > rival - _HOPELESS:
             for law in (_JUMP, _POLE):  # A pole is tried only where a jump does better than any gentler edge.
                 sharper = descend(sides, [law if jump else _FREE for jump in steep])
@@ -110,6 +112,18 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
                 if max(each.mode.log_evidence for each in sharper) < best.log_evidence:
                     break
     return found + pinned
+
+
+def _hardened(cells: Array, size: int, slopes: Array, mode: Mode, count: int, rng: np.random.Generator) -> Array:
+    """Where the cells' edges lie in `count` draws, whose densities end more or less abruptly and a little to each side.
+
+    The fit cannot show how soft an edge is within a cell or two, nor where in them a hard one would lie.
+    """
+    for place, slope in zip(mode.coefficients[size:], slopes):
+        reach, outward = _HARDEST * (1 - rng.random((count, 1))) / slope, rng.uniform(-0.6, 1.4, (count, 1))
+        depth = np.logaddexp(0, (cells - place) / reach)
+        cells = place + reach * (depth - outward * np.exp(-depth / 4))
+    return cells
 
 
 def _smeared(cells: Array, size: int, count: int, mode: Mode) -> Array:

@@ -41,7 +41,7 @@ class Origin:
         k = gains.argmax()
         mean = prior.mean + covariances[:, k] * (self.place - prior.mean[own][k]) / before[k]
         held = refit(Prior(mean, prior.precision + np.diag(units[: len(prior.mean), k]) / (_FIRM**2 * before[k])))
-        return [Pinned(free.family, held, free.log_odds + self.log_odds, free.mean, free.moving)]
+        return [Pinned(free.family, held, free.log_odds + self.log_odds, free.mean, free.moving, free.warp)]
 
 
 def _log_density(offsets: Array, variances: Array) -> Array:

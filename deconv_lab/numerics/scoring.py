@@ -152,6 +152,7 @@ class Candidate:
     log_odds: float
     mean: Callable[[Mode], Array] | None = None  # Gives masses nearer to the posterior mean than the mode's are.
     moving: range = range(0)  # The coefficients that move mass along the axis, where the others reweight it.
+    warp: Callable[[Mode, int, np.random.Generator], Array] | None = None  # Draws places for the cells' edges.
 
     @cached_property
     def masses(self) -> Array:

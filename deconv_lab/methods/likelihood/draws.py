@@ -68,7 +68,9 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
     moves = steps * np.isin(np.arange(size), candidate.moving)
     drawn = fitted * _positive(changes(steps - moves))
     if candidate.moving:
-        drawn = _moved(problem.grid.edges[0], drawn, fitted, changes(moves))
+        (edges,) = problem.grid.edges
+        origins = edges if candidate.warp is None else candidate.warp(mode, len(errors), rng)
+        drawn = _moved(edges, origins, drawn, fitted, changes(moves))
     target = data.expected(centre) * _positive(steps @ mode.scores.T)
     seen = data.matrix.sum(axis=0)
     for _ in range(_STEPS):  # EM steps undo what keeping the masses positive did to the fit of the readings.
@@ -78,7 +80,7 @@ def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array
     return drawn / drawn.sum(axis=1, keepdims=True)
 
 
-def _moved(edges: Array, drawn: Array, fitted: Array, changes: Array) -> Array:
+def _moved(edges: Array, origins: Array, drawn: Array, fitted: Array, changes: Array) -> Array:
     """The draws, each shifted as the `fitted` quantiles are by its relative `changes`. A point mass stays as it is."""
     cells = len(edges) - 1
     own = fitted[:cells] + 1e-300
@@ -87,7 +89,7 @@ def _moved(edges: Array, drawn: Array, fitted: Array, changes: Array) -> Array:
     below = running[1:-1] < running[-1] / 2
     rises = np.where(below, flows.cumsum(axis=1)[:, :-1], -flows[:, ::-1].cumsum(axis=1)[:, -2::-1])
     shifts = np.pad(rises / midpoints(own / np.diff(edges)), [(0, 0), (1, 1)])
-    places, middle = np.clip(edges - shifts, edges[0], edges[-1]), int(below.sum())
+    places, middle = np.clip(origins - shifts, edges[0], edges[-1]), int(below.sum())
     # A quantile that would overtake one nearer to the median stops there.
     places[:, middle:] = np.maximum.accumulate(places[:, middle:], axis=1)
     places[:, middle::-1] = np.minimum.accumulate(places[:, middle::-1], axis=1)
