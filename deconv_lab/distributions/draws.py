@@ -8,6 +8,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.distributions.gridded import Distribution, LinearBSplines, conditioned
+from deconv_lab.numerics import transport
 from deconv_lab.numerics.grid import contract
 
 
@@ -59,12 +60,8 @@ class Draws:
         sources[:, [0, -1]] = edges[[0, -1]]
         folded = (sources[:, 1:] < sources[:, :-1]).any(axis=1)
         sources[folded] = np.maximum.accumulate(sources[folded], axis=1)
-        ranks = np.interp(sources, edges, np.arange(len(edges)))
-        ranks = ranks.reshape(len(ranks), *[1] * (masses.ndim - 2), -1)
-        index = np.minimum(ranks.astype(np.intp), len(edges) - 2)
-        flat = index + np.arange(0, spread.size, len(edges) - 1).reshape(*spread.shape[:-1], 1)
-        running = spread.cumsum(axis=-1).take(flat) - spread.take(flat) * (1 + index - ranks)
-        return Draws(self.knots, np.moveaxis(np.diff(running) + (masses - spread), -1, j + 1))
+        ranks = transport.as_ranks(sources, edges).reshape(len(sources), *[1] * (masses.ndim - 2), -1)
+        return Draws(self.knots, np.moveaxis(transport.between(spread, ranks) + (masses - spread), -1, j + 1))
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Callable[[int], Array]]:
         """(count, d) points from the mean of the draws, and the weights under which they stand for draw k."""

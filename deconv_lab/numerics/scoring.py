@@ -96,10 +96,11 @@ class Counts:
 
     def scores(self, masses: Array, derivative: Derivative, expected: Array) -> Array:
         """The derivative of the log of each cell's chance, in a family's coefficients and then the matrix's own."""
-        if self.seen is None:
-            return derivative.sums(self._operator, masses) / expected[:, None] - derivative.total(masses)
-        seen = masses * self.seen
-        return (derivative.sums(self._operator, masses) / expected[:, None] - derivative.total(seen)) / seen.sum()
+        seen = masses if self.seen is None else masses * self.seen
+        scores = derivative.sums(self._operator, masses)
+        scores *= 1 / expected[:, None]
+        scores -= derivative.total(seen)
+        return scores if self.seen is None else scores / seen.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +131,7 @@ class Mode:
     coefficients: Array
     masses: Array
     scores: Array  # (cells, coefficients): the derivative of the log of each cell's chance.
+    weights: Array  # Of the cells, in the information.
     information: Array  # The data's part of the posterior precision.
     root: Array  # The lower Cholesky factor of the posterior precision.
     objective: float
@@ -213,15 +215,15 @@ def fisher_scoring(
     length, gain = 1.0, np.inf
     for taken in range(steps + 1):
         if known is None or taken:
-            scores = current.scores(masses, derivative, expected)
-            weighted = scores * np.sqrt(data.weights(expected))[:, None]
+            scores, weights = current.scores(masses, derivative, expected), data.weights(expected)
+            weighted = scores * np.sqrt(weights)[:, None]
             information = weighted.T @ weighted
         else:
-            scores, information = known.scores, known.information
+            scores, weights, information = known.scores, known.weights, known.information
         root, gradient = cholesky(information + prior.precision), counts @ scores - pull
         step = lapack.dpotrs(root, gradient, lower=True)[0]
         promise = float(gradient @ step) / 2
-        mode = Mode(derivative, prior, coefficients, masses, scores, information, root, objective)
+        mode = Mode(derivative, prior, coefficients, masses, scores, weights, information, root, objective)
         prospect = min(5 * promise, 30 * gain) + _MARGIN
         if taken == steps or promise < tolerance or (taken and mode.log_evidence + prospect < rival):
             break

@@ -1,9 +1,11 @@
-"""One BLAS thread for work that is hundreds of small products."""
+"""One BLAS thread, and memory kept at hand, for work that is hundreds of small products."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+import numpy as np
 
 
 @cache
@@ -11,6 +13,9 @@ def _controller() -> Any:
     import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
+    # Once glibc has freed a block this large, it keeps smaller ones instead of handing each back to the system, whose
+    # fresh pages can cost a third of the time of the draws. The block itself is never touched.
+    np.empty(30 * 2**20, np.uint8)
     return ThreadpoolController()
 
 

@@ -70,10 +70,14 @@ class Classes:
     def chances(self, parameters: Array) -> Array:
         return (self.within(parameters) + 1e-9 * self.shares[:, None]) * (self.blocks @ self.shares)[:, None]
 
-    def prior(self, scale: float) -> Prior:
+    def precisions(self, scale: float) -> Array:
+        """Of the parameters, which are independent and centred on 0 in the prior."""
         # A tilt by a·s·z needs α near −a²s²/2, or −a·s²/2 once it is steep, to leave the classes their shares.
         spread = 1 + scale * (1 + np.square(self.sizes).max(axis=1))
-        return Prior(self.none, np.diag(np.r_[spread, np.full(len(self.terms), scale)] ** -2.0))
+        return np.concatenate([spread, np.full(len(self.terms), scale)]) ** -2.0
+
+    def prior(self, scale: float) -> Prior:
+        return Prior(self.none, np.diag(self.precisions(scale)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,16 +1,18 @@
 """Draws of the whole distribution: each a refit of one of the models to perturbed counts, under a perturbed prior."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import lapack
 
 from deconv_lab._types import Array
 from deconv_lab.data.design import fluctuations
 from deconv_lab.methods.likelihood.fitting import Problem, matrix, sampling
-from deconv_lab.methods.likelihood.spread import moments, ranks, widened
+from deconv_lab.methods.likelihood.spread import moments, widened
+from deconv_lab.numerics import transport
 from deconv_lab.numerics.knots import midpoints
-from deconv_lab.numerics.scoring import Candidate, cholesky
+from deconv_lab.numerics.scoring import Mode, cholesky
 
 _REDRAWS = {1: 24, 2: 10}  # Copies of a noise law that was learned from a sample of errors.
 _STEPS = 3
@@ -22,15 +24,17 @@ def masses(
 ) -> tuple[Sequence[Array], Array]:
     """The edges of cells of X, and (count, cells) masses. `survey` perturbs the clusters of any design."""
     average, errors = problem.average, _errors(problem, count, rng, survey)
-    # Systematic sampling: each model gets its share of the draws, to within one.
-    chosen = np.searchsorted(np.cumsum(average.draw_weights[:-1]), (rng.permutation(count) + 0.5) / count)
-    result = np.empty((count, average.table.shape[1]))
-    for k in np.unique(chosen):
-        result[chosen == k] = _refits(problem, average.candidates[k], average.table[k], errors[chosen == k], rng)
-    if problem.model.dimension > 1:
-        return problem.grid.edges, result
-    edges, result = widened(problem, result)
-    return [edges], result
+    # Systematic sampling: each model gets its share of the draws, to within one. They are made in the models' order.
+    chosen = np.searchsorted(np.cumsum(average.draw_weights[:-1]), (np.arange(count) + 0.5) / count)
+    order = rng.permutation(count)
+    result = _refits(problem, chosen, errors[order], rng)
+    edges = problem.grid.edges
+    if problem.model.dimension == 1:
+        cells = slice(len(edges[0]) - 1)
+        _thin(edges[0], result[:, cells], average.table[:, cells], chosen)
+        wide, result = widened(problem, result)
+        edges = (wide,)
+    return edges, result[order.argsort()]
 
 
 def _errors(problem: Problem, count: int, rng: np.random.Generator, survey: np.random.Generator) -> Array:
@@ -46,74 +50,99 @@ def _errors(problem: Problem, count: int, rng: np.random.Generator, survey: np.r
     return data.n * errors
 
 
-def _refits(problem: Problem, candidate: Candidate, centre: Array, errors: Array, rng: np.random.Generator) -> Array:
-    data, mode, prior, scores = problem.data, candidate.mode, candidate.mode.prior, candidate.mode.scores
-    fitted, size = np.pad(mode.masses, (0, len(centre) - len(mode.masses))), len(mode.coefficients)
-    expected = data.expected(fitted)
-    release = np.zeros(size)
-    if problem.joint is not None:
-        held, free = (data.model.prior(scale) for scale in (problem.scale, max(problem.scale, _DEPENDENCE)))
-        scores, prior = np.hstack([scores, data.own_scores(fitted)]), prior.beside(free)
-        release = np.r_[release, (held.precision - free.precision) @ data.values]
-    root = cholesky((scores.T * data.weights(expected)) @ scores + prior.precision)
-    pulls = release[:, None] + prior.root @ rng.standard_normal((len(root), len(errors)))
-    steps = cho_solve((root, True), scores.T @ errors.T + pulls, check_finite=False).T[:, :size]
+class _Dependence(NamedTuple):
+    """The errors' dependence on X, which is refitted with each model, under a prior that may be wider than the fit's."""
 
-    def changes(steps: Array) -> Array:
-        """The relative change in each cell's mass, to first order."""
-        logs = mode.derivative.changes(steps)
-        return np.pad(logs - (logs @ mode.masses)[:, None], [(0, 0), (0, len(centre) - len(mode.masses))])
+    scores: Array
+    precisions: Array  # Of that prior.
+    release: Array  # The pull that it no longer holds back.
 
-    # Reweighting could follow a peak or an edge for a cell or two only.
-    moves = steps * np.isin(np.arange(size), candidate.moving)
-    drawn = fitted * _positive(changes(steps - moves))
-    if candidate.moving:
-        (edges,) = problem.grid.edges
-        origins = edges if candidate.warp is None else candidate.warp(mode, len(errors), rng)
-        drawn = _moved(edges, origins, drawn, fitted, changes(moves))
-    target = data.expected(centre) * _positive(steps @ mode.scores.T)
+    @classmethod
+    def of(cls, problem: Problem) -> "_Dependence":
+        data = problem.data
+        held, free = (data.model.precisions(scale) for scale in (problem.scale, max(problem.scale, _DEPENDENCE)))
+        return cls(data.own_scores(problem.average.centre), free, (held - free) * data.values)
+
+    def pulls(self, mode: Mode, pulls: Array, errors: Array, rng: np.random.Generator) -> Array:
+        """What refitting it adds to the `pulls` on a mode's coefficients, by elimination from the joint equations."""
+        own = rng.standard_normal((len(errors), len(self.release))) * np.sqrt(self.precisions) + errors @ self.scores
+        weighted = self.scores.T * mode.weights
+        between = weighted @ mode.scores
+        lean = mode.solve(between.T)
+        root = cholesky(weighted @ self.scores + np.diag(self.precisions) - between @ lean)
+        return (pulls @ lean - own - self.release) @ lapack.dpotrs(root, between, lower=True)[0]
+
+
+def _refits(problem: Problem, chosen: Array, errors: Array, rng: np.random.Generator) -> Array:
+    """A draw from each of the `chosen` candidates, whose numbers rise."""
+    data, average, edges = problem.data, problem.average, problem.grid.edges[0]
+    # Each draw's mode, and the relative changes to its masses, to first order.
+    fitted, weighting, moving = np.zeros((3, len(chosen), average.table.shape[1]))
+    target, origins = np.empty_like(errors), np.tile(edges, (len(chosen), 1))
+    dependence = None if problem.joint is None else _Dependence.of(problem)
+    for k, first, count in zip(*np.unique(chosen, return_index=True, return_counts=True)):
+        candidate, own = average.candidates[k], slice(first, first + count)
+        mode, cells = candidate.mode, slice(len(candidate.mode.masses))
+        fitted[own, cells] = mode.masses
+        pulls = rng.standard_normal((count, len(mode.root))) @ mode.prior.root.T + errors[own] @ mode.scores
+        if dependence is not None:
+            pulls += dependence.pulls(mode, pulls, errors[own], rng)
+        steps = mode.solve(pulls.T).T
+        target[own] = data.expected(average.table[k]) * _positive(steps @ mode.scores.T)
+        if span := candidate.moving:  # Reweighting could follow a peak or an edge for a cell or two only.
+            moves = np.zeros_like(steps)
+            moves[:, span], steps[:, span] = steps[:, span], 0
+            moving[own, cells] = mode.derivative.changes(moves)
+        weighting[own, cells] = mode.derivative.changes(steps)
+        if candidate.warp is not None:
+            origins[own] = candidate.warp(mode, count, rng)
+    for changes in (weighting, moving):
+        changes -= np.vecdot(changes, fitted)[:, None]
+    drawn = fitted * _positive(weighting)
+    if (own := np.array([bool(each.moving) for each in average.candidates])[chosen]).any():
+        drawn[own] = _moved(edges, origins[own], drawn[own], fitted[own], moving[own])
     seen = data.matrix.sum(axis=0)
     for _ in range(_STEPS):  # EM steps undo what keeping the masses positive did to the fit of the readings.
         drawn *= (target / (drawn @ data.matrix.T)) @ data.matrix / seen
-    if problem.model.dimension == 1:
-        drawn = _thinned(problem.grid.edges[0], drawn, centre)
     return drawn / drawn.sum(axis=1, keepdims=True)
 
 
 def _moved(edges: Array, origins: Array, drawn: Array, fitted: Array, changes: Array) -> Array:
-    """The draws, each shifted as the `fitted` quantiles are by its relative `changes`. A point mass stays as it is."""
+    """The draws, each shifted as its `fitted` quantiles are by its relative `changes`. A point mass stays as it is.
+
+    Before that shift, the cells' edges lie at the `origins`.
+    """
     cells = len(edges) - 1
-    own = fitted[:cells] + 1e-300
-    flows, running = own * changes[:, :cells], np.r_[0, np.cumsum(own)]
+    own = fitted[:, :cells] + 1e-300
+    flows, running = own * changes[:, :cells], own.cumsum(axis=1)
     # Each half is summed from its own end, so that a thin tail is not lost to rounding.
-    below = running[1:-1] < running[-1] / 2
+    below = running[:, :-1] < running[:, -1:] / 2
     rises = np.where(below, flows.cumsum(axis=1)[:, :-1], -flows[:, ::-1].cumsum(axis=1)[:, -2::-1])
-    shifts = np.pad(rises / midpoints(own / np.diff(edges)), [(0, 0), (1, 1)])
-    places, middle = np.clip(origins - shifts, edges[0], edges[-1]), int(below.sum())
+    origins[:, 1:-1] -= rises / midpoints(own / np.diff(edges))
+    places, beyond = transport.as_ranks(origins, edges), np.arange(cells + 1) - below.sum(axis=1, keepdims=True)
     # A quantile that would overtake one nearer to the median stops there.
-    places[:, middle:] = np.maximum.accumulate(places[:, middle:], axis=1)
-    places[:, middle::-1] = np.minimum.accumulate(places[:, middle::-1], axis=1)
-    sums = np.pad(drawn[:, :cells].cumsum(axis=1), [(0, 0), (1, 0)])
-    sums[:, 1:-1] = [np.interp(edges[1:-1], x, row) for x, row in zip(places, sums)]
-    return np.c_[np.diff(sums) + 1e-100, drawn[:, cells:]]
+    upper = np.maximum.accumulate(places * (beyond >= 0), axis=1)
+    lower = np.minimum.accumulate(np.where(beyond > 0, cells, places)[:, ::-1], axis=1)[:, ::-1]
+    sources = transport.inverse(np.where(beyond > 0, upper, lower))
+    drawn[:, :cells] = transport.between(drawn[:, :cells], sources) + 1e-100
+    return drawn
 
 
-def _thinned(edges: Array, drawn: Array, fitted: Array) -> Array:
-    """The draws, with thinner tails in those of least sd.
+def _thin(edges: Array, drawn: Array, fitted: Array, chosen: Array) -> None:
+    """Thin the tails of the draws of least sd, among those of each `chosen` row of `fitted`.
 
     Keeping masses positive thickens thin tails: in the draws against the fit, and as much in the fit against the truth.
     """
-    cells = len(edges) - 1
-    own = drawn[:, :cells]
-    means, sds = moments(edges, own)
-    excess = max(np.log(sds / moments(edges, fitted[:cells])[1]).mean(), 0)
+    (means, sds), totals, counts = moments(edges, drawn), drawn.sum(axis=1), np.bincount(chosen)[chosen]
+    excess = np.maximum(np.bincount(chosen, np.log(sds / moments(edges, fitted)[1][chosen]))[chosen] / counts, 0)
+    ranks = (np.lexsort([sds, chosen]).argsort() - np.searchsorted(chosen, chosen) + 0.5) / counts
     squares = np.square((midpoints(edges) - means[:, None]) / sds[:, None])
-    kurtosis = np.maximum((own * squares**2).sum(axis=1) / own.sum(axis=1), 2)
-    tilted = own * _positive((1 - squares) * (4 * excess * (1 - ranks(sds)) / (kurtosis - 1))[:, None])
-    return np.c_[tilted * (own.sum(axis=1) / tilted.sum(axis=1))[:, None], drawn[:, cells:]]
+    kurtosis = np.maximum(np.vecdot(drawn * squares, squares) / totals, 2)
+    drawn *= _positive((1 - squares) * (4 * excess * (1 - ranks) / (kurtosis - 1))[:, None])
+    drawn *= (totals / drawn.sum(axis=1))[:, None]
 
 
 def _positive(changes: Array) -> Array:
     """A factor that is 1 + change to first order, and always above 0: exp(arcsinh(change))."""
-    rise = np.abs(changes) + np.sqrt(1 + np.square(changes))
-    return np.where(changes < 0, 1 / rise, rise)
+    changes = np.maximum(changes, -1e5)  # Further down, the sum would lose all its digits.
+    return changes + np.sqrt(1 + np.square(changes))

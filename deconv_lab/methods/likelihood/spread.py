@@ -10,6 +10,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.methods.likelihood.fitting import Problem, matrix
+from deconv_lab.numerics import transport
 from deconv_lab.numerics.knots import midpoints
 
 _SETTLED = 0.03  # Where the draws' log sd varies less than this, the exact posterior is the normal one.
@@ -37,7 +38,7 @@ def widened(problem: Problem, masses: Array) -> tuple[Array, Array]:
         own, shape = drawn == massed, np.average(average.table, axis=0, weights=weights * (fitted == massed))
         new_means[own], new_sds[own] = _moved(problem, shape, wide, means[own], sds[own])
     sources = means[:, None] + (wide - new_means[:, None]) * (sds / new_sds)[:, None]
-    moved = np.diff([np.interp(x, edges, running) for x, running in zip(sources, _running(spread))]) + 1e-100
+    moved = transport.between(spread, transport.as_ranks(sources, edges)) + 1e-100
     moved *= (spread.sum(axis=1) / moved.sum(axis=1))[:, None]
     first, last = np.flatnonzero(moved.max(axis=0) > 1e-50)[[0, -1]]
     return wide[first : last + 2], np.c_[moved[:, first : last + 1], atoms]
@@ -55,13 +56,10 @@ def _moved(problem: Problem, fitted: Array, wide: Array, means: Array, sds: Arra
 
 
 def moments(edges: Array, masses: Array) -> tuple[Array, Array]:
-    shares, x = masses / masses.sum(axis=-1, keepdims=True), midpoints(edges)
-    means = shares @ x
-    return means, np.sqrt((shares * ((x - means[..., None]) ** 2 + np.diff(edges) ** 2 / 12)).sum(axis=-1))
-
-
-def _running(masses: Array) -> Array:
-    return np.concatenate([np.zeros((*masses.shape[:-1], 1)), masses.cumsum(axis=-1)], axis=-1)
+    x, totals = midpoints(edges), masses.sum(axis=-1)
+    means = masses @ x / totals
+    squares = np.einsum("...j,...j", masses, np.square(x - means[..., None])) + masses @ np.square(np.diff(edges)) / 12
+    return means, np.sqrt(squares / totals)
 
 
 def _posterior(problem: Problem, fitted: Array, wide: Array, means: Array, sds: Array) -> tuple[Array, Array, Array]:
@@ -76,7 +74,8 @@ def _posterior(problem: Problem, fitted: Array, wide: Array, means: Array, sds: 
     scales = noise * np.sinh(midpoints(np.linspace(low, high, _SCALES + 1)))[:, None]
     steps = np.maximum(np.hypot(scales, 1.5 * noise) / np.sqrt(data.n), means.std())
     places = mean + steps * (_PLACES + (0.618 * np.arange(_SCALES)[:, None] % 1 - 0.5) * np.diff(_PLACES)[0])
-    masses = np.diff(np.interp(mean + (wide - places[..., None]) * (sd / scales)[..., None], edges, _running(shape)))
+    sources = mean + (wide - places[..., None]) * (sd / scales)[..., None]
+    masses = np.diff(np.interp(sources, edges, np.r_[0, shape.cumsum()]))
     masses *= shape.sum() / (masses.sum(axis=-1, keepdims=True) + 1e-100)
     masses = np.c_[masses.reshape(places.size, -1), np.tile(atom, (places.size, 1))] + 1e-100
     held, chances = data.counts > 0, data.model.chances(data.values)[:, grid.nearest(wide)]
@@ -89,7 +88,7 @@ def _posterior(problem: Problem, fitted: Array, wide: Array, means: Array, sds: 
     return places, np.broadcast_to(scales, places.shape), posterior / posterior.sum()
 
 
-def ranks(values: Array) -> Array:
+def _ranks(values: Array) -> Array:
     return (values.argsort().argsort() + 0.5) / len(values)
 
 
@@ -97,7 +96,7 @@ def _at_ranks(values: Array, nodes: Array, posterior: Array) -> Array:
     """The quantiles of a posterior on the nodes, at the ranks of the values."""
     nodes, members = np.unique(nodes.ravel(), return_inverse=True)
     shares = np.bincount(members, posterior.ravel()) / posterior.sum()
-    return np.interp(ranks(values), np.cumsum(shares) - shares / 2, nodes)
+    return np.interp(_ranks(values), np.cumsum(shares) - shares / 2, nodes)
 
 
 def _further(values: Array, quantiles: Array, share: float) -> Array:
