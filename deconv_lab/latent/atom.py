@@ -3,6 +3,7 @@
 The mass is one more cell of X, which comes last, and one more coefficient for its log odds.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,14 +21,15 @@ _PEAK = PRIOR.beside(Prior(np.array([np.log(0.5), 0]), np.diag(np.array([0.3, 0.
 
 def with_atom(family: Callable[[Array], tuple[Array, Any]]) -> Callable[[Array], tuple[Array, Dense]]:
     def mixed(coefficients: Array) -> tuple[Array, Dense]:
-        logs, derivative = family(coefficients[:-1])
-        logs = logs - logs.max()
-        masses = np.exp(np.maximum(logs, -200))
-        total, rows = masses.sum(), derivative.transpose
-        result = np.zeros((len(coefficients), len(logs) + 1))
-        np.subtract(rows, (rows @ masses / total)[:, None], out=result[:-1, :-1])
-        result[-1, -1] = 1
-        return np.append(logs, coefficients[-1] + np.log(total)), Dense(result)
+        body, derivative = family(coefficients[:-1])
+        odds = math.exp(min(max(coefficients[-1], -200), 200))
+
+        def rows() -> Array:
+            result = np.zeros((len(coefficients), len(body) + 1))
+            result[:-1, :-1], result[:-1, -1], result[-1, -1] = derivative.transpose, derivative.total(body), 1
+            return result
+
+        return np.concatenate([body, [odds]]) / (1 + odds), Dense(rows)
 
     return mixed
 
@@ -48,12 +50,16 @@ def fitter(fit: Fitter, odds: float) -> Fitter:
 def peak_fitter(fit: Fitter, odds: float, edges: Array) -> Fitter:
     """`fit`, with a normal peak added to each family. The cells' `edges` are in sds of the noise from the origin."""
 
-    def peak(coefficients: Array) -> tuple[Array, Array]:
-        sd = np.exp(coefficients[0])
-        z = (edges - coefficients[1]) / sd
-        below, density = ndtr(z), np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-        slopes = np.array([z * density, density / sd])
-        return below[1:] - below[:-1], slopes[:, :-1] - slopes[:, 1:]
+    def peak(coefficients: list[float]) -> tuple[Array, Callable[[], Array]]:
+        sd = math.exp(coefficients[0])
+        below = ndtr(z := (edges - coefficients[1]) / sd)
+
+        def slopes() -> Array:
+            density = np.exp(z * z / -2) / math.sqrt(2 * math.pi)
+            running = np.array([z * density, density / sd])
+            return running[:, :-1] - running[:, 1:]
+
+        return below[1:] - below[:-1], slopes
 
     def extended(family: DenseFamily, prior: Prior, start: Array | Mode, **options: Any) -> Mode:
         if not isinstance(start, Mode):

@@ -1,6 +1,9 @@
 """A contamination component: a faint, wide background under a simple model, which stray values then do not rule out."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,19 +44,21 @@ class Background:
         needed = n * masses[np.square(points).sum(axis=0) > (_FAR + np.sqrt(2 * np.log1p(n))) ** 2].sum() > 0.5
         return cls(body, means, sds, points, spline.log_volumes, odds, bool(needed))
 
+    @cached_property
+    def _squares_and_volumes(self) -> tuple[Array, Array]:
+        return np.square(self.points).sum(axis=0), np.exp(self.log_volumes)
+
+    def _cauchy(self, log_width: list[float]) -> tuple[Array, Callable[[], Array]]:
+        (squares, volumes), power = self._squares_and_volumes, (len(self.points) + 1) / 2
+        distance = squares + (width := math.exp(log_width[0]))
+        masses = volumes / distance**power
+        return masses, lambda: (-power * width) * (masses / distance)[None]
+
     def under(self, fit: Fitter, family: DenseFamily, prior: Prior, start: Array | Mode, rival: float) -> Mode:
         """Fit `family` on this background, whose two coefficients follow its own. `start` may leave them out."""
         if not self.needed:
             return fit(family, prior, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)
-        squares, power = np.square(self.points).sum(axis=0), (len(self.points) + 1) / 2
-
-        def cauchy(log_width: Array) -> tuple[Array, Array]:
-            nearness = 1 / (1 + squares / np.exp(log_width))
-            masses = nearness**power * np.exp(self.log_volumes)
-            return masses, -power * nearness * masses[None]
-
         if not isinstance(start, Mode) and len(start) == len(prior.mean):
             start = np.r_[start, self.odds - 1, _PRIOR.mean[1]]
-        return fit(
-            beside(family, cauchy, 1), prior.beside(_PRIOR), start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival
-        )
+        family, prior = beside(family, self._cauchy, 1), prior.beside(_PRIOR)
+        return fit(family, prior, start, steps=_STEPS, tolerance=_TOLERANCE, rival=rival)

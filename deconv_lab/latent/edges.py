@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from deconv_lab._types import Array
 from deconv_lab.latent.background import Background
 from deconv_lab.latent.origin import Origin
 from deconv_lab.latent.smooth import Penalty
-from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Mode, Prior
+from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Mode, Prior, softmax
 from deconv_lab.numerics.spline import Spline
 
 _SMOOTHINGS = {1e3: 1.2, 100.0: -1.5}  # Of second differences, each with its log prior odds.
@@ -37,31 +37,38 @@ _FREE, _JUMP, _POLE = _Power(0, 0, 1, 0), _Power(0, -8, 0.1, -1.3), _Power(-0.9,
 
 @dataclass(frozen=True, eq=False)
 class Edged:
-    """Coefficients are the spline's, then each edge's a and log(α − least). Edges are softened over about one cell."""
+    """Coefficients are the terms', then each edge's a and log(α − least). Edges are softened over about one cell."""
 
     spline: Spline
+    terms: Array  # (terms, cells): smooth curves, for the log density.
     slopes: Array  # (edges, 1): the inverse of each edge's softness; negative if the density lies below the edge.
     least: Array | float = 0.0
 
     def __call__(self, coefficients: Array) -> tuple[Array, Dense]:
-        count, size = len(self.slopes), self.spline.sizes[0]
+        logs, derivative = self.logs(coefficients)
+        return softmax(logs), derivative
+
+    def logs(self, coefficients: Array) -> tuple[Array, Dense]:
+        count, size = len(self.slopes), len(self.terms)
         excess = np.exp(np.minimum(coefficients[size + count :, None], 4))
         power = self.least + excess
         depth = self.slopes * (self.spline.points - coefficients[size : size + count, None])
         near = np.maximum(depth, -30)  # Beyond this, the logs of both the ramp and the step are the depth itself.
         ramp = np.logaddexp(0, near)
-        step = np.exp(near - ramp)
         shape = np.log(ramp / 50) + depth - near
-        logs = self.spline(coefficients[:size])[0] + (depth - ramp + power * shape).sum(axis=0)
-        return logs, Dense(
-            np.concatenate([self.spline.bases[0].T, self.slopes * (step - 1 - power * step / ramp), excess * shape])
-        )
+
+        def rows() -> Array:
+            step = np.exp(near - ramp)
+            return np.concatenate([self.terms, self.slopes * (step - 1 - power * step / ramp), excess * shape])
+
+        smooth = coefficients[:size] @ self.terms + self.spline.log_volumes
+        return reduce(np.add, depth - ramp + power * shape, smooth), Dense(rows)
 
     def nearest(self, masses: Array, prior: Prior) -> Array:
-        """Coefficients with the prior's edges, and the spline whose log masses between them are nearest to these."""
-        basis, size = self.spline.bases[0], self.spline.sizes[0]
+        """Coefficients with the prior's edges, and the curve whose log masses between them are nearest to these."""
+        basis, size = self.terms.T, len(self.terms)
         within = (self.slopes * (self.spline.points - prior.mean[size : size + len(self.slopes), None]) > 0).all(axis=0)
-        weights, gaps = _TRUST * masses * within, np.log(masses + 1e-300) - self(prior.mean)[0]
+        weights, gaps = _TRUST * masses * within, np.log(masses + 1e-300) - self.logs(prior.mean)[0]
         basis = basis - weights @ basis / max(weights.sum(), 1e-300)  # A constant factor is free.
         change = np.linalg.solve((basis.T * weights) @ basis + prior.precision[:size, :size], (weights * gaps) @ basis)
         return np.append(prior.mean[:size] + change, prior.mean[size:])
@@ -70,22 +77,21 @@ class Edged:
 def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin | None, rival: float) -> list[Candidate]:
     """Fits with an edge at either end or both, given the best log evidence of any with none."""
     spline, found, pinned = penalty.spline, [], []
-    edges, running, size = spline.edges[0], np.r_[0, np.cumsum(background.body)], spline.sizes[0]
+    edges, running, (terms, roughness, vague) = spline.edges[0], np.r_[0, np.cumsum(background.body)], penalty.smoothest
+    size = len(terms)
 
     def descend(sides: Array, laws: Sequence[_Power]) -> list[Candidate]:
         tails = np.where([law != _FREE for law in laws], 0.04, 0.01)
         places = np.interp(np.where(sides > 0, tails, 1 - tails), running, edges)
         slopes = 2 * sides / np.interp(places, spline.centres[0], np.diff(edges))
-        family = Edged(spline, slopes[:, None], np.array([[law.least] for law in laws]))
-        mean = np.r_[penalty.mean, places, [law.mean for law in laws]]
-        precision = np.diag(
-            np.r_[np.zeros(size), [4 / background.sds[0] ** 2] * len(sides), [law.sd**-2 for law in laws]]
-        )
+        family = Edged(spline, terms, slopes[:, None], np.array([[law.least] for law in laws]))
+        mean = np.concatenate([np.zeros(size), places, [law.mean for law in laws]])
+        precision = np.diag([0] * size + [4 / background.sds[0] ** 2] * len(sides) + [law.sd**-2 for law in laws])
         start: Array | Mode | None = None
         candidates, smeared = [], partial(_smeared, edges, size, len(sides))
         hardened = partial(_hardened, edges, size, slopes)
         for smoothing, odds in _SMOOTHINGS.items():
-            precision[:size, :size] = penalty.even(smoothing).precision
+            precision[:size, :size] = smoothing * roughness + vague
             prior = Prior(mean, precision.copy())
             start = family.nearest(background.body, prior) if start is None else start
             mode = background.under(fit, family, prior, start, rival)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Prior
+from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Prior, softmax
 from deconv_lab.numerics.spline import Spline
 
 _PRIOR = Prior(np.array([0.0, 1.0]), np.eye(2) / 0.2**2)  # Of the mean times the precision, and of the precision.
@@ -11,5 +11,5 @@ _ODDS = 2.0
 
 def fits(fit: Fitter, spline: Spline) -> list[Candidate]:
     terms = np.array([spline.points[0], -(spline.points[0] ** 2) / 2])
-    mode = fit(lambda coefficients: (coefficients @ terms + spline.log_volumes, Dense(terms)), _PRIOR, _PRIOR.mean)
+    mode = fit(lambda c: (softmax(c @ terms + spline.log_volumes), Dense(lambda: terms)), _PRIOR, _PRIOR.mean)
     return [Candidate("normal", mode, _ODDS)]

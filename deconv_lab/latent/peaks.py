@@ -1,14 +1,14 @@
 """Sums of a few elliptical peaks, whose tails run from Student's through the normal law's to lighter ones."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial, reduce
 
 import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.latent.background import Background
 from deconv_lab.latent.origin import Origin
-from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Prior
+from deconv_lab.numerics.scoring import Candidate, Dense, Fitter, Prior, softmax
 
 _MOST = {1: 4, 2: 7}
 _CORE = 2.0  # Squared radius within which every peak is close to normal.
@@ -22,6 +22,7 @@ _NESTED, _NESTED_ODDS = 0.7, -0.5  # Peaks round one centre: the prior sd of eac
 # One peak with almost no core, which at β = 1/2 is Laplace's law. Without it a cusp at 0 would pass for a point mass.
 _CUSP, _CUSP_ODDS = 0.1, 1.0
 _CUSP_PRIOR = Prior(np.array([0.5, 0, 0, np.log(_CUSP / 2) / 2]), np.diag(np.array([0.1, 1, 0.5, 0.7]) ** -2))
+_FAR = 100.0  # Behind the rival, in log evidence.
 _HOPELESS = 3.0  # No more peaks are tried once the score has fallen this far below its best.
 
 
@@ -39,31 +40,33 @@ class Peaks:
 
     def __call__(self, coefficients: Array) -> tuple[Array, Dense]:
         d = len(self.points)
-        beta, table = min(max(coefficients[0], -3.0), 6.0) or 1e-9, coefficients[1:].reshape(3 * d, -1, 1)
-        log_widths = table[1 + d : 1 + 2 * d].clip(-12, 12)
+        beta, table = min(max(float(coefficients[0]), -3.0), 6.0) or 1e-9, coefficients[1:].reshape(3 * d, -1, 1)
+        log_widths = np.minimum(np.maximum(table[1 + d : 1 + 2 * d], -12), 12)
         narrowness = np.exp(-log_widths)
         offsets = self.points[:, None] - table[1 : 1 + d]
         if d == 2:
             offsets[1] -= table[5] * offsets[0]
         z = offsets * narrowness
-        spread = np.log1p((z * z).sum(axis=0) / self.core)
+        stretch = reduce(np.add, squares := z * z) / self.core + 1
+        spread = np.log(stretch)
         rise = np.expm1(beta * spread)
-        logs = (table[0] - log_widths.sum(axis=0)) - (self.core / 2 / beta) * rise
-        top = logs.max(axis=0)
-        shares = np.exp(np.maximum(logs - top, -200))
-        total = shares.sum(axis=0)
-        shares /= total
-        pulls = z * (shares * np.exp((beta - 1) * spread))  # Minus the derivative of the log density in z.
-        moves = pulls * narrowness
-        rows = [shares[None], moves, pulls * z - shares]
-        if d == 2:
-            moves[0] -= table[5] * moves[1]
-            rows.append(moves[1:] * offsets[0])
-        tails = (shares * (rise / beta - (rise + 1) * spread)).sum(axis=0) * (self.core / 2 / beta)
-        derivative = np.concatenate([tails[None], np.concatenate(rows).reshape(-1, len(top))])
-        return top + np.log(total) + self.log_volumes, Dense(derivative)
+        parts = softmax(self.log_volumes - (self.core / 2 / beta) * rise + reduce(np.subtract, log_widths, table[0]))
+        masses = parts.sum(axis=0)
+
+        def rows() -> Array:
+            result, shares, growth = np.empty((len(coefficients), len(masses))), parts / masses, rise + 1
+            own, pulls = result[1:].reshape(3 * d, -1, len(masses)), shares * growth / stretch
+            own[0], own[1 : 1 + d], own[1 + d : 1 + 2 * d] = shares, pulls * z * narrowness, pulls * squares - shares
+            if d == 2:
+                own[1] -= table[5] * own[2]
+                own[5] = own[2] * offsets[0]
+            result[0] = (shares * (rise / beta - growth * spread)).sum(axis=0) * (self.core / 2 / beta)
+            return result
+
+        return masses, Dense(rows)
 
 
+@cache
 def _prior(count: int, d: int, alike: float = _ALIKE) -> Prior:
     own = np.repeat([_HEIGHT**2, *[1.5] * d, *[alike**2] * d, *[_SHEAR**2] * (d - 1)], count)
     covariance = np.diag(np.r_[_TAILS**2, own])
@@ -97,7 +100,7 @@ def _products(points: Array) -> Array:
 def _refined(points: Array, masses: Array, parts: Array) -> Array:
     """The best sharing of `masses` among normal laws that EM steps reach from any of the sharings `parts`."""
     products = _products(points)
-    for _ in range(8):
+    for _ in range(5):
         weights, means, spreads = _moments(points, parts)
         precisions = np.linalg.inv(spreads)
         slopes = (precisions @ means[..., None])[..., 0]
@@ -146,9 +149,11 @@ def fits(fit: Fitter, background: Background, origin: Origin | None, rival: floa
         add("peaks", family, _prior(count, d), start, _ODDS - _COST * count)
         if count > 2 and found[-1].score < max(candidate.score for candidate in found) - _HOPELESS:
             break
-    if d == 1:
-        add("unlike", family, _prior(2, d, _UNLIKE), found[1].mode.coefficients[:7], _UNLIKE_ODDS)
-    if d == 1 and masses @ points[0] ** 4 > 3 * (masses @ points[0] ** 2) ** 2:
+    # The other forms are close to some sum of free peaks, and so cannot make up much.
+    if d > 1 or max(candidate.score for candidate in found) < rival - _FAR:
+        return found + pinned
+    add("unlike", family, _prior(2, d, _UNLIKE), found[1].mode.coefficients[:7], _UNLIKE_ODDS)
+    if masses @ points[0] ** 4 > 3 * (masses @ points[0] ** 2) ** 2:
         for prior in map(_nested_prior, ([-0.8, 0.4], [-1.5, -0.4, 0.6])):
             add("nested", family, prior, prior.mean, _NESTED_ODDS)
         add("cusp", Peaks(points, background.log_volumes, _CUSP), _CUSP_PRIOR, _CUSP_PRIOR.mean, _CUSP_ODDS)

@@ -22,6 +22,8 @@ _RATIO = 4.0  # From one smoothing to the next.
 _HOPELESS = 5.0  # A grid of smoothings ends when the log evidence has fallen this far below its best.
 _PAST = 1.0  # A fall that shows it to be past its peak.
 _ROUNDS = {1: 6, 2: 4}  # Updates of the local smoothings.
+_SETTLED = 0.1  # A change in the log evidence at which they stop.
+_FEWEST = 12  # Of those curves, where a stiff spline needs no others.
 _ANCHOR = 0.05  # The degrees of freedom by which each local smoothing leans to the global one.
 _REACH = 0.8  # How far, in knots, a local smoothing looks to its neighbours.
 
@@ -32,7 +34,7 @@ class Penalty:
     def __init__(self, spline: Spline, pilots: Sequence[Pilot], order: int) -> None:
         from scipy.sparse import csr_array
 
-        self.spline = spline
+        self.spline, self.middling = spline, _FIRST[len(pilots)]
         rows, self.places = spline.differences(order)
         self.rows: Any = rows if len(pilots) == 1 else csr_array(rows)
         self.roughness = self.rows.T @ rows
@@ -57,11 +59,20 @@ class Penalty:
         """Coefficients with heavy tails, since a reading that a fit finds impossible has no pull on it."""
         return self.spline.nearest(-2.5 * np.log1p(self.squares / 4))
 
+    def nearest(self, masses: Array) -> Array:
+        return self.spline.nearest(np.log(masses) - self.spline.log_volumes)
+
     def even(self, smoothing: float) -> Prior:
         return Prior(self.mean, smoothing * self.roughness + self.vague)
 
     def local(self, smoothings: Array) -> Prior:
         return Prior(self.mean, self.rows.T @ (smoothings[:, None] * self._dense) + self.vague)
+
+    @cached_property
+    def smoothest(self) -> tuple[Array, Array, Array]:
+        """In one column: the smoothest of the spline's curves at its cells, and both parts of the prior on them."""
+        vectors = np.linalg.eigh(1e3 * self.roughness + self.vague)[1][:, : max(len(self.mean) // 3, _FEWEST)].T
+        return self.spline.changes(vectors), vectors @ self.roughness @ vectors.T, vectors @ self.vague @ vectors.T
 
     @cached_property
     def _lattice(self) -> tuple[list[Array], Array]:
@@ -77,12 +88,10 @@ class Penalty:
         return contract(np.bincount(index, values, math.prod(shape)).reshape(shape), kernels).ravel()[index]
 
 
-def first_fit(fit: Fitter, penalty: Penalty, rival: float = -np.inf) -> dict[float, Mode]:
+def first_fit(fit: Fitter, penalty: Penalty, start: Array, rival: float = -np.inf) -> dict[float, Mode]:
     """The fit at a middling smoothing."""
-    d = len(penalty.spline.shape)
-    return {
-        _FIRST[d]: fit(penalty.spline, penalty.even(_FIRST[d]), penalty.start, tolerance=_TOLERANCE[d], rival=rival)
-    }
+    prior, tolerance = penalty.even(penalty.middling), _TOLERANCE[len(penalty.spline.shape)]
+    return {penalty.middling: fit(penalty.spline, prior, start, tolerance=tolerance, rival=rival)}
 
 
 def over_smoothings(fit: Fitter, penalty: Penalty, first: dict[float, Mode], rival: float) -> dict[float, Mode]:
@@ -93,7 +102,7 @@ def over_smoothings(fit: Fitter, penalty: Penalty, first: dict[float, Mode], riv
     d = len(penalty.spline.shape)
     modes = dict(first)
     for ratio in (1 / _RATIO, _RATIO):
-        smoothing = _FIRST[d]
+        smoothing = penalty.middling
         while 1e-5 < smoothing < 1e6:
             last, best = modes[smoothing], max(mode.log_evidence for mode in modes.values())
             if last.log_evidence < min(best - _PAST, max(best, rival) - _HOPELESS):
@@ -118,5 +127,7 @@ def adapted(fit: Fitter, penalty: Penalty, smoothing: float, mode: Mode) -> Mode
         freedom, squares = weights * np.maximum(before - after, 0), (penalty.rows @ mode.coefficients[:size]) ** 2
         weights = (penalty.pooled(freedom) + _ANCHOR) / (penalty.pooled(squares) + _ANCHOR / smoothing)
         prior = penalty.local(weights.clip(1e-6, 1e7))
-        mode = fit(penalty.spline, prior, mode, steps=3, tolerance=_TOLERANCE[d])
+        mode, last = fit(penalty.spline, prior, mode, steps=3, tolerance=_TOLERANCE[d]), mode
+        if abs(mode.log_evidence - last.log_evidence) < _SETTLED:
+            break
     return mode

@@ -137,11 +137,14 @@ class ErrorTable:
         The rest is a difference of `_excess`, which vanishes in both tails. So small chances keep their digits.
         """
         mean, errors, excess = self._excess
-        widths = np.maximum(np.diff(values), factors * np.diff(self.edges[0]).min())
+        widths = np.maximum(gaps := np.diff(values), factors * np.diff(self.edges[0]).min())
         above = (y - (midpoints(values) - widths / 2)) / factors
-        widths = widths / factors
-        rest = np.interp(above, errors, excess) - np.interp(above - widths, errors, excess)
-        return np.clip((above - mean) / widths, 0, 1), rest / widths
+        if np.ndim(factors) == 0 and (widths == gaps).all():  # Each cell then ends where the next begins.
+            rest = -np.diff(np.interp((y - values) / factors, errors, excess))
+        else:
+            rest = np.interp(above, errors, excess) - np.interp(above - widths / factors, errors, excess)
+        rates = factors / widths
+        return np.clip((above - mean) * rates, 0, 1), rest * rates
 
     @cached_property
     def _excess(self) -> tuple[float, Array, Array]:

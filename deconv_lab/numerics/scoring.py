@@ -15,11 +15,15 @@ from deconv_lab.numerics.kronecker import Kronecker
 # Where rows are selected, the prior is multiplied by the share that is kept, to this power. The likelihood alone has
 # nothing against a crowd of values where none is ever seen.
 _KEPT = 3.0
+_POOR = 0.5  # A step that gains less than this share of what it promised is bent.
 _MARGIN = 9.0  # A fit whose log evidence cannot come this near to its rival's would have no weight.
 
 
 class Derivative(Protocol):
-    """The (cells of X, coefficients) matrix G of the derivatives of log masses, which need not be formed."""
+    """The (cells of X, coefficients) matrix G of the derivatives of log masses, which need not be formed.
+
+    Any row may be added to all of its rows.
+    """
 
     def sums(self, rows: Array | Kronecker, weights: Array) -> Array:
         """rows · diag(weights) · G."""
@@ -33,9 +37,16 @@ class Derivative(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Dense:
-    """A `Derivative` held as the matrix Gᵀ."""
+    """A `Derivative` held as the matrix Gᵀ, which is made only if it is needed: many steps are tried and not taken."""
 
-    transpose: Array
+    make: Callable[[], Array]
+
+    @cached_property
+    def transpose(self) -> Array:
+        return self.make()
+
+    def __getstate__(self) -> dict[str, Array]:
+        return {"transpose": self.transpose}
 
     def sums(self, rows: Array | Kronecker, weights: Array) -> Array:
         return rows @ (self.transpose * weights).T
@@ -47,7 +58,7 @@ class Dense:
         return steps @ self.transpose
 
 
-# From coefficients to the log of the mass in each cell of X, up to a constant, and its derivative.
+# From coefficients to the mass in each cell of X, and the derivative of its log.
 Family: TypeAlias = Callable[[Array], tuple[Array, Derivative]]
 DenseFamily: TypeAlias = Callable[[Array], tuple[Array, Dense]]
 
@@ -170,6 +181,12 @@ class Candidate:
 Fitter: TypeAlias = Callable[..., Mode]
 
 
+def softmax(logs: Array) -> Array:
+    """Masses that add to 1, from their logs up to a constant. None is so small that arithmetic on it is slow."""
+    masses = np.exp(np.maximum(logs - logs.max(), -200))
+    return masses / masses.sum()
+
+
 def cholesky(matrix: Array) -> Array:
     """The lower factor of a matrix that is positive definite, if perhaps not to rounding error."""
     root, failed = lapack.dpotrf(matrix, lower=True)
@@ -198,9 +215,7 @@ def fisher_scoring(
     counts, size = data.counts, len(prior.mean) - data.parameters
 
     def evaluate(coefficients: Array) -> tuple[float, Array, Array, Array, Derivative, Counts]:
-        (logs, derivative), current = family(coefficients[:size]), data.at(coefficients[size:])
-        masses = np.exp(np.maximum(logs - logs.max(), -200))
-        masses /= masses.sum()
+        (masses, derivative), current = family(coefficients[:size]), data.at(coefficients[size:])
         expected = current.expected(masses)
         offset = (coefficients - prior.mean) @ prior.root  # With the root, rounding cannot make a penalty negative.
         objective, pull = counts @ np.log(expected) - offset @ offset / 2, prior.root @ offset
@@ -224,17 +239,21 @@ def fisher_scoring(
         step = lapack.dpotrs(root, gradient, lower=True)[0]
         promise = float(gradient @ step) / 2
         mode = Mode(derivative, prior, coefficients, masses, scores, weights, information, root, objective)
-        prospect = min(5 * promise, 30 * gain) + _MARGIN
-        if taken == steps or promise < tolerance or (taken and mode.log_evidence + prospect < rival):
+        prospect = min((2 if taken else 5) * promise, 30 * gain) + _MARGIN
+        if taken == steps or promise < tolerance or mode.log_evidence + prospect < rival:
             break
-        while length > 1e-6:
-            trial = evaluate(coefficients + length * step)
-            if (gain := trial[0] - objective) > 0.2 * length * promise:
-                break
-            length /= 3
-        else:
-            break
-        coefficients, length = coefficients + length * step, next_length(length, gain, 2 * promise)
+        trial, bend = evaluate(coefficients + length * step), np.zeros_like(step)
+        if trial[0] - objective < _POOR * promise * length * (2 - length):
+            # The valley curves away. The path is bent to undo what the step did to the readings beyond its first order.
+            excess = np.log(trial[2] / expected) - scores @ (length * step)
+            turn = mode.solve((weights * excess) @ scores) / -(length**2)
+            if (other := evaluate(coefficients + length * step + length**2 * turn))[0] > trial[0]:
+                trial, bend = other, turn
+        while (gain := trial[0] - objective) <= 0.2 * length * promise:
+            if (length := length / 3) < 1e-6:
+                return mode
+            trial = evaluate(coefficients + length * step + length**2 * bend)
+        coefficients, length = coefficients + length * step + length**2 * bend, next_length(length, gain, 2 * promise)
         objective, masses, expected, pull, derivative, current = trial
     return mode
 

@@ -12,6 +12,7 @@ from deconv_lab._types import Array
 from deconv_lab.numerics.grid import contract
 from deconv_lab.numerics.knots import midpoints, subdivide
 from deconv_lab.numerics.kronecker import Kronecker
+from deconv_lab.numerics.scoring import softmax
 
 _MANY_ROWS, _BAND = 200, 8  # With so many rows, it is quicker to take so many B-splines at a time.
 
@@ -53,7 +54,7 @@ class Spline:
 
     def __call__(self, coefficients: Array) -> tuple[Array, "Spline"]:
         """A spline is linear in its coefficients, and so serves as its own derivative."""
-        return self.changes(coefficients) + self.log_volumes, self
+        return softmax(self.changes(coefficients) + self.log_volumes), self
 
     @property
     def transpose(self) -> Array:

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import optimize, special
 from scipy.interpolate import BSpline
 
 from deconv_lab.latent import atom
+from deconv_lab.latent.background import Background
 from deconv_lab.latent.edges import Edged
 from deconv_lab.latent.peaks import Peaks
 from deconv_lab.numerics.scoring import Counts, Dense, Prior, fisher_scoring
@@ -11,6 +14,7 @@ from deconv_lab.numerics.spline import Spline, basis, extended
 
 KNOTS = np.sinh(np.linspace(-1.5, 2, 9))
 LINE, PLANE = Spline([KNOTS], 4), Spline([KNOTS, KNOTS[:7]], 3)
+BACKGROUND = replace(Background.of(LINE, LINE(np.zeros(11))[0], 100), needed=True)
 
 
 def test_basis_is_scipys():
@@ -30,19 +34,25 @@ def test_third_differences_spare_quadratics_alone():
     [
         (LINE, 11),
         (PLANE, 99),
-        (Edged(LINE, np.array([[8.0], [-30.0]])), 15),
-        (Edged(LINE, np.array([[8.0]]), -0.9), 13),
+        (Edged(LINE, LINE.transpose, np.array([[8.0], [-30.0]])), 15),
+        (Edged(LINE, LINE.transpose, np.array([[8.0]]), -0.9), 13),
         (Peaks(LINE.points, LINE.log_volumes), 10),
         (Peaks(PLANE.points, PLANE.log_volumes), 13),
+        (atom.with_atom(LINE), 12),
+        (atom.peak_fitter(lambda family, *_: family, 0.0, 2 * LINE.edges[0])(LINE, atom.PRIOR, np.zeros(1)), 14),
+        (BACKGROUND.under(lambda family, *_, **__: family, LINE, atom.PRIOR, np.zeros(1), 0.0), 13),
     ],
 )
 def test_derivatives_match_differences(family, size):
     rng = np.random.default_rng(size)
     coefficients = 0.4 * rng.standard_normal(size)
-    logs, derivative = family(coefficients)
-    slow = np.array([family(coefficients + h)[0] - family(coefficients - h)[0] for h in 1e-6 * np.eye(size)]) / 2e-6
-    rows, weights = rng.random((5, len(logs))), rng.random(len(logs))
-    assert derivative.changes(np.eye(size)) == pytest.approx(slow, rel=1e-5, abs=1e-5)
+    masses, derivative = family(coefficients)
+    assert masses.sum() == pytest.approx(1)
+    slow = np.log([family(coefficients + h)[0] / family(coefficients - h)[0] for h in 1e-6 * np.eye(size)]) / 2e-6
+    slow += derivative.total(masses)[:, None]  # The derivative need not keep the total at 1,
+    held = masses > 1e-80  # nor allow for the floor under the masses.
+    rows, weights = rng.random((5, len(masses))), rng.random(len(masses)) * held
+    assert derivative.changes(np.eye(size))[:, held] == pytest.approx(slow[:, held], rel=1e-5, abs=1e-5)
     assert derivative.sums(rows, weights) == pytest.approx((rows * weights) @ slow.T, rel=1e-5, abs=1e-4)
 
 
@@ -57,17 +67,11 @@ def test_mode_and_evidence_match_brute_force():
         fitted = special.softmax(c @ terms, axis=-1) @ chances.T
         return np.log(fitted) @ counts - c**2 @ [0.5, 1] + np.log(2**0.5 / (2 * np.pi))
 
-    mode = fisher_scoring(
-        Counts(counts, chances), lambda c: (c @ terms, Dense(terms)), prior, np.zeros(2), tolerance=1e-9
-    )
+    def family(c):
+        return special.softmax(c @ terms), Dense(lambda: terms)
+
+    mode = fisher_scoring(Counts(counts, chances), family, prior, np.zeros(2), tolerance=1e-9)
     best = optimize.minimize(lambda c: -log_posterior(c), np.zeros(2)).x
     grid = best + np.stack(np.meshgrid(*[np.linspace(-0.25, 0.25, 101)] * 2), axis=-1)
     assert mode.coefficients == pytest.approx(best, abs=1e-4)
     assert mode.log_evidence == pytest.approx(special.logsumexp(log_posterior(grid)) + 2 * np.log(0.005), abs=0.1)
-
-
-def test_a_narrow_peak_has_the_derivatives_of_its_masses():
-    family = atom.peak_fitter(lambda family, *_: family, 0.0, 2 * LINE.edges[0])(LINE, atom.PRIOR, np.zeros(1))
-    coefficients = 0.4 * np.random.default_rng(5).standard_normal(14)
-    slow = [family(coefficients + h)[0] - family(coefficients - h)[0] for h in 1e-6 * np.eye(14)]
-    assert family(coefficients)[1].transpose == pytest.approx(np.array(slow) / 2e-6, abs=1e-5)

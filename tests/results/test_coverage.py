@@ -1,6 +1,7 @@
 """Seeded coverage, in cases where it falls well short without one of the things that the draws allow for."""
 
 import numpy as np
+import pytest
 from scipy import stats
 
 import deconv_lab as dl
@@ -46,3 +47,15 @@ def test_an_edge_under_the_noise_needs_draws_that_move_it():
         band, truth = dl.deconvolve(4 + rng.beta(2, 1, 10_000) + law.rvs(10_000, rng), law).band(), (x - 4) ** 2
         held += all((band.lower(x) <= truth.clip(0, 1)) & (truth.clip(0, 1) <= band.upper(x) + 1e-9))
     assert held >= 23
+
+
+@pytest.mark.parametrize(
+    ("law", "noise", "n"),
+    [(stats.gamma(0.55), dl.Normal(sd=0.25), 4000), (stats.beta(0.6, 2.2, loc=3), dl.Laplace(sd=0.08), 15_000)],
+)
+def test_a_pole_needs_its_own_family_and_draws_that_harden_its_edge(law, noise, n):
+    rng, held = np.random.default_rng(35), 0
+    for _ in range(12):
+        band = dl.deconvolve(law.rvs(n, random_state=rng) + noise.rvs(n, rng), noise).band()
+        held += band.lower(law.ppf(0)) < 0.003
+    assert held >= 10

@@ -51,7 +51,7 @@ def test_weights_and_clusters_widen_and_strata_narrow(method):
     assert width(plain) < 0.7 * alone
     assert width(plain.refit(clusters=np.tile(np.arange(600), 9))) > 0.75 * alone
     assert width(plain.refit(weights=np.where(np.arange(5400) < 600, 1, 1e-6))) == pytest.approx(alone, rel=0.25)
-    assert width(plain.refit(strata=np.tile(np.digitize(y, [-1, -0.5, 0, 0.5, 1]), 9))) < 0.8 * width(plain)
+    assert width(plain.refit(strata=np.tile(y.argsort().argsort() // 20, 9))) < 0.8 * width(plain)
 
 
 def test_few_clusters_get_students_quantile():

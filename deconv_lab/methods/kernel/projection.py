@@ -39,7 +39,7 @@ def project_cdf(cdf: Array, widths: Sequence[Array], norm: str, tolerance: float
         from scipy.optimize import isotonic_regression
 
         rising = isotonic_regression(cdf[:-1], weights=weights[0][:-1]).x
-    else:  # The least and the greatest solutions differ where a median is tied, so their mean is taken.
+    else:
         rising = cdf[:-1].clip(0, 1)
         # A value that is in order with all the others stays where it is.
         loose = np.maximum.accumulate(rising) > np.minimum.accumulate(rising[::-1])[::-1]
@@ -47,7 +47,7 @@ def project_cdf(cdf: Array, widths: Sequence[Array], norm: str, tolerance: float
         new = y != np.concatenate([[np.nan], y[:-1]])  # Equal neighbours, as in the clipped tails, move as one.
         runs = new.cumsum() - 1
         y, w = y[new], np.bincount(runs, weights[0][:-1][loose])
-        rising[loose] = (_least_isotonic_median(y, w) - _least_isotonic_median(-y[::-1], w[::-1])[::-1])[runs] / 2
+        rising[loose] = _isotonic_median(y, w)[runs]
     fitted = np.concatenate([[0.0], rising.clip(0, 1), [1.0]])
     return np.maximum(fitted[1:] - fitted[:-1], 0), Projection(norm, _size(fitted[1:] - cdf, weights[0], norm), 0.0)
 
@@ -67,17 +67,20 @@ def _size(residual: Array, weights: Array, norm: str) -> float:
     return math.sqrt(np.vdot(weights, residual**2)) if norm == "l2" else float(np.vdot(weights, np.abs(residual)))
 
 
-def _least_isotonic_median(values: Array, weights: Array) -> Array:
-    """Weighted L¹ isotonic regression, by keeping the kinks of the running cost in a heap."""
+def _isotonic_median(values: Array, weights: Array) -> Array:
+    """Weighted L¹ isotonic regression, by keeping the kinks of the running cost in a heap.
+
+    The least and the greatest solutions differ where a median is tied, so their mean is taken.
+    """
     kinks: list[list[float]] = []
-    tops, slack = [], 1e-7 * float(weights.min(initial=1))
-    for value, weight in zip(values.tolist(), weights.tolist()):
-        heapq.heappush(kinks, [-value, 2 * weight])
+    ends, slack = [], 1e-7 * float(weights.min(initial=1))  # Of the range in which each running cost is least.
+    for value, weight in zip((-values).tolist(), weights.tolist()):
+        heapq.heappush(kinks, last := [value, 2 * weight])
         while (top := kinks[0])[1] <= weight + slack:
-            weight -= heapq.heappop(kinks)[1]
+            weight -= (last := heapq.heappop(kinks))[1]
         top[1] -= weight
-        tops.append(-top[0])
-    return np.minimum.accumulate(np.array(tops)[::-1])[::-1]
+        ends += [top[0], top[0] if weight > slack else last[0]]
+    return np.maximum.accumulate(np.array(ends).reshape(-1, 2)[::-1])[::-1] @ [-0.5, -0.5]
 
 
 def _allowed(tolerance: float, distance: float, iteration: int) -> float:

@@ -51,7 +51,7 @@ def _errors(problem: Problem, count: int, rng: np.random.Generator, survey: np.r
 
 
 class _Dependence(NamedTuple):
-    """The errors' dependence on X, which is refitted with each model, under a prior that may be wider than the fit's."""
+    """The errors' dependence on X, which each draw refits under a prior that may be wider than the fit's."""
 
     scores: Array
     precisions: Array  # Of that prior.
@@ -99,8 +99,8 @@ def _refits(problem: Problem, chosen: Array, errors: Array, rng: np.random.Gener
     for changes in (weighting, moving):
         changes -= np.vecdot(changes, fitted)[:, None]
     drawn = fitted * _positive(weighting)
-    if (own := np.array([bool(each.moving) for each in average.candidates])[chosen]).any():
-        drawn[own] = _moved(edges, origins[own], drawn[own], fitted[own], moving[own])
+    if (moved := np.array([bool(each.moving) for each in average.candidates])[chosen]).any():
+        drawn[moved] = _moved(edges, origins[moved], drawn[moved], fitted[moved], moving[moved])
     seen = data.matrix.sum(axis=0)
     for _ in range(_STEPS):  # EM steps undo what keeping the masses positive did to the fit of the readings.
         drawn *= (target / (drawn @ data.matrix.T)) @ data.matrix / seen

@@ -64,7 +64,7 @@ class Problem:
         return self.kinds[0].score
 
     def with_splines(self, *, quick: bool = False) -> "Problem":
-        return replace(self, kinds=models.splines(self.grid, self.data.fixed, quick=quick))
+        return replace(self, kinds=models.splines(self.grid, self.data.fixed, self.kinds, quick=quick))
 
     def with_dependence(self) -> "Problem":
         """With the dependence fitted beside the best spline."""
@@ -134,11 +134,11 @@ def _or_from_readings(problem: Problem, model: Measurement) -> Problem:
     places = np.searchsorted(edges[1:-1], entries.values[0])
     pairs, members = np.unique(entries.classes * size + places, return_inverse=True)
     marks = np.eye(size)[pairs % size] + 1e-300
-    logs, known = np.log(np.bincount(places, entries.weights, size) + 1e-300), Dense(np.zeros((0, size)))
+    shares, known = np.bincount(places, entries.weights, size) + 1e-90, Dense(lambda: np.zeros((0, size)))
     counts = entries.n * np.bincount(members, entries.weights)
     by_reading = replace(data, counts=counts, classes=pairs // size, given=marks, seen=None, reported=None)
     nothing = Prior(np.zeros(0), np.zeros((0, 0)))
-    by_reading, mode, _ = dependence.fit(by_reading, lambda _: (logs, known), nothing, nothing.mean, problem.scale)
+    by_reading, mode, _ = dependence.fit(by_reading, lambda _: (shares, known), nothing, nothing.mean, problem.scale)
     chances = data.model.within(by_reading.values)
     middles = np.searchsorted(edges[1:-1], (cells.lows[0] + cells.highs[0]) / 2)
     # Each cell has its class's mean chance at all the readings within it; if there are none, at its middle.
@@ -171,8 +171,9 @@ def _or_overstated(problem: Problem) -> Problem:
     # The first factor is tried on the best model alone. Unless that gains, no smaller one will.
     average, trial = problem.average, cut(_FACTORS[0])
     top = problem.kinds[0]
-    mode = top.fitter(trial.data.fixed)(top.penalty.spline, top.penalty.even(top.smoothing), top.best.coefficients)
-    if mode.log_evidence < top.best.log_evidence + 1:
+    spline, needed = top.penalty.spline, top.best.log_evidence + 1
+    fit = top.fitter(trial.data.fixed)
+    if fit(spline, top.penalty.even(top.smoothing), top.best.coefficients, rival=needed).log_evidence < needed:
         return problem
     best = trial.with_splines()
     for factor in _FACTORS[1:]:

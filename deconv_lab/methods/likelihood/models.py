@@ -71,6 +71,10 @@ class Splines:
         return max(self.modes, key=lambda smoothing: self.modes[smoothing].log_evidence)
 
     @property
+    def first(self) -> Mode:
+        return self.modes[self.penalty.middling]
+
+    @property
     def best(self) -> Mode:
         return self.modes[self.smoothing]
 
@@ -97,17 +101,23 @@ class Splines:
         return atom.with_atom(spline), best.prior.beside(absent), np.r_[best.coefficients, absent.mean]
 
 
-def splines(grid: Grid, data: Counts, *, quick: bool = False) -> list[Splines]:
-    """The kinds of spline that have a chance, the best first. If `quick`, each has only a middling smoothing."""
+def splines(grid: Grid, data: Counts, earlier: Sequence[Splines] = (), *, quick: bool = False) -> list[Splines]:
+    """The kinds of spline that have a chance, the best first. If `quick`, each has only a middling smoothing.
+
+    The fits start from any `earlier` ones on this grid, and otherwise from each other.
+    """
     kinds: list[Splines] = []
+    starts = {(kind.penalty, kind.odds is None): kind.first.coefficients for kind in earlier}
     for penalty in grid.penalties[::-1]:
-        kind = Splines(penalty, None, {})
+        kind, other = Splines(penalty, None, {}), next((each for each in [*kinds, *earlier] if each.odds is None), None)
+        start = starts.get((penalty, True), penalty.start if other is None else penalty.nearest(other.first.masses))
         rival = max((kind.score for kind in kinds), default=-np.inf) - 20
-        kinds.append(replace(kind, modes=smooth.first_fit(kind.fitter(data), penalty, rival=rival)))
+        kinds.append(replace(kind, modes=smooth.first_fit(kind.fitter(data), penalty, start, rival)))
     if grid.place is not None:
         plain = max(kinds, key=lambda kind: kind.score)
         kind = Splines(plain.penalty, -1.0, {})
-        modes = smooth.first_fit(kind.fitter(data), plain.penalty)
+        start = starts.get((plain.penalty, False), np.append(plain.first.coefficients, -0.3 * np.log1p(data.n)))
+        modes = smooth.first_fit(kind.fitter(data), plain.penalty, start)
         odds = float(next(iter(modes.values())).coefficients[-1])
         kinds.append(Splines(plain.penalty, odds, modes, _ATOM_ODDS - np.log1p(_SCREEN / data.n)))
     kinds.sort(key=lambda kind: -kind.score)
