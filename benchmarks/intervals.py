@@ -1,9 +1,11 @@
 """How often nominal 95% intervals hold the truth, and how wide they are.
 
-    python benchmarks/intervals.py signals|studies|rows [--runs N] [--method M] [--calibration]
+    python benchmarks/intervals.py signals|edges|studies|rows [--runs N] [--method M] [--calibration]
 
 signals: the band, the shares below three true quantiles, those quantiles, the mean and the sd. The width is over the
-    ideal: twice the 95th percentile of the estimate's own error.
+    ideal: twice the 95th percentile of the estimate's own error. Last comes the density's band, between the 5th and
+    the 95th percentile.
+edges: the band at jumps and poles, where it is checked at the edge itself and just within.
 studies: the mean and sd from 5 to 100 studies, beside the Knapp–Hartung and Q-profile intervals.
 rows: each row's interval and `p_above`.
 
@@ -22,7 +24,7 @@ from scipy import optimize, stats
 import deconv_lab as dl
 
 LEVELS = np.array([0.1, 0.5, 0.9])
-NAMES = ("band", "shares", "quantiles", "mean", "sd")
+NAMES = ("band", "shares", "quantiles", "mean", "sd", "density")
 
 
 def stated(law, signal, ratio, n, rng):
@@ -98,8 +100,13 @@ def measure(case, runs, method):
         held.append([((lower <= truth + 1e-9) & (truth <= upper + 1e-9)).all(), *((low <= true) & (true <= high))])
         widths.append([np.max(upper - lower), *(high - low)])
         errors.append([np.abs(fit.cdf(x) - truth).max(), *np.abs(estimate - true)])
+        x, band = x[np.abs(truth - 0.5) < 0.45], fit.density_band()
+        lower, upper, truth = band.lower(x), band.upper(x), signal.pdf(x)
+        held[-1].append(((lower <= truth) & (truth <= upper)).all())
+        widths[-1].append(np.max(upper - lower))
+        errors[-1].append(np.abs(fit.pdf(x) - truth).max())
     results = np.mean(held, axis=0), np.mean(widths, axis=0) / np.quantile(errors, 0.95, axis=0) / 2
-    return np.array([[part.mean() for part in np.split(each, [1, 4, 7, 8])] for each in results])
+    return np.array([[part.mean() for part in np.split(each, [1, 4, 7, 8, 9])] for each in results])
 
 
 def line(title, coverage, width):
@@ -114,6 +121,27 @@ def on_signals(runs, method, calibration):
         line("{:16}{:13}{:4}{:10,}".format(*case), *results[-1])
     line("mean", *np.mean(results, axis=0))
     line("least", *np.min(results, axis=0))
+
+
+def on_edges(runs, method, _):
+    for name, law, noise, ratio, n in (
+        ("gamma 0.4", stats.gamma(0.4), dl.Laplace, 0.4, 3000),
+        ("gamma 0.8, from 2", stats.gamma(0.8, loc=2), dl.Normal, 0.5, 20_000),
+        ("Weibull 0.75", stats.weibull_min(0.75), dl.Normal, 0.25, 1000),
+        ("beta(3, 0.7)", stats.beta(3, 0.7), dl.Laplace, 0.3, 10_000),
+        ("half-logistic", stats.halflogistic(), dl.Normal, 0.3, 100_000),
+        ("Pareto 6", stats.pareto(6), dl.Laplace, 0.5, 5000),
+        ("Weibull 0.6, from 1", stats.weibull_min(0.6, loc=1), dl.Laplace, 0.15, 6000),
+        ("beta(0.7, 0.8)", stats.beta(0.7, 0.8), dl.Normal, 0.4, 8000),
+        ("χ²(1), reflected", stats.pearson3(-(8**0.5)), dl.Normal, 0.35, 500),
+        ("power 0.5", stats.powerlaw(0.5, loc=-3), dl.Laplace, 0.6, 50_000),
+    ):
+        noise, levels, misses = noise(sd=ratio * law.std()), np.linspace(0, 1, 1001), []
+        for rep in range(runs):
+            rng = signals.generator(name, rep)
+            band = dl.deconvolve(law.rvs(n, random_state=rng) + noise.rvs(n, rng), noise, method=method).band()
+            misses.append(np.max([band.lower(x := law.ppf(levels)) - levels, levels - band.upper(x)]))
+        print(f"{name:20}{n:9,}{np.mean(np.less(misses, 1e-9)):8.1%}, at worst {100 * max(misses):.1f} points out")
 
 
 def textbook(y, se):
@@ -165,7 +193,7 @@ def on_rows(runs, method, calibration):
 
 
 if __name__ == "__main__":
-    parts = {"signals": on_signals, "studies": on_studies, "rows": on_rows}
+    parts = {"signals": on_signals, "edges": on_edges, "studies": on_studies, "rows": on_rows}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=400)

@@ -20,7 +20,9 @@ _SHIFTS = ndtri((np.arange(48) + 0.5) / 48)[:, None]
 _TRUST = 300.0  # A start takes a first fit to be worth this many exact readings.
 _HOPELESS = 10.0  # Neither less smoothing nor a sharper edge makes up so much log evidence.
 _STEEP, _ALIKE = 0.3, 1.0  # No jump is tried at an edge whose log α is above the first, or so far above the other's.
-_HARDEST = 3.0  # The most by which a draw's edge is pressed in, in units of its softness.
+_NEAR = 0.5  # A jump whose log evidence is less far behind a gentler edge's does as well.
+_HARDEST = 3.0  # The most by which a draw's edge is pressed in, in lengths over which its soft tail fades,
+_OUTWARD = (-0.6, 1.4)  # and the range of its shift, in units of that pressing.
 
 
 class _Power(NamedTuple):
@@ -64,6 +66,19 @@ class Edged:
         smooth = coefficients[:size] @ self.terms + self.spline.log_volumes
         return reduce(np.add, depth - ramp + power * shape, smooth), Dense(rows)
 
+    def hardened(self, mode: Mode, count: int, rng: np.random.Generator) -> Array:
+        """Where the cells' edges lie in `count` draws, which end more or less abruptly, and a little to either side.
+
+        The fit cannot show how soft an edge is within a cell or two, nor where in them a hard one would lie.
+        """
+        cells, own = self.spline.edges[0], mode.coefficients[len(self.terms) :]
+        places, logs = own[: 2 * len(self.slopes)].reshape(2, -1, 1)
+        for place, rate in zip(places, self.slopes * np.minimum(1 + self.least + np.exp(logs), 1)):
+            reach, outward = _HARDEST * (1 - rng.random((count, 1))) / rate, rng.uniform(*_OUTWARD, (count, 1))
+            depth = np.logaddexp(0, (cells - place) / reach)
+            cells = place + reach * (depth - outward * np.exp(-depth / 4))
+        return cells
+
     def nearest(self, masses: Array, prior: Prior) -> Array:
         """Coefficients with the prior's edges, and the curve whose log masses between them are nearest to these."""
         basis, size = self.terms.T, len(self.terms)
@@ -89,14 +104,13 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
         precision = np.diag([0] * size + [4 / background.sds[0] ** 2] * len(sides) + [law.sd**-2 for law in laws])
         start: Array | Mode | None = None
         candidates, smeared = [], partial(_smeared, edges, size, len(sides))
-        hardened = partial(_hardened, edges, size, slopes)
         for smoothing, odds in _SMOOTHINGS.items():
             precision[:size, :size] = smoothing * roughness + vague
             prior = Prior(mean, precision.copy())
             start = family.nearest(background.body, prior) if start is None else start
             mode = background.under(fit, family, prior, start, rival)
             odds += min(law.log_odds for law in laws)
-            candidates.append(Candidate("edged", mode, odds, smeared, range(len(mean)), hardened))
+            candidates.append(Candidate("edged", mode, odds, smeared, range(len(mean)), family.hardened))
             start = mode
             if origin is not None:
                 refit = partial(background.under, fit, family, start=mode, rival=rival)
@@ -105,31 +119,26 @@ def fits(fit: Fitter, penalty: Penalty, background: Background, origin: Origin |
                 break
         return candidates
 
+    def sharpen(sides: Array, steep: Array, gentle: float) -> float:
+        """Fit the `steep` edges as jumps, then as poles if that beats the `gentle` log evidence. Returns the jumps'."""
+        found.extend(jumps := descend(sides, [_JUMP if each else _FREE for each in steep]))
+        if (evidence := _evidence(jumps)) > gentle - _NEAR:
+            found.extend(descend(sides, [_POLE if each else _FREE for each in steep]))
+        return evidence
+
     for sides in map(np.array, ([1], [-1], [1, -1])):
-        free = descend(sides, [_FREE] * len(sides))
-        found += free
-        best = max((candidate.mode for candidate in free), key=lambda mode: mode.log_evidence)
-        powers = free[0].mode.coefficients[size + len(sides) : size + 2 * len(sides)]
-        steep = powers < min(_STEEP, powers.min() + _ALIKE)
-        if steep.any() and best.log_evidence > rival - _HOPELESS:
-            for law in (_JUMP, _POLE):  # A pole is tried only where a jump does better than any gentler edge.
-                sharper = descend(sides, [law if jump else _FREE for jump in steep])
-                found += sharper
-                if max(each.mode.log_evidence for each in sharper) < best.log_evidence:
-                    break
+        found += (free := descend(sides, [_FREE] * len(sides)))
+        powers, gentle = free[0].mode.coefficients[size + len(sides) : size + 2 * len(sides)], _evidence(free)
+        # The further an edge strains its prior, the more a sharper one can make up.
+        if (steep := powers < _STEEP).any() and gentle > rival - _HOPELESS * max(1, -powers.min()):
+            steep &= powers < powers.min() + _ALIKE
+            if sharpen(sides, steep, gentle) < gentle - _NEAR and steep.sum() > 1:
+                sharpen(sides, powers == powers.min(), gentle)
     return found + pinned
 
 
-def _hardened(cells: Array, size: int, slopes: Array, mode: Mode, count: int, rng: np.random.Generator) -> Array:
-    """Where the cells' edges lie in `count` draws, whose densities end more or less abruptly and a little to each side.
-
-    The fit cannot show how soft an edge is within a cell or two, nor where in them a hard one would lie.
-    """
-    for place, slope in zip(mode.coefficients[size:], slopes):
-        reach, outward = _HARDEST * (1 - rng.random((count, 1))) / slope, rng.uniform(-0.6, 1.4, (count, 1))
-        depth = np.logaddexp(0, (cells - place) / reach)
-        cells = place + reach * (depth - outward * np.exp(-depth / 4))
-    return cells
+def _evidence(candidates: Sequence[Candidate]) -> float:
+    return max(each.mode.log_evidence for each in candidates)
 
 
 def _smeared(cells: Array, size: int, count: int, mode: Mode) -> Array:
