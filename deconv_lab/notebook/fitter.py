@@ -29,7 +29,12 @@ class Snapshot:
     notes: tuple[str, ...]
     complete: bool  # False while the intervals, the cross-check and the notes are still to come.
     offered: tuple[str, ...]  # The views. Those of the cross-check may be among what is to come.
-    draft: bool = False  # Whether the scene's fit only stands in for the true one, which is also still to come.
+    origin: "Fit | None" = None  # If the scene's fit is a draft: the fit that it was carried over from.
+
+    @property
+    def draft(self) -> bool:
+        """Whether the scene's fit only stands in for the true one, which is also still to come."""
+        return self.origin is not None
 
     @property
     def awaits_kernel(self) -> bool:
@@ -39,7 +44,9 @@ class Snapshot:
     @cached_property
     def fit(self) -> "Fit":
         """The fit, with the state's threshold and box."""
-        fit, focus = self.scene.fit.refit() if self.draft else self.scene.fit, self.state.focus
+        fit, focus = self.scene.fit, self.state.focus
+        if self.origin is not None:
+            fit = self.origin.refit(noise_factor=self.state.arguments["noise_factor"])
         if self.state.sets_threshold:
             moved = fit.refit(threshold=dict(zip(fit.names, focus.threshold)))
             fit = moved.with_regression(fit.regression) if fit.regression else moved
@@ -70,7 +77,8 @@ class Fitter:
                 notes += (why,)
             scene.finished.add(key)
         view = replace(view, findings=tuple(finding for finding in view.findings if finding != sentence))
-        return Snapshot(state, scene, view, sentence, notes, focus.complete, tuple(builders), draft is not None)
+        origin = None if draft is None else self._last[1].fit
+        return Snapshot(state, scene, view, sentence, notes, focus.complete, tuple(builders), origin)
 
     def _draft(self, state: PanelState) -> Scene | None:
         """A quick stand-in, where only the size of the noise differs from the last fit's and the view needs no more."""

@@ -3,6 +3,10 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
+from deconv_lab._types import Array
+from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.methods.likelihood import draft
 from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate, as_distribution
 from deconv_lab.numerics.threads import single_threaded
@@ -13,29 +17,43 @@ from deconv_lab.results.job import Job
 
 @single_threaded()
 def drafted(fit: Fit, noise_factor: float | None) -> Fit | None:
-    """Only its distribution and its groups' are of use; its `refit()` is exact.
+    """Only its distribution and its groups' are of use.
 
-    None unless it is a likelihood fit on cells that a draft `serves`, and no further model has been made from it.
+    None unless it is a likelihood fit on cells, and no further model has been made from it.
     """
     job = fit._job
-    if fit.parent or fit.condition or fit.regression or fit._adjusts or job.by_row or not fit.noisy:
+    if fit.parent or fit.condition or fit.regression or job.by_row or not fit.noisy:
         return None
-    if not all(isinstance(piece.estimate, LikelihoodEstimate) and draft.serves(piece.problem) for piece in job.pieces):
+    if not all(isinstance(piece.estimate, LikelihoodEstimate) for piece in job.pieces):
         return None
-    changed = job.changed({"noise_factor": noise_factor})
-    _carry_over(job, changed)
-    return Fit(changed, fit._columns, fit._whole)
+    return Fit(_carried(fit.full, job.changed({"noise_factor": noise_factor})), fit._columns, fit._whole)
 
 
-def _carry_over(old: Job, new: Job) -> None:
-    vars(new)["pieces"] = tuple(_piece(piece, new.options.noise_factor) for piece in old.pieces)
+def _carried(old: Fit, new: Job) -> Job:
+    """The `new` job with drafts for its fits, and so no need of covariates."""
+    groups = dict(new.groups)
     for label, group in old.groups.items():
         with suppress(ValueError):  # A group that has no room for the noise is refused when it is asked for.
-            _carry_over(group, new.groups[label])
+            groups[label] = _carried(group, groups[label])
+    new = replace(new, given={name: value for name, value in new.given.items() if name != "covariates"}, groups=groups)
+    vars(new)["pieces"] = tuple(
+        _piece(piece, _in_cells(piece, factor) if old._adjusts else piece.problem.average.masses, new)
+        for (piece, _), factor in zip(old.pieces, old._factors)
+    )
+    return new
 
 
-def _piece(piece: ComponentFit, factor: float) -> ComponentFit:
-    problem, frame = piece.problem, piece.sample.measured_at(factor).frame
-    masses = draft.masses(problem, factor / piece.noise_factor)
+def _in_cells(piece: ComponentFit, distribution: Distribution) -> Array:
+    """A distribution of one column, as masses in the cells of that column's fit."""
+    edges = piece.to_user(0, piece.problem.grid.edges[0])
+    if piece.problem.grid.place is None:
+        return np.diff(distribution.cdf(edges)) + 1e-12
+    masses = np.diff(distribution.cdf(edges) - distribution.point_mass * (edges >= piece.place))
+    return np.append(np.maximum(masses, 1e-12), distribution.point_mass)
+
+
+def _piece(piece: ComponentFit, fitted: Array, job: Job) -> ComponentFit:
+    problem, factor = piece.problem, job.options.noise_factor
+    frame, masses = piece.sample.measured_at(factor).frame, draft.masses(problem, fitted, factor / piece.noise_factor)
     estimate = replace(piece.estimate, distribution=as_distribution(problem.grid.edges, masses, problem.grid.place))
     return replace(piece, frame=frame, estimate=estimate, noise_factor=factor)

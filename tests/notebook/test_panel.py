@@ -483,12 +483,17 @@ def test_a_terminal_gets_the_summary(monkeypatch, capsys):
     assert len(_instances) == before
 
 
+BARS = np.random.default_rng(1).lognormal(-0.5, 0.4, 4000)
+DEPENDENT = np.random.default_rng(2).normal(2 * np.log(BARS), np.hypot(0.6, BARS))
+AGES = np.random.default_rng(3).normal(50, 10, len(DATA))
 DRAFTED = {
     "a law": (DATA.iloc[:, :2], NOISE, {}),
     "bars": (DATA.iloc[:, :2], dl.Normal(sd=np.linspace(0.5, 0.9, len(DATA))), {}),
     "one column": (DATA.iloc[:, 0], NOISE, {}),
     "independent": (DATA.iloc[:, :2], NOISE, {"independent": True}),
     "a point mass": (np.random.default_rng(0).normal(np.resize([0, 0, 4], 3000), 1), dl.Normal(sd=1), {}),
+    "dependent bars": (DEPENDENT, dl.Normal(sd=BARS), {}),
+    "covariates": (DATA.iloc[:, 0], NOISE, {"covariates": pd.DataFrame({"age": AGES})}),
 }
 
 
@@ -521,14 +526,15 @@ def test_a_draft_fits_no_group_and_leaves_nothing_in_the_fit(view, monkeypatch):
     pd.testing.assert_frame_equal(settled.compare(), dl.deconvolve(**options, noise_factor=0.3).compare())
 
 
-def test_there_is_no_draft_where_it_would_mislead():
-    rng = np.random.default_rng(0)
-    bars = rng.lognormal(0, 1, 700)
-    y = rng.normal(rng.normal(-0.5 * np.log(bars), 0.5), bars)
-    for fit in (
-        dl.deconvolve(y, dl.Normal(sd=bars)),
-        dl.deconvolve(y, dl.Normal(sd=0.1), noise_factor=0),
-        dl.deconvolve(y, dl.Normal(sd=0.1), covariates=pd.DataFrame({"age": rng.normal(size=len(y))})),
-    ):
-        opening = PanelState.opening(fit)
-        assert not Fitter(opening).snapshot(opening.refitted(noise_factor=0.5), complete=False).draft
+def test_a_draft_starts_from_groups_that_have_borrowed_strength():
+    options = {"covariates": pd.DataFrame({"age": AGES}), "groups": np.arange(len(DATA)) % 4}
+    fit, x = dl.deconvolve(DATA.iloc[:, 0], NOISE, **options), np.linspace(*DATA.iloc[:, 0].quantile([0.1, 0.9]))
+    opening = PanelState.opening(fit)
+    draft = Fitter(opening).snapshot(opening.refitted(noise_factor=0.99), complete=False).scene.fit
+    for label, group in fit.groups.items():
+        assert draft.groups[label].cdf(x) == pytest.approx(group.cdf(x), abs=0.005)
+
+
+def test_there_is_no_draft_from_a_fit_without_noise():
+    opening = PanelState.opening(dl.deconvolve(DATA.iloc[:, 0], NOISE, noise_factor=0))
+    assert not Fitter(opening).snapshot(opening.refitted(noise_factor=0.5), complete=False).draft

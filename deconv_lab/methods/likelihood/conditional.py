@@ -292,14 +292,15 @@ class Conditional:
             information += (scores.T * rows.weights) @ scores
         return objective, gradient, information
 
-    def fitted(self, table: Table, steps: int, enough: float = 0.0) -> "Conditional":
-        """From this start, for `steps` at most, or until one has raised the log posterior by less than `enough`."""
+    def fitted(self, table: Table, steps: int, enough: float) -> "Conditional":
+        """From this start, for `steps` at most, or until one gains less than `enough` and the next promises little."""
         model, totals, length, gain = self, self._totals(table, self.vector), 1.0, np.inf
         for taken in range(steps + 1):
             (mean, precision), vector = model.prior, model.vector
             root, gradient = cholesky(totals[2] + precision), totals[1] - precision @ (vector - mean)
             step = cho_solve((root, True), gradient)
-            if taken == steps or ((gradient @ step < 0.004 or gain < enough) and taken > 1):
+            settled = gradient @ step < (25 * enough if gain < enough else 0.004)
+            if taken == steps or (settled and taken > 1):
                 break
             length, objective = min(1.0, 2.5 * length), totals[0] - (vector - mean) @ precision @ (vector - mean) / 2
             while length > 1e-4:
@@ -391,6 +392,6 @@ def fit(problem: Problem, fine: Array, sizes: tuple[int, ...], table: Table) -> 
     model.split(start).shape[:], model.split(start).dependence[:1] = _shape().start, 1
     some = table.only(np.random.default_rng(0).permutation(len(table.weights))[:_SEARCH])
     if len(some.weights) == len(table.weights):
-        return replace(model, vector=start).fitted(table, 60)
+        return replace(model, vector=start).fitted(table, 60, 0.005)
     some = some._replace(weights=some.weights * (min(_SEARCH, table.weights.sum()) / some.weights.sum()))
-    return replace(model, vector=start).fitted(some, 40).fitted(table, 8, 0.5)
+    return replace(model, vector=start).fitted(some, 40, 0.02).fitted(table, 8, 0.5)

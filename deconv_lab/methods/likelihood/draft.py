@@ -10,19 +10,26 @@ _STEPS = (40, 300)  # The fewest and the most;
 _WORK = 5e6  # between them, their number times the size of the matrix.
 
 
-def serves(problem: Problem) -> bool:
-    """A draft keeps the errors' dependence on X, which a refit would change. In one column that is worth the wait."""
-    if problem.model.dimension > 1 or problem.joint is None:
-        return True
-    return dependence.strength(problem.data, problem.joint)[0] < dependence.PLAIN
+def masses(problem: Problem, fitted: Array, factor: float) -> Array:
+    """Masses that give, with the noise times `factor`, about the readings that the `fitted` ones give: by EM steps.
 
-
-def masses(problem: Problem, factor: float) -> Array:
-    """Masses that give, with the noise times `factor`, about the readings that the problem's fit gives: by EM steps."""
-    data, grid, result = problem.data, problem.grid, problem.average.masses
-    target, chances = data.matrix @ result, data.model.chances(data.values)[data.classes]
-    chances *= matrix(problem.model.scaled(factor), grid.edges, grid.place, problem.cells)
-    seen = chances.sum(axis=0)
-    for _ in range(int(np.clip(_WORK / chances.size, *_STEPS))):
-        result = result * ((target / (chances @ result)) @ chances / seen)
+    Where the errors plainly depend on X, a refit would change that dependence, so each class of them is carried over
+    by itself.
+    """
+    data, grid = problem.data, problem.grid
+    target, chances = data.matrix @ fitted, data.model.chances(data.values)
+    scaled = matrix(problem.model.scaled(factor), grid.edges, grid.place, problem.cells)
+    steps = int(np.clip(_WORK / scaled.size, *_STEPS))
+    if problem.joint is None or dependence.strength(data, problem.joint)[0] < dependence.PLAIN:
+        result = _carried(fitted, scaled * chances[data.classes], target, steps)
+    else:
+        members = ((chances[label], data.classes == label) for label in np.unique(data.classes))
+        result = np.sum([_carried(fitted * each, scaled[own], target[own], _STEPS[0]) for each, own in members], axis=0)
     return result / result.sum()
+
+
+def _carried(masses: Array, chances: Array, target: Array, steps: int) -> Array:
+    shares = chances / chances.sum(axis=0)
+    for _ in range(steps):
+        masses = masses * ((target / (chances @ masses)) @ shares)
+    return masses
