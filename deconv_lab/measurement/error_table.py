@@ -66,7 +66,12 @@ class ErrorTable:
 
     def moved(self, factors: Sequence[float] | Array, shifts: Sequence[float] | Array) -> "ErrorTable":
         """The law of factor × ε + shift, column by column."""
-        return ErrorTable(tuple(max(a, 1e-12) * e + b for e, a, b in zip(self.edges, factors, shifts)), self.masses)
+        factors = [max(factor, 1e-12) for factor in factors]
+        other = ErrorTable(tuple(a * e + b for e, a, b in zip(self.edges, factors, shifts)), self.masses)
+        if len(self.edges) == 1:  # Many tables are moved from one, and share its sums.
+            (a,), (b,), (mean, errors, excess) = factors, shifts, self._excess
+            vars(other)["_excess"] = a * mean + b, a * errors + b, a * excess
+        return other
 
     def margin(self, j: int) -> "ErrorTable":
         return self if len(self.edges) == 1 else ErrorTable((self.edges[j],), self.masses.sum(axis=1 - j))
