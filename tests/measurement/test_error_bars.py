@@ -176,5 +176,6 @@ def test_readings_that_heavy_tailed_noise_threw_far_out_are_not_kept():
 def test_a_one_sided_heavy_tail_is_kept_whole(law):
     x = np.random.default_rng(0).lognormal(0, 2, 20_000)
     fit = dl.deconvolve(x + law.rvs(20_000, 1), law)
-    assert fit.mean() == pytest.approx(x.mean(), rel=0.03)  # Its standard error is 5%.
-    assert fit.std() == pytest.approx(x.std(), rel=0.12)  # The true sd is 44% higher.
+    assert 0.97 * x.mean() < fit.mean() < np.exp(2)  # The true mean is 5% above the sample's,
+    assert 0.88 * x.std() < fit.std() < 1.2 * x.std()  # and the true sd 44%.
+    assert np.abs(fit.cdf(np.sort(x)) - np.arange(20_000) / 20_000).max() < 0.025
