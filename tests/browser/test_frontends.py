@@ -8,7 +8,7 @@ from nbconvert import HTMLExporter
 from nbconvert.preprocessors import ExecutePreprocessor
 from playwright.sync_api import expect
 
-from tests.browser.harness import TIMEOUT, notebook_of
+from tests.browser.harness import IDLE, TIMEOUT, notebook_of
 
 CELLS = [
     "%load_ext deconv_lab",
@@ -21,7 +21,7 @@ def visit(server, browser):
     """Opens CELLS at a route of the server, with our extension disabled and every other host out of reach."""
     config = server.config / "labconfig" / "page_config.json"
     config.parent.mkdir(exist_ok=True)
-    config.write_text(json.dumps({"disabledExtensions": {"deconv_lab": True}}))
+    config.write_text(json.dumps({"disabledExtensions": {"deconv_lab": True}, "exposeAppInBrowser": True}))
     page = browser.new_page(viewport={"width": 1100, "height": 1100})
     page.set_default_timeout(TIMEOUT * 1000)
     page.route(lambda url: not url.startswith(server.url), lambda route: route.abort())
@@ -48,7 +48,8 @@ def refit_and_write(page):
 
 def test_notebook_7(visit):
     page = visit("notebooks")
-    page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for(state="attached")
+    # The toolbar's indicator says "idle" even before the notebook has loaded, when there is no cell to run.
+    page.wait_for_function(f"window.jupyterapp && {IDLE}")
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu-item[data-command='runmenu:run-all']").click()
     refit_and_write(page)
