@@ -59,6 +59,15 @@ def select(name: str, frame: Any, positions: Sequence[int], numbers: bool = True
     return f'pd.to_numeric({code}, errors="coerce")' if one else f'{code}.apply(pd.to_numeric, errors="coerce")'
 
 
+def covariates(name: str, frame: Any, positions: Sequence[int]) -> str:
+    """Code for columns of numbers and of categories. Stray text must not turn a number into a category."""
+    columns = {position: describe(frame, position) for position in positions}
+    if all(column["stray"] is None for column in columns.values()):
+        return select(name, frame, positions, numbers=False)
+    entries = (f"{literal(c['label'])}: {select(name, frame, [k], c['numeric'])}" for k, c in columns.items())
+    return f"{{{', '.join(entries)}}}"
+
+
 def _is_pandas(frame: Any) -> bool:
     return hasattr(type(frame), "iloc")
 

@@ -104,6 +104,7 @@ NOISE_KINDS = {
     "NoNoise": NoiseKind("None: exact readings", "NoNoise()", (), "Tick columns."),
 }
 ROW_SETTINGS = {"groups": Field("Groups", "labels"), "weights": Field("Weights", "numbers")}
+_WIDTH = 100  # Letters that a cell shows without scrolling.
 
 
 def form(variables: Mapping[str, Any], taken: Sequence[str] = ()) -> dict[str, Any]:
@@ -131,11 +132,12 @@ def new_cell(
     noise: str,
     settings: Mapping[str, Any],
     threshold: float | None = None,
+    covariates: Sequence[int] = (),
 ) -> str:
     """The text of a cell that has been tried, and runs.
 
     Each of `columns` has a `position`, and `values` for the noise's fields. A value is a number, or for a column its
-    frame's name and its position.
+    frame's name and its position. `covariates` are positions in `frame`.
     """
 
     def code(field: Field, value: Any) -> str:
@@ -148,13 +150,14 @@ def new_cell(
     require_free(parse_line(name), variables)
     kind = NOISE_KINDS[noise]
     laws = [kind.code.format(*map(code, kind.fields, column["values"])) for column in columns]
-    law = laws[0] if len(set(laws)) == 1 else f"[{', '.join(laws)}]"
+    law = laws[0] if len(set(laws)) == 1 else _listed(laws)
     positions = [column["position"] for column in columns]
     limits = any(frames.has_limits(variables[frame], position) for position in positions)
     lines = [
         f"data = {frames.select(frame, variables[frame], positions, numbers=not limits)}",
         f"noise = Censored({law})" if limits and noise != "below" else f"noise = {law}",
         *(f"{key} = {code(ROW_SETTINGS[key], value)}" for key, value in settings.items() if value is not None),
+        *([f"covariates = {frames.covariates(frame, variables[frame], covariates)}"] if covariates else []),
         *([] if threshold is None else [f"threshold = {literal(threshold)}"]),
     ]
     if any("pd.to_numeric" in line for line in lines):
@@ -164,3 +167,9 @@ def new_cell(
     for each in (fit, *fit.groups.values()):
         each.headline()
     return f"%%deconv {name}\n{body}"
+
+
+def _listed(laws: Sequence[str]) -> str:
+    """A list, with a law on each line if they would not fit on one."""
+    line = f"[{', '.join(laws)}]"
+    return line if len(line) <= _WIDTH else "\n    ".join(["[", *(f"{law}," for law in laws)]) + "\n]"

@@ -51,6 +51,11 @@ class Picker extends Widget {
   private readonly list = element('div', { className: 'deconv-columns', role: 'group', ariaLabel: 'Columns' });
   private readonly hint = element('p', { role: 'status' });
   private readonly extras = element('div', { className: 'deconv-row' });
+  private readonly covariates = element('div', {
+    className: 'deconv-columns deconv-covariates',
+    role: 'group',
+    ariaLabel: 'Covariates'
+  });
   private readonly threshold = element('input', { type: 'number', step: 'any', placeholder: 'automatic' });
   private readonly name = element('input', { type: 'text', required: true, spellcheck: false });
   private rows: { position: number; box: HTMLInputElement; holder: HTMLElement; fields: Control[] }[] = [];
@@ -66,6 +71,7 @@ class Picker extends Widget {
       element('div', { className: 'deconv-row' }, labelled('Data frame', this.frame), labelled('Noise', this.noise)),
       element('div', {}, this.hint, this.list),
       this.extras,
+      element('div', {}, element('p', {}, 'Covariates or moderators, if any'), this.covariates),
       element('div', { className: 'deconv-row' }, labelled('Threshold', this.threshold), labelled('Name', this.name)),
       this.problem
     );
@@ -82,6 +88,7 @@ class Picker extends Widget {
       columns: this.ticked.map(({ position, fields }) => ({ position, values: fields.map(valueOf) })),
       noise: this.noise.value,
       settings: Object.fromEntries(this.settings.map(([key, control]) => [key, valueOf(control)])),
+      covariates: Array.from(this.covariates.querySelectorAll<HTMLInputElement>(':checked'), valueOf),
       threshold: valueOf(this.threshold)
     };
   }
@@ -123,6 +130,12 @@ class Picker extends Widget {
       this.list.append(element('label', { className: 'deconv-column' }, box, label, note), holder);
       return [{ position, box, holder, fields: [] }];
     });
+    this.covariates.replaceChildren(
+      ...this.table.columns.map(({ label }, position) => {
+        const box = element('input', { type: 'checkbox', value: `${position}`, ariaLabel: `Covariate ${label}` });
+        return element('label', { className: 'deconv-column' }, box, element('span', {}, label));
+      })
+    );
     this.settings = Object.entries(this.form.settings).map(([key, field]) => [key, this.control(field, false)]);
     this.extras.replaceChildren(...this.settings.map(([key, menu]) => labelled(this.form.settings[key].label, menu)));
     this.refresh(false);

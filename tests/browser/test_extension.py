@@ -69,6 +69,7 @@ def test_toolbar_and_palette_insert_cells_that_run(lab):
     expect(insert).to_be_disabled()
     dialog(lab).get_by_label(f"Noise sd of {name}").fill("4.5")
     dialog(lab).get_by_label("Groups").select_option(label="sex")
+    dialog(lab).get_by_label("Covariate age").check()
     dialog(lab).get_by_label("Threshold").fill("120")
     expect(dialog(lab).get_by_label("Name")).to_have_value("fit_2")  # Though the first cell has not run.
     dialog(lab).get_by_label("Name").fill("survey")
@@ -79,6 +80,7 @@ def test_toolbar_and_palette_insert_cells_that_run(lab):
     expect(lab.cell(3)).to_contain_text("Laplace(sd=4.5)")
     lab.run()
     assert lab.evaluate("[fit.dimension, fit_2.names, fit_2.threshold, len(fit_2.groups)]") == [1, [name], [120], 2]
+    assert lab.evaluate("list(fit_2.effects.index)") == ["age"]
 
 
 def test_write_back_reproduces_the_panel_and_spares_an_edited_cell(lab):

@@ -44,10 +44,10 @@ def ask(name, /, **args):
     return bridge.answer(json.dumps({"name": name, "args": args})).data
 
 
-def new_cell(frame, noise, columns, name="fit", threshold=None, **settings):
+def new_cell(frame, noise, columns, name="fit", threshold=None, covariates=(), **settings):
     columns = [{"position": position, "values": values} for position, values in columns.items()]
     choice = {"name": name, "frame": frame, "columns": columns, "noise": noise, "threshold": threshold}
-    return ask("new_cell", settings=settings, **choice)["source"]
+    return ask("new_cell", settings=settings, covariates=covariates, **choice)["source"]
 
 
 def test_gives_the_functions_result_and_leaks_nothing_else(shell):
@@ -279,3 +279,13 @@ def test_terminal_ipython_prints_the_summary(tmp_path, monkeypatch):
     command = [sys.executable, "-X", "utf8", "-m", "IPython", "--ext", "deconv_lab", "-c", code]
     shown, summary = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout.split("=====")
     assert summary.strip() in shown
+
+
+def test_inserted_covariates_keep_numbers_with_stray_text_as_numbers(shell):
+    rng = np.random.default_rng(0)
+    trials = pd.DataFrame({"y": rng.normal(size=60), 'the "dose"': ["n.r.", *range(59)], "site": ["a", "b"] * 30})
+    shell.user_ns["trials"] = trials
+    assert 'covariates = trials["site"]' in new_cell("trials", "Normal", {0: [0.3]}, covariates=[2])
+    cell = new_cell("trials", "Normal", {0: [0.3]}, covariates=[1, 2])
+    fit = run(shell, cell.replace("%%deconv fit", "%%deconv fit --quiet"))["fit"]
+    assert list(fit.effects.index) == ['the "dose"', "site: b"]
