@@ -11,6 +11,7 @@ from deconv_lab._types import Array
 from deconv_lab.results.wording import figure, round_step
 
 Setting: TypeAlias = tuple[str, int]  # A name, such as "threshold" or "bandwidth", and its column.
+_MOST_TICKS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class Axis:
         step = round_step((self.high - self.low) / 500)
         return round(round(value / step) * step, _decimals(step))
 
-    def ticks(self, most: int = 7) -> dict[float, str]:
+    def ticks(self, most: int = _MOST_TICKS) -> dict[float, str]:
         """At most about `most` round values with their text; fewer where the text is long."""
         if self.style == "bare" or self.named:
             return self.named or {}
@@ -79,6 +80,8 @@ class Axis:
             texts = [self._text(value, step, max(abs(low), abs(high))) for value in values]
             if sum(len(text) + 2 for text in texts) <= 9 * most or len(texts) <= 2:
                 break
+        if len(texts) < 2 and most < _MOST_TICKS:  # One tick gives no scale.
+            return self.ticks(most + 1)
         return dict(zip((values / unit).tolist(), texts))
 
     def _log_ticks(self, most: int) -> dict[float, str]:
@@ -108,6 +111,12 @@ def significant(value: float, digits: int = 3) -> float:
 def number(value: float) -> str:
     """A value to three significant digits."""
     return figure(significant(value))
+
+
+def shortened(label: object, most: int) -> str:
+    """A label in at most `most` letters. It keeps its end, where a year or a number often tells it from others."""
+    text, end = str(label), most // 5
+    return text if len(text) <= most else f"{text[: most - end - 1]}…{text[-end:]}"
 
 
 def nearest(candidates: Array, values: ArrayLike) -> Array:

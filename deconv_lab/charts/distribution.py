@@ -83,8 +83,10 @@ def groups_view(scene: Scene, focus: Focus) -> View:
         for up, marks, handle in ((shares, [*bands, *cdfs[::-1]], at), (height, [*densities[::-1], *stems], None)):
             lines = [upright(cut, up, colour) for cut, colour in dict.fromkeys(cuts)]
             charts.append(Chart(axis, up, (_box_side(focus, j, up), *lines, *marks), handle=handle))
+    how = "along with the others, whose shape it shares" if "covariates" in scene.fit.options else "on its own"
+    shaded = f" with its {_BAND}" * (len(groups) <= len(SERIES))
     caption = (
-        f"Each group is corrected on its own: one chart has the share {scene.fit.side} each value, and the next the "
+        f"Each group is corrected {how}: one chart has the share {scene.fit.side} each value{shaded}, and the next the "
         "density."
     )
     return View("groups", "Groups", caption, tuple(charts), findings, _HINT)
@@ -252,28 +254,32 @@ def _map_chart(scene: Scene, focus: Focus, marks: Sequence[Mark]) -> Chart:
     return Chart(x, y, (*marks, Line(corners[0], corners[1], "ink", dash="dashed", width=1)), brush=True, box=focus.box)
 
 
-def _binned_readings(scene: Scene, columns: Sequence[int], grid: Sequence[Array]) -> Array:
-    """The readings' joint CDF on a grid, with each taken to lie anywhere in its bin."""
-    edges = [scene.edges(j, 60) for j in columns]
+def _binned_readings(
+    scene: Scene, columns: Sequence[int], grid: Sequence[Array], zooms: Sequence[float] = (1, 1)
+) -> Array:
+    """The readings' joint CDF on a grid, with each taken to lie anywhere in its bin. `zooms` make the bins finer."""
+    edges = [scene.edges(j, round(60 * zoom)) for j, zoom in zip(columns, zooms)]
     table = scene.part(*columns).observed.cdf_grid([np.append(axis, np.inf) for axis in edges])
     for points, axis in zip(grid, edges):
         table = np.array([np.where(points < np.inf, np.interp(points, axis, at[:-1]), at[-1]) for at in table.T])
     return table
 
 
-def blurred_readings(scene: Scene, columns: Sequence[int]) -> Array:
+def blurred_readings(scene: Scene, columns: Sequence[int], axes: Sequence[Axis] = ()) -> Array:
     """The readings' shares in the cells of a map, smoothed by Scott's rule so that contours can be drawn."""
     from scipy.ndimage import gaussian_filter
 
-    observed, axes = scene.part(*columns).observed, [scene.axis(j) for j in columns]
-    shares = difference(_binned_readings(scene, columns, [axis.points(CELLS + 1) for axis in axes]))[1:, 1:]
+    observed, axes = scene.part(*columns).observed, axes or [scene.axis(j) for j in columns]
+    zooms = [1 / np.ptp(scene.axis(j).fraction([axis.low, axis.high])) for j, axis in zip(columns, axes)]
+    shares = difference(_binned_readings(scene, columns, [axis.points(CELLS + 1) for axis in axes], zooms))[1:, 1:]
     quartiles = [axis.fraction(observed.marginal([k]).ppf([0.25, 0.75])) for k, axis in enumerate(axes)]
     widths = np.diff(quartiles).ravel() / 1.35 * CELLS * scene.fit.n ** (-1 / 6)
     return gaussian_filter(shares, np.maximum(0.7 * widths, 1.5), mode="nearest")
 
 
-def rings(grid: Sequence[Array], table: Array) -> tuple[Array, Array]:
-    """The contours round the densest 50% and 90% of a table's mass."""
+def rings(grid: Sequence[Array], table: Array, inside: float = 1) -> tuple[Array, Array]:
+    """The contours round the densest 50% and 90% of a mass, of which the table holds the share `inside`."""
     heights = np.sort(table, axis=None)[::-1]
     held = np.cumsum(heights)
-    return contours(grid[0], grid[1], table, heights[np.searchsorted(held, held[-1] * np.array([0.5, 0.9]))])
+    shares = np.array([0.5, 0.9]) / max(inside, 0.91)
+    return contours(grid[0], grid[1], table, heights[np.searchsorted(held, held[-1] * shares)])

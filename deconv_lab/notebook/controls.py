@@ -32,6 +32,7 @@ _TABS = {
 }
 _MENUS = {"method": "Method", "kernel": "Kernel", "projection": "Projection", "target": "Tuned for"}
 _WORDS = {"l2": "L²", "l1": "L¹", "cdf": "CDF"}
+_UNSMOOTHED = ("covariates", "regression", "rows")  # The views on which a bandwidth has no bearing.
 _OWN = "as given"  # Stands for a kernel that has no name in the menu.
 
 
@@ -102,7 +103,7 @@ class ViewControls:
                 assign(field, value=float(focus.threshold[j]), step=round_step((high - low) / 100), description=text)
         reveal(self.shape, answer)
         reveal(self.overlay, answer and (snapshot.awaits_kernel or not fit.cross_check_refusal))
-        reveal(self.row, marked or bool(self.columns))
+        reveal(self.row, marked or (bool(self.columns) and snapshot.view.triangle < fit.dimension))
 
 
 class FitControls:
@@ -150,11 +151,12 @@ class FitControls:
         self._kit.set(self.blend, value=settings["blend"])
         reveal(self.blend, fit.traits.local_bandwidths)
         self._match_menus(snapshot, settings)
-        if not snapshot.awaits_kernel:
+        if not snapshot.awaits_kernel or snapshot.view.name in _UNSMOOTHED:
             self._match_smoothing(snapshot)
 
     def _match_smoothing(self, snapshot: Snapshot) -> None:
-        fit, kernel = snapshot.scene.fit, snapshot.scene.kernel
+        fit = snapshot.scene.fit
+        kernel = None if fit.traits.cross_checked and snapshot.view.name in _UNSMOOTHED else snapshot.scene.kernel
         apart = snapshot.view.name == "groups" and "bandwidth" not in fit.options  # Each group then has its own.
         for k, dial in enumerate(self.bandwidths):
             reveal(dial.widget, kernel is not None and k < len(self._columns) and not apart)

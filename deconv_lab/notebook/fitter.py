@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from deconv_lab.charts import catalogue
+from deconv_lab.charts import catalogue, corner, regression
 from deconv_lab.charts.catalogue import KERNEL_VIEWS
 from deconv_lab.charts.distribution import headline
 from deconv_lab.charts.marks import View
@@ -30,6 +30,7 @@ class Snapshot:
     complete: bool  # False while the intervals, the cross-check and the notes are still to come.
     offered: tuple[str, ...]  # The views. Those of the cross-check may be among what is to come.
     origin: "Fit | None" = None  # If the scene's fit is a draft: the fit that it was carried over from.
+    concerns: tuple[str, ...] = ()  # Those of the notes that speak against the fit.
 
     @property
     def draft(self) -> bool:
@@ -69,16 +70,20 @@ class Fitter:
         key = (name, state.focus.columns, scene.overlaid(state.focus))
         focus = replace(state.focus, complete=complete or key in scene.finished)
         view, sentence = builders[name](scene, focus), headline(scene, focus)
+        if name == "regression":
+            sentence = regression.slopes(scene.fit)[focus.columns[0]]
         notes: tuple[str, ...] = ()
+        concerns: tuple[str, ...] = ()
         if focus.complete:
-            grouped = name == "groups"
-            notes = scene.keep(("notes", focus.columns, grouped), lambda: _notes(scene.part(*focus.columns), grouped))
+            grouped, columns = name == "groups", tuple(corner.shown(scene, focus)) if view.triangle else focus.columns
+            notes = scene.keep(("notes", columns, grouped), lambda: _notes(scene.part(*columns), grouped))
+            concerns = () if grouped else tuple(scene.part(*columns).checks.concerns)
             if why := catalogue.left_out(scene.fit):
                 notes += (why,)
             scene.finished.add(key)
         view = replace(view, findings=tuple(finding for finding in view.findings if finding != sentence))
         origin = None if draft is None else self._last[1].fit
-        return Snapshot(state, scene, view, sentence, notes, focus.complete, tuple(builders), origin)
+        return Snapshot(state, scene, view, sentence, notes, focus.complete, tuple(builders), origin, concerns)
 
     def _draft(self, state: PanelState) -> Scene | None:
         """A quick stand-in, where only the size of the noise differs from the last fit's and the view needs no more."""

@@ -180,9 +180,7 @@ class Panel(Live):
         self._spacer.value = max(self._spacer.value, self._headline.value, key=len)
         flag(self._headline, "provisional", not snapshot.complete)
         self.board.draw(snapshot.view, current)
-        notes = [note for note in snapshot.notes if note not in snapshot.view.findings]
-        parting = "<br>" if snapshot.view.name == "groups" else " "
-        self._notes.value = parting.join(map(escape, notes)) if snapshot.complete else "Intervals and checks follow…"
+        self._notes.value = _footnotes(snapshot) if snapshot.complete else "Intervals and checks follow…"
         if current:
             self._match(snapshot)
         if snapshot.complete:
@@ -279,6 +277,15 @@ class Panel(Live):
         self._saver.submit(
             Step("Writing the report", lambda: render(snapshot.fit).encode(errors="replace"), save, self._status.fail)
         )
+
+
+def _footnotes(snapshot: Snapshot) -> str:
+    """The notes that the view does not give: a list of those that speak against the fit, and then the others."""
+    notes = [note for note in snapshot.notes if note not in snapshot.view.findings]
+    concerns = "".join(f"<li>{escape(note)}</li>" for note in notes if note in snapshot.concerns)
+    parting = "<br>" if snapshot.view.name == "groups" else " "
+    others = parting.join(escape(note) for note in notes if note not in snapshot.concerns)
+    return f'<div class="dl-concerns"><b>Read with care.</b><ul>{concerns}</ul></div>' * bool(concerns) + others
 
 
 def _save(page: bytes) -> Path:

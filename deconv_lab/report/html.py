@@ -20,6 +20,7 @@ from deconv_lab.charts.corner import MOST_COLUMNS
 from deconv_lab.charts.distribution import headline
 from deconv_lab.charts.marks import View
 from deconv_lab.charts.palette import COLOURS
+from deconv_lab.charts.regression import slopes
 from deconv_lab.data.progress import elapsed, progress
 from deconv_lab.limits import JOINT_COLUMNS
 from deconv_lab.report import downloads, methods, reader, svg
@@ -72,7 +73,9 @@ def render(fit: Fit, title: str | None = None) -> str:
         fit=fit,
         summary=summary,
         in_box=_box_findings(scene),
+        slopes=slopes(fit),
         tables=tables,
+        gaps=any(each.table.isna().any(axis=None) for each in (summary, *groups.values())),
         groups=groups,
         comparisons=[
             # If only one group's table lacked the mean, that would tell in which group a lone reading is.
@@ -123,6 +126,8 @@ def _template() -> jinja2.Template:
 def _title(fit: Fit) -> str:
     names = ", ".join(fit.names) if fit.dimension <= 4 else f"{fit.dimension} columns"
     group = "" if fit.group is None else f" in the group {fit.group}"
+    if fit.regression:
+        return f"Regression of {fit.regression.response.name} on {names}{group}, corrected for noise"
     return f"Distribution of {names}{group}, corrected for noise"
 
 

@@ -215,11 +215,12 @@ def _pointwise(fit: Fit) -> Iterator[str]:
 
 
 def _mixture(fit: Fit) -> Iterator[str]:
+    heavy = " or, for replicates with heavy tails, as one of two normal laws"
+    heavy *= any(fit.marginal(j).has_replicates for j in range(fit.dimension))
     yield (
         f"The true values were modelled as a mixture of multivariate normal laws ({fit.components} in all), fitted by "
-        "penalised likelihood (Bovy, Hogg and Roweis). A row's error was taken as normal or, for replicates with heavy "
-        "tails, as one of two normal laws. Components were split and merged for as long as each parameter gained two "
-        "units of log likelihood."
+        f"penalised likelihood (Bovy, Hogg and Roweis). A row's error was taken as normal{heavy}. Components were "
+        "split and merged for as long as each parameter gained two units of log likelihood."
     )
 
 

@@ -70,13 +70,24 @@ class PrivateScene(Scene):
         if view.name == "groups":
             return self._trimmed(view)
         lone = [label for j, label in enumerate(self.fit.labels) if self._has_lone_reading(j)]
-        if view.triangle and lone:  # Its titles have correlations.
-            return replace(view, charts=tuple(replace(chart, title="") for chart in view.charts))
+        if view.triangle and lone:
+            return self._without_correlations(view, lone)
         charts = [
             replace(chart, title="") if chart.x.label in lone and disclosure.NOISE_SHARE in chart.title else chart
             for chart in view.charts
         ]
         return replace(view, charts=tuple(charts))
+
+    def _without_correlations(self, view: View, lone: list[str]) -> View:
+        """A corner plot without the titles of the pairs that have a column in `lone`."""
+        labels = [chart.x.label for chart in view.charts[-view.triangle :]]
+        pairs = [(i, j) for row, j in enumerate(labels) for i in labels[: row + 1]]
+        hidden = [i != j and (i in lone or j in lone) for i, j in pairs]
+        charts = tuple(
+            replace(chart, title="r withheld") if hide else chart for chart, hide in zip(view.charts, hidden)
+        )
+        why = "A correlation is withheld where a reading far from the rest could be worked out from it."
+        return replace(view, charts=charts, findings=view.findings + (why,) * any(hidden))
 
     def _has_lone_reading(self, column: int) -> bool:
         return self.keep(("lone", column), lambda: disclosure.has_lone_reading(self.part(column)))

@@ -106,7 +106,7 @@ class _Column:
         else:
             faint = self.faintness > 0.8
             yield share + faint * " With so little signal left, the shape of the fit is uncertain.", faint
-        match = f"With the noise put back, the fit is within {100 * self.gap:.1f} points of the readings"
+        match = f"With the noise put back, the fit is up to {100 * self.gap:.1f} percentage points from the readings"
         if self.gap > self.tolerance:
             cause = _COARSE if self.coarse else "The noise may be too large or of another shape, or the fit too smooth."
             yield f"{match}, more than chance allows. {cause}", True

@@ -114,6 +114,8 @@ def _tables(
     index, numbers, text = [], [], []
     for (key, fit), own in zip(fits.items(), statistics):
         spread = float(np.ptp(disclosure.limits(fit) if private else fit.limits[0])) / 8
+        # A long tail stretches the limits, and would leave the bulk's percentiles with no digits.
+        spread = float(np.clip(2 * np.ptp(fit.observed.ppf([0.25, 0.75])), spread / 10, spread))
         for name, row in _rows_of(fit, own, private).items():
             shown = [f"{x:.1%}" if name.startswith("share") else figure(x, spread) for x in row]
             index.append((key, name))
@@ -190,7 +192,8 @@ def _data_notes(fit: "Fit", private: bool) -> list[str]:
         notes += [f"{_rows(count)} {why} left out." for why, count in counts.left_out.items()]
         if counts.partial:
             notes.append(
-                f"{prefix}{_rows(counts.partial)} with a missing cell or an infinite error bar counted for the rest."
+                f"{prefix}{_rows(counts.partial)} with a missing cell or an infinite error bar kept, using the other "
+                "cells."
             )
         # A mixture gives a far row a normal law of its own, and only the column's own fit can tell which it is.
         for own in map(piece.alone, columns) if fit.components else [piece]:

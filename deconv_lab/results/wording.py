@@ -36,11 +36,12 @@ def law_in_words(law: str) -> str:
         law = re.sub(r'Replicates\([^()]*\)|"replicates"', "learned from replicates", law)
         law = re.sub(r"'([^']*)': |[{}]", lambda name: f"{name[1]}: " if name[1] else "", law)
     law = re.sub(r"FromSample\(<([\d,]+ errors)([^>]*)>\)", r"that of a control sample (\1\2)", law)
-    return re.sub(
+    law = re.sub(
         r"(\w+)\(([^()]*<array>[^()]*)\)",
         lambda call: f"{call[1]} with each row's own {'covariance' if 'cov=' in call[2] else 'error bar'}",
         law,
     )
+    return re.sub(r"^\[(.+?)(?:, \1)+\]", r"\1, in every column", law)
 
 
 def scale_in_words(transform: BoxCox | None) -> str:

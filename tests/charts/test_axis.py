@@ -33,3 +33,7 @@ def test_a_map_has_y_upwards_and_leaves_nan_clear():
     pixels = Map(np.array([[0.0, np.nan], [1.0, 1.0]]), Axis("", 0, 1), "cost").pixels()
     assert pixels[0, 0, 3] == 0
     assert pixels[1, 0, :3].sum() > pixels[1, 1, :3].sum()
+
+
+def test_a_short_axis_has_two_ticks():
+    assert len(Axis("mass", 0.05, 1.95).ticks(3)) >= 2

@@ -258,3 +258,40 @@ def test_no_chart_reaches_a_wild_reading():
 def test_bad_choices_are_named(choices, message):
     with pytest.raises(ValueError, match=message):
         charts.view(fitted(2), **choices)
+
+
+def test_effects_and_slopes_are_worded_by_their_kind():
+    rng = np.random.default_rng(0)
+    levels = [f"A long name, level {k}" for k in range(4)]
+    covariates = pd.DataFrame({"age": rng.uniform(20, 80, 400), "school": [levels[3], *levels[:3] * 133]})
+    x = rng.normal(5000, 1000, 400)
+    fit = dl.deconvolve(
+        pd.Series(rng.normal(x, 400), name="salt"), dl.Normal(sd=400), covariates=covariates, units="mg"
+    )
+    view = charts.view(fit, "covariates")
+    assert_drawable(view)
+    age, school = view.charts
+    assert (age.y.low, age.y.high) == (school.y.low, school.y.high)
+    assert list(school.x.ticks().values()) == ["A", "B", "C"]
+    assert f"C = {levels[2]}" in school.x.label
+
+    regression = fit.regress(pd.Series(rng.normal(x / 500), name="bp"))
+    view = charts.view(fit.with_regression(regression), "regression")
+    assert_drawable(view)
+    slope = 1000 * regression.table.estimate["salt"]
+    assert view.findings[0].startswith("For each extra 1,000 mg of true salt")
+    assert float(view.findings[0].split("changes by ")[1].split()[0]) == pytest.approx(slope, abs=0.01)
+    assert view.findings[2].startswith(f"Where school is {levels[1]} rather than {levels[0]}, the mean of bp")
+    assert levels[3] not in " ".join(view.findings)  # One row has it.
+    assert any("fewer than 5 rows" in finding for finding in view.findings)
+    band = labelled(view, "Its 95% interval")
+    assert view.charts[0].y.low < band.low.min() < band.high.max() < view.charts[0].y.high
+
+
+def test_a_forest_plot_keeps_the_ends_of_names_and_gives_the_pooled_mean():
+    names = pd.Index([f"García-Fernández and others {year}" for year in range(2000, 2020)], name="Study")
+    fit = dl.deconvolve(pd.Series(np.random.default_rng(0).normal(5, 1, 20), names), dl.Normal(sd=0.5))
+    view = charts.view(fit, "rows")
+    assert view.charts[0].y.label == "Study"
+    assert len(set(view.charts[0].y.ticks().values())) == 20
+    assert float(view.findings[0].split("a mean of ")[1].split()[0]) == pytest.approx(fit.mean(), abs=0.01)

@@ -248,14 +248,15 @@ def test_a_regression_is_drawn_follows_the_noise_size_and_reaches_the_report(ope
     regression = fit_of(d, method=None).regress(outcome.rename("y"))
     panel = opened(regression._shown())
     slope = regression.table.loc["a", "estimate"]
-    assert panel.view.findings[1].startswith(f"a: {slope:.3g} (")
+    said = re.match(r"For each extra unit of true a, the mean of y changes by (\S+) \(", panel._headline.value)
+    assert float(said[1]) == pytest.approx(slope, abs=0.005)
     corrected = panel.view.charts[0].marks[-1]
     assert (np.diff(corrected.y) / np.diff(corrected.x) if d == 1 else corrected.x) == pytest.approx(slope)
     panel.update(noise_factor=0.5)
     panel.show(threshold=[3] * d)
     assert panel.fit.regression.table.loc["a", "estimate"] < slope
     page = render(panel.fit)
-    assert panel.view.findings[1] in page
+    assert panel._headline.value in page
     assert "regression = fit.regress(outcome" in page
 
 
@@ -538,3 +539,20 @@ def test_a_draft_starts_from_groups_that_have_borrowed_strength():
 def test_there_is_no_draft_from_a_fit_without_noise():
     opening = PanelState.opening(dl.deconvolve(DATA.iloc[:, 0], NOISE, noise_factor=0))
     assert not Fitter(opening).snapshot(opening.refitted(noise_factor=0.5), complete=False).draft
+
+
+def test_concerns_stand_apart_from_other_notes(opened):
+    data = DATA.iloc[:, :2].mul(DATA.index >= 150, axis=0)
+    panel = opened(dl.deconvolve(data, NOISE, method="kernel"))
+    concerns = re.search(r'<div class="dl-concerns">.*</div>', panel._notes.value)[0]
+    assert concerns.count("<li>") == len(panel.fit.checks.concerns) > 0
+    assert "&lt;b&gt;$b$&lt;/b&gt;: " in concerns
+
+
+def test_a_regression_leads_with_its_slope_and_hides_the_bandwidth(opened):
+    panel = opened(fit_of(method="likelihood").regress(DATA["a"] + DATA["c"]).panel().fit)
+    assert panel._headline.value.startswith("For each extra unit of true a, the mean of the outcome changes by +")
+    assert "dl-hidden" in panel.tuning.bandwidths[0].widget._dom_classes
+    panel.show("cdf")
+    assert "lie below" in panel._headline.value
+    assert "dl-hidden" not in panel.tuning.bandwidths[0].widget._dom_classes

@@ -304,3 +304,27 @@ def test_a_failed_write_leaves_the_earlier_report(tmp_path, monkeypatch):
         fit.to_html(tmp_path / "absent" / "report.html")
     with pytest.raises(IsADirectoryError, match="not a file"):
         fit.to_html(tmp_path)
+
+
+def test_a_long_tail_or_a_lone_reading_costs_a_catalogue_no_more_than_it_must():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(readings(1500, 2), columns=["a", "b"]).assign(period=rng.lognormal(1, 1.6, 1500))
+    data.loc[0, "period"] = 1e5
+    fit = dl.deconvolve(data, [dl.Normal(sd=rng.uniform(0.1, 0.2, 1500)) for _ in range(3)])
+    view = next(view for view in _views(PrivateScene(fit)) if view.name == "pairs")
+    assert [chart.title == "r withheld" for chart in view.charts] == [False, False, False, True, True, False]
+    assert view.charts[1].title.startswith("r ")
+    assert view.charts[-1].x.high < fit.limits[2, 1] / 2
+    summary = fit.summary(private=True)
+    assert summary.facts["Noise"] == "Normal with each row's own error bar, in every column"
+    assert float(summary.stacked.loc[("period", "median"), "corrected"]) == pytest.approx(np.e, abs=0.4)
+    assert "." in summary.stacked.loc[("period", "median"), "corrected"]
+
+
+def test_a_regression_leads_its_report():
+    x = readings()[:, 0]
+    fit = dl.deconvolve(x, NOISE, groups=np.arange(800) % 2)
+    page = render(fit.with_regression(fit.regress(pd.Series(x + np.arange(800) % 3, name="<i>y"))))
+    assert "<h1>Regression of &lt;i&gt;y on " in page
+    assert re.search(r'class="finding">(.*?)</p>', page)[1].startswith("For each extra unit of true ")
+    assert "<i>y" not in page
