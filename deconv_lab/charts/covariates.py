@@ -8,6 +8,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.charts.axis import Axis, shortened
+from deconv_lab.charts.distribution import point_mass_finding
 from deconv_lab.charts.marks import Area, Chart, Line, Mark, View
 from deconv_lab.charts.scene import Focus, Scene
 from deconv_lab.results.disclosure import FEWEST
@@ -38,6 +39,7 @@ def covariates_view(scene: Scene, focus: Focus) -> View:
         for each in fit.covariates.values()
         if (count := int(np.isnan(each.values).sum()))
     ]
+    findings += point_mass_finding(scene, j)
     if len(fit.covariates) > _SHOWN:
         findings.append(f"The charts show the first {_SHOWN} of the {len(fit.covariates)} covariates.")
     caption = "The shading is the spread of the true values at each value of a covariate, not a confidence band"
@@ -118,7 +120,7 @@ def _chart(fit: "Fit", covariate: "Covariate", label: str) -> Chart:
 def _levels(name: str, texts: list[str]) -> Axis:
     """Levels whose names would run into each other are lettered, with a key in the axis' label."""
     if len(texts) * (max(map(len, texts), default=0) + 1) > _LETTERS:
-        key = ", ".join(f"{letter} = {shortened(text, 24)}" for letter, text in zip(ascii_uppercase, texts))
+        key = ", ".join(f"{letter}\xa0=\xa0{shortened(text, 24)}" for letter, text in zip(ascii_uppercase, texts))
         name, texts = f"{name}: {key}", list(ascii_uppercase[: len(texts)])
     return Axis(name, -0.6, max(len(texts), 1) - 0.4, named={float(k): text for k, text in enumerate(texts)})
 

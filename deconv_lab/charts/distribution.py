@@ -110,6 +110,13 @@ def headline(scene: Scene, focus: Focus) -> str:
     return f"{share} lie within {' and '.join(sides)}; the raw data say {raw}."
 
 
+def point_mass_finding(scene: Scene, column: int) -> list[str]:
+    """A point mass in words, for a view that has no stem to show it by."""
+    if (mass := scene.point_mass(column)) is None:
+        return []
+    return [f"About {percent(mass[1])} of the true values of {scene.fit.names[column]} are exactly {figure(mass[0])}."]
+
+
 def density_map(scene: Scene, columns: Sequence[int]) -> Map:
     table = scene.for_density.part(*columns).distribution.pdf_grid([scene.axis(j).centres(CELLS) for j in columns])
     return Map(table / (table.max() or 1), Axis("Density, over its peak", 0, 1, style="percent"), "amount")

@@ -8,6 +8,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.charts.axis import Axis, shortened
+from deconv_lab.charts.distribution import point_mass_finding
 from deconv_lab.charts.marks import NOTHING, Chart, Line, Points, View, upright
 from deconv_lab.charts.scene import Focus, Scene
 from deconv_lab.results.headline import LEVEL
@@ -29,6 +30,7 @@ def rows_view(scene: Scene, focus: Focus) -> View:
         table = scene.keep(("rows", j), partial(_table, scene, j)) if few or focus.complete else None
         at = float(focus.threshold[j])
         charts.append(_forest(scene, j, table, at) if table is not None and few else _scatter(scene, j, table, at))
+        findings += point_mass_finding(scene, j)
     if few:
         others = "what its covariates predict" if scene.fit.covariates else "the others"
         caption = f"Each line is one row: the noisier its reading, the further it is pulled towards {others}."

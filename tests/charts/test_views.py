@@ -273,7 +273,7 @@ def test_effects_and_slopes_are_worded_by_their_kind():
     age, school = view.charts
     assert (age.y.low, age.y.high) == (school.y.low, school.y.high)
     assert list(school.x.ticks().values()) == ["A", "B", "C"]
-    assert f"C = {levels[2]}" in school.x.label
+    assert f"C\xa0=\xa0{levels[2]}" in school.x.label
 
     regression = fit.regress(pd.Series(rng.normal(x / 500), name="bp"))
     view = charts.view(fit.with_regression(regression), "regression")
@@ -295,3 +295,11 @@ def test_a_forest_plot_keeps_the_ends_of_names_and_gives_the_pooled_mean():
     assert view.charts[0].y.label == "Study"
     assert len(set(view.charts[0].y.ticks().values())) == 20
     assert float(view.findings[0].split("a mean of ")[1].split()[0]) == pytest.approx(fit.mean(), abs=0.01)
+
+
+def test_views_with_no_stem_give_a_point_mass_in_words():
+    rng = np.random.default_rng(0)
+    effects = rng.normal(np.where(rng.random(2000) < 0.8, 0, rng.normal(0, 4, 2000)), 1)
+    fit = dl.deconvolve(effects, dl.Normal(sd=1), covariates={"z": rng.normal(size=2000)})
+    for name in ("rows", "covariates"):
+        assert f"About {fit.point_mass:.0%} of the true values" in " ".join(charts.view(fit, name).findings)
