@@ -13,7 +13,7 @@ from deconv_lab._types import Array, Seed
 from deconv_lab.distributions.gridded import as_points
 from deconv_lab.limits import require_memory
 from deconv_lab.numerics.grid import accumulate
-from deconv_lab.numerics.normal import box_probability, hermite_rule, mixture_quantile, sobol
+from deconv_lab.numerics.normal import box_probability, correlations, hermite_rule, mixture_quantile, sobol
 
 _KNOTS = (600, 100, 30, 16)  # On each axis of a table of the distribution, by dimension.
 _PAIRS = 2**18  # Of a point and a component, evaluated at a time.
@@ -64,7 +64,7 @@ class Mixture:
 
     @cached_property
     def _correlations(self) -> Array:
-        return self.covariances / (self._sds[..., None] * self._sds[..., None, :])
+        return correlations(self.covariances)
 
     def forward(self, x: Array) -> Array:
         """Points, with the columns along the last axis, on the scale of the components."""
@@ -94,11 +94,11 @@ class Mixture:
         lower, upper = self.forward(lower), self.forward(np.maximum(lower, upper))
         own = np.flatnonzero(~np.all((lower == -np.inf) & (upper == np.inf), axis=tuple(range(lower.ndim - 1))))
         means, sds = self.means[..., None, own], self._sds[..., None, own]
-        correlations, parts = self._correlations[..., own, :][..., own], []
+        among, parts = self._correlations[..., own, :][..., own], []
         runs = 1 + lower.shape[-2] * self.weights.size // _PAIRS
         for corners in zip(*(np.array_split(each[..., None, :, own], runs, axis=-2) for each in (lower, upper))):
             low, high = ((corner - means) / sds for corner in corners)
-            parts.append(np.sum(self.weights[..., None] * box_probability(low, high, correlations, points), axis=-2))
+            parts.append(np.sum(self.weights[..., None] * box_probability(low, high, among, points), axis=-2))
         return np.clip(np.concatenate(parts, axis=-1), 0, 1)
 
     def pdf(self, x: ArrayLike) -> Any:

@@ -75,6 +75,11 @@ def _separated(lower: Array, upper: Array, roots: Array, uniform: Array) -> Arra
     return chance.mean(axis=1)
 
 
+def correlations(covariances: Array) -> Array:
+    sds = np.sqrt(np.einsum("...jj->...j", covariances))
+    return covariances / (sds[..., None] * sds[..., None, :])
+
+
 def matrix_power(matrices: Array, power: float) -> Array:
     """Of covariance matrices."""
     values, axes = np.linalg.eigh(matrices)

@@ -19,7 +19,7 @@ from deconv_lab.distributions.mixture import Mixture
 from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.methods.mixture.posterior import posteriors
 from deconv_lab.numerics.knots import midpoints
-from deconv_lab.numerics.normal import matrix_power
+from deconv_lab.numerics.normal import correlations, matrix_power
 
 _EDGES = np.linspace(-3.6, 3.6, 37)  # Of the cells in which posteriors are taken, as normal scores.
 # The bumps' centres. Wide ones make a skew, and narrow ones an edge. Their heights are their coefficients' prior sds.
@@ -219,20 +219,15 @@ def with_dependence_in_doubt(fit: Mixture, draws: Sequence[Mixture], rng: np.ran
     """
     if not any(fit.transforms):
         return list(draws)
-    identity, wanted = np.eye(fit.dimension), matrix_power(_correlations(replace(fit, transforms=()).cov()), 0.5)
+    identity, wanted = np.eye(fit.dimension), matrix_power(correlations(replace(fit, transforms=()).cov()), 0.5)
     matrix = identity
     for _ in range(3):
-        matrix = wanted @ matrix_power(_correlations(_recorrelated(fit, matrix).cov()), -0.5) @ matrix
+        matrix = wanted @ matrix_power(correlations(_recorrelated(fit, matrix).cov()), -0.5) @ matrix
     return [_recorrelated(draw, identity + rng.random() * (matrix - identity)) for draw in draws]
 
 
 def _recorrelated(mixture: Mixture, matrix: Array) -> Mixture:
     """With the correlations R within each component as in matrix R matrixᵀ. Each column keeps its own law."""
     sds = np.sqrt(np.einsum("kjj->kj", mixture.covariances))
-    correlations = _correlations(matrix @ _correlations(mixture.covariances) @ matrix.T)
-    return replace(mixture, covariances=sds[:, :, None] * correlations * sds[:, None])
-
-
-def _correlations(covariances: Array) -> Array:
-    sds = np.sqrt(np.einsum("...jj->...j", covariances))
-    return covariances / sds[..., None] / sds[..., None, :]
+    moved = correlations(matrix @ correlations(mixture.covariances) @ matrix.T)
+    return replace(mixture, covariances=sds[:, :, None] * moved * sds[:, None])
