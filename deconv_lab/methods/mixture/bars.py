@@ -2,9 +2,6 @@
 
 A likelihood that took such bars as given would favour the values that are read best. So a bar that says something
 about X joins the mixture as one more column, and is integrated out of the result.
-
-A bar that was worked out from its reading y, as g(y), stands for a noise of sd g(x). Such a column is fitted on the
-scale h = ∫ dy / g, where all its errors are of one size: the logarithm for a percentage, and the root for counts.
 """
 
 from collections.abc import Sequence
@@ -13,14 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.measurement.first_guess import trend
-from deconv_lab.methods.mixture.margins import Warp
+from deconv_lab.methods.mixture.from_readings import FromReadings, recognised
 from deconv_lab.methods.mixture.observations import UNREAD, Observations
-from deconv_lab.numerics.knots import midpoints, subdivide
 
 _LOG_ODDS = 6.0  # The prior odds against any dependence, which are shared among all the ways in which it could show.
 _LEAST = 1e-4  # Variances under this, in standard units, are all much alike.
-_FAR = 1e3  # A scale goes on straight for so far beyond the readings, in standard units.
 _BLUR = 0.1  # A bar counts as known to this share of its sd, so that no component chases its exact shape.
 
 
@@ -34,12 +28,14 @@ class Bars:
     )
     means: Array
     sds: Array
-    # For each column whose bars follow its readings so closely that they were made from them: its scale h.
-    from_readings: dict[int, Warp]
+    from_readings: dict[int, FromReadings]  # The columns whose bars were worked out from their readings.
 
     @classmethod
-    def of(cls, rows: Observations, candidates: Sequence[int]) -> "Bars":
-        """Add bars one at a time, while the evidence of a score test outweighs the prior odds."""
+    def of(cls, rows: Observations, candidates: Sequence[int], zeros: Array, factor: float) -> "Bars":
+        """Add bars one at a time, while the evidence of a score test outweighs the prior odds.
+
+        `zeros` are the user's in standard units, and `factor` is that of the noise.
+        """
         if not candidates:
             return cls([], np.empty(0), np.empty(0), np.empty(0), {})
         scores, precisions = _scores(rows)
@@ -49,7 +45,7 @@ class Bars:
         )
         sizes = _sizes(rows, linear)
         varied = [j for j in candidates if np.ptp(sizes[j, read[j]]) > 1e-3]
-        from_readings = {j: _stabiliser(rows, j) for j in varied if _follows_reading(rows, j)}
+        from_readings = {j: own for j in varied if (own := recognised(*rows.cells(j), zeros[j], factor))}
         left, chosen = [j for j in varied if j not in from_readings], list[int]()
         shares = read * rows.weights / (read @ rows.weights)[:, None]
         means = np.sum(shares * sizes, axis=1)
@@ -76,28 +72,16 @@ class Bars:
         return rows.beside((sizes - self.means[:, None]) / self.sds[:, None] * read, np.where(read, _BLUR**2, UNREAD))
 
     def stabilised(self, rows: Observations) -> Observations:
-        """By the delta method, a reading y with variance v becomes h(y) − h″ v / 2, with variance h′² v."""
+        """With the columns whose bars came from their readings on the scale where their errors are of one size."""
         if not self.from_readings:
             return rows
-        values, slopes = rows.values.copy(), np.ones_like(rows.values)
-        for j, warp in self.from_readings.items():
-            read, places, logs = rows.read[j], midpoints(warp.x), np.log(np.diff(warp.z) / np.diff(warp.x))
-            y, bars = values[j, read], np.sqrt(rows.variances[j, read])
-            slopes[j, read] = np.exp(np.interp(y, places, logs))
-            bends = np.clip(bars * np.interp(y, places, np.gradient(logs, places)), -1, 1)
-            values[j, read] = warp.forward(y) - slopes[j, read] * bars * bends / 2
+        values, variances = rows.values.copy(), np.array(np.broadcast_to(rows.variances, rows.values.shape))
+        for j, own in self.from_readings.items():
+            values[j, rows.read[j]], sds = own.as_normal(*rows.cells(j))
+            variances[j, rows.read[j]] = sds**2
+        slopes = np.sqrt(variances / np.maximum(rows.variances, 1e-100))
         covariances = None if rows.covariances is None else rows.covariances * slopes * slopes[:, None]
-        return replace(rows, values=values, variances=rows.variances * slopes**2, covariances=covariances)
-
-
-def _stabiliser(rows: Observations, j: int) -> Warp:
-    """The map h whose slope is inverse to the trend of a column's bars. Near 0, the median, it is the identity."""
-    own = rows.take(np.flatnonzero(rows.read[j])[np.argsort(rows.values[j, rows.read[j]])])
-    logs = np.log(own.variances[j] + 1e-12) / 2
-    knots, logs = trend(own.values[j], logs, own.weights / own.weights.sum(), len(own))
-    x = np.r_[knots[0] - _FAR, subdivide(np.r_[knots[0] - 1e-3, knots, knots[-1] + 1e-3], 8), knots[-1] + _FAR]
-    z = np.r_[0, np.cumsum(np.diff(x) * np.exp(np.interp(0, knots, logs) - np.interp(midpoints(x), knots, logs)))]
-    return Warp(z - np.interp(0, x, z), x)
+        return replace(rows, values=values, variances=variances, covariances=covariances)
 
 
 def _sizes(rows: Observations, linear: Array) -> Array:
@@ -109,14 +93,6 @@ def _explained(sizes: Array, values: Array, weights: Array) -> Array:
     """The sum of squares of each column's readings that a straight line in its size accounts for."""
     sizes = sizes - np.average(sizes, axis=1, weights=weights, keepdims=True)
     return np.sum(weights * sizes * values, axis=1) ** 2 / (np.sum(weights * sizes**2, axis=1) + 1e-300)
-
-
-def _follows_reading(rows: Observations, j: int) -> bool:
-    """Whether rows with neighbouring bars have readings much closer together than those bars allow."""
-    y, variances = rows.values[j, rows.read[j]], rows.variances[j, rows.read[j]]
-    order = np.argsort(variances, kind="stable")
-    ratios = np.diff(y[order]) ** 2 / (2 * variances[order[1:]] + 1e-300)
-    return bool(np.minimum(ratios, 10).mean() < 0.5 - 3 / np.sqrt(len(y)))
 
 
 def _scores(rows: Observations) -> tuple[Array, Array]:

@@ -45,7 +45,7 @@ class MixtureEstimate(Estimate):
         names = prepared.plan.names
         mixture = problem.solve(*NormalErrors.of(prepared, factor))
         rows, size = problem.sample.first(SEARCH_ROWS)
-        own = tilts(mixture, rows.weighted(size / rows.weights.sum()), len(names))
+        own = tilts(mixture, rows.weighted(size / rows.weights.sum()), len(names), problem.exact)
         warps = tuple(tilt and tilt.warp() for tilt in own)
         return cls(
             settings=settings,

@@ -6,13 +6,13 @@ prior of θ is normal. Its likelihood is that of the column's own readings, sinc
 the mixture has wrong in them. An increasing map of the column gives it the new density.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, softmax
 
 from deconv_lab._types import Array
 from deconv_lab.distributions.mixture import Mixture
@@ -29,6 +29,9 @@ _HEIGHTS = np.r_[2.7 * (1 + _WIDE**2 / 2), _NARROW**2 / 2]
 _LOG_ODDS = 1.0  # In favour of no correction.
 _LOG_ODDS_OF_SMOOTH = 6.0  # In favour of an estimate without the narrow bumps. The draws always have them.
 _TRAJECTORIES, _LEAPS = 12, 10
+_FINE = np.linspace(-4.6, 4.6, 185)  # Edges that cut each cell into parts, for a likelihood that is not normal.
+
+Exact = Callable[[Array], Array]  # From values of a column to the (rows, values) log likelihoods of its readings.
 
 
 def _bumps(scores: Array) -> Array:
@@ -37,9 +40,8 @@ def _bumps(scores: Array) -> Array:
 
 _ENDS = np.r_[-np.inf, _EDGES, np.inf]
 _CELL_MASSES = np.diff(ndtr(_ENDS))
-_CELL_BUMPS = _bumps(
-    -np.diff(np.exp(-(_ENDS**2) / 2)) / np.sqrt(2 * np.pi) / _CELL_MASSES
-)  # At each cell's mean score.
+_CELL_SCORES = -np.diff(np.exp(-(_ENDS**2) / 2)) / np.sqrt(2 * np.pi) / _CELL_MASSES  # The mean in each cell.
+_CELL_BUMPS = _bumps(_CELL_SCORES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,13 +92,11 @@ class Tilt:
         return Warp(np.interp(wanted[inside], scores, x), x[inside])
 
     def draws(self, count: int, rng: np.random.Generator) -> list[Warp]:
-        """They keep the column's centre and width, whose doubt is in the draws of the mixture."""
-        _, scores, masses, bumps = self._table
-        thetas, s = (
-            self.likelihood.sample(self.coefficients, count, rng),
-            np.r_[scores[0], midpoints(scores), scores[-1]],
-        )
-        moments = (_factors(thetas, bumps, masses) * masses - self._masses) @ np.c_[s, s * s]
+        """They keep the centre and the width of the column's readings, whose doubt is in the draws of the mixture."""
+        _, _, masses, bumps = self._table
+        thetas = self.likelihood.sample(self.coefficients, count, rng)
+        factors = _factors(thetas, _CELL_BUMPS, self.likelihood.masses)
+        moments = factors @ self.likelihood.information @ np.c_[_CELL_SCORES, _CELL_SCORES**2]
         moments -= moments.mean(axis=0)
         thetas -= moments @ np.linalg.lstsq(moments, thetas)[0]
         return [self.warp(own) for own in _factors(thetas, bumps, masses) * masses]
@@ -154,7 +154,7 @@ def _scores(below: Array, above: Array) -> Array:
     return ndtri(np.clip(np.minimum(below, above), 1e-300, 0.5)) * np.sign(above - below)
 
 
-def tilts(mixture: Mixture, rows: Observations, count: int) -> tuple[Tilt | None, ...]:
+def tilts(mixture: Mixture, rows: Observations, count: int, exact: Mapping[int, Exact]) -> tuple[Tilt | None, ...]:
     """Of the first `count` columns; None where one needs none. The weights add to the rows' effective number."""
     found, bars = [], list(range(count, mixture.dimension))
     for j, read in enumerate(rows.read[:count]):
@@ -163,9 +163,19 @@ def tilts(mixture: Mixture, rows: Observations, count: int) -> tuple[Tilt | None
         if not read.all():  # Whether a cell was read may depend on the other columns, and so on its true value.
             others = _cell_masses(mixture, rows.unread(j), j, edges)
             seen = (rows.weights * read @ others + read.mean()) / (rows.weights @ others + 1)
-        found.append(_fitted(margin, _cell_masses(mixture.marginal([j, *bars]), own, 0, edges), seen, own.weights))
+        masses = _cell_masses(mixture.marginal([j, *bars]), own.unread(0) if j in exact else own, 0, edges)
+        if j in exact:
+            masses = (masses + 1e-100) * _cell_likelihoods(margin, exact[j])
+        found.append(_fitted(margin, masses, seen, own.weights))
     shared = np.mean([tilt.worth for tilt in found])  # Too few components for one column are too few for the others.
-    return tuple(tilt if (tilt.worth + shared) / 2 > _LOG_ODDS else None for tilt in found)
+    return tuple(tilt if j in exact or (tilt.worth + shared) / 2 > _LOG_ODDS else None for j, tilt in enumerate(found))
+
+
+def _cell_likelihoods(margin: Mixture, exact: Exact) -> Array:
+    """The (n, cells) means of the rows' likelihoods within each cell, up to a factor for each row."""
+    scores = midpoints(_FINE)
+    parts = np.eye(len(_CELL_MASSES))[np.searchsorted(_EDGES, scores)] * np.diff(ndtr(_FINE))[:, None]
+    return softmax(exact(margin.ppf(ndtr(scores))), axis=1) @ (parts / parts.sum(axis=0))
 
 
 def _cell_masses(mixture: Mixture, rows: Observations, j: int, edges: Array) -> Array:

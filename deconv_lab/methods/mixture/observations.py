@@ -60,6 +60,11 @@ class Observations:
         """Which of the (d, n) cells are not missing."""
         return np.broadcast_to(self.variances < UNREAD, self.values.shape)
 
+    def cells(self, j: int) -> tuple[Array, Array]:
+        """The readings that column j has, and their bars."""
+        read = self.read[j]
+        return self.values[j, read], np.sqrt(np.broadcast_to(self.variances[j], len(self))[read])
+
     def take(self, rows: slice | Array) -> "Observations":
         """A run of rows, or those at some positions."""
 

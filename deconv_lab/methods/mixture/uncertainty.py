@@ -105,7 +105,7 @@ class Uncertainty:
         # Where a few wide components hold a column's variance, they alone are put back, and its bulk is spared.
         offsets = moved.means - moved.mean()
         spreads = (np.einsum("kjj->kj", moved.covariances) + offsets**2) / moved.var()
-        shares = np.minimum(spreads, 1)
+        shares = np.minimum(np.einsum('kjj->kj', moved.covariances) / moved.var(), 1)
         shares /= moved.weights @ (shares * spreads)
         matrices = identity + shares[:, :, None] * (matrix - identity)
         means = np.einsum("kij,kj->ki", matrices, offsets) + moved.mean()
