@@ -62,12 +62,16 @@ class MixtureComponent(ComponentFit):
         return tuple(map(_UserScale, self.frame.columns, self.support, warps))
 
     def whole(self, bulk: Any, *, outliers: bool = True) -> Any:
-        """A column with no transform, no bounds and no correction is only rescaled, which keeps its moments exact."""
+        """A column with no transform and no bounds is only rescaled, so without a warp its moments stay exact."""
         transforms = [
-            _Chain(warp, scale) if warp else None if scale.linear else scale
-            for warp, scale in zip(bulk.transforms, self._scales)
+            warp and warp.rescaled(own.scale.centre, own.scale.scale)
+            if own.linear
+            else _Chain(warp, own)
+            if warp
+            else own
+            for warp, own in zip(bulk.transforms, self._scales)
         ]
-        plain = np.array([each is None for each in transforms])
+        plain = np.array([each.linear for each in self._scales])
         centres = np.array([column.centre for column in self.frame.columns])
         moved = bulk.affine(centres * plain, np.diag(np.where(plain, self.frame.scale, 1)))
         return replace(moved, transforms=tuple(transforms), grid=self.estimate.settings.grid or ())

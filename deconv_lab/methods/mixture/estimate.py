@@ -33,7 +33,7 @@ class MixtureEstimate(Estimate):
 
     problem: Problem
     mixture: Mixture  # Of the quantities, and then of any error bars that depend on them.
-    tilts: tuple[Tilt | None, ...]  # The correction of each quantity's own distribution.
+    tilts: tuple[Tilt, ...]  # The correction of each quantity's own distribution.
     factor: float  # Of the noise.
 
     @property
@@ -46,7 +46,7 @@ class MixtureEstimate(Estimate):
         mixture = problem.solve(*NormalErrors.of(prepared, factor))
         rows, size = problem.sample.first(SEARCH_ROWS)
         own = tilts(mixture, rows.weighted(size / rows.weights.sum()), len(names), problem.exact)
-        warps = tuple(tilt and tilt.warp() for tilt in own)
+        warps = tuple(tilt.warp() for tilt in own)
         return cls(
             settings=settings,
             distribution=replace(mixture.marginal(range(len(names))), transforms=warps),  # type: ignore[arg-type]
@@ -79,7 +79,7 @@ class MixtureEstimate(Estimate):
             weights, totals = rows.sum(partial(_clusters, reader, self.problem.units, uncertainty, len(strata)))
             gradients = Design(csr_array(weights[:, None]), strata).changes(totals, count, survey)
         parts = uncertainty.steps(count, rng, gradients), *self._noise_doubt(prepared, count, rng)
-        warps = zip(*([None] * count if tilt is None else tilt.draws(count, rng) for tilt in self.tilts))
+        warps = zip(*(tilt.draws(count, rng) for tilt in self.tilts))
         draws = (uncertainty.draw(*each).marginal(range(len(self.tilts))) for each in zip(*parts))
         warped = [replace(draw, transforms=own) for draw, own in zip(draws, warps)]
         return with_dependence_in_doubt(self.distribution, warped, rng)  # type: ignore[arg-type]

@@ -125,7 +125,10 @@ def recognised(y: Array, bars: Array, zero: float, factor: float) -> FromReading
         # Bars for counts run from √k, through √(k + 1), to Gehrels's 1 + √(k + 0.75).
         k, roots = (y - zero) / step, bars / (factor * step)
         whole = np.maximum(k.round(), 0)
-        if np.mean((np.abs(k - whole) < 0.01) & (roots >= 0.9 * whole**0.5) & (roots < 1.1 + (whole + 1) ** 0.5)) > 0.99:
+        if (
+            np.mean((np.abs(k - whole) < 0.01) & (roots >= 0.9 * whole**0.5) & (roots < 1.1 + (whole + 1) ** 0.5))
+            > 0.99
+        ):
             return Counts(values, *_heights(places, bars), zero, step, factor)
     if not _follows(y, bars):
         return None

@@ -103,10 +103,10 @@ class Uncertainty:
         stretch = identity + inverse @ ((near.cov() - covariance) / small + widening) @ inverse.T / 2
         matrix = root @ stretch @ matrix_power(inverse @ moved.cov() @ inverse.T, -0.5) @ inverse
         # Where a few wide components hold a column's variance, they alone are put back, and its bulk is spared.
-        offsets = moved.means - moved.mean()
-        spreads = (np.einsum("kjj->kj", moved.covariances) + offsets**2) / moved.var()
-        shares = np.minimum(np.einsum('kjj->kj', moved.covariances) / moved.var(), 1)
-        shares /= moved.weights @ (shares * spreads)
+        # The data fix a component's place to within its own width, so its share goes by that, not by its offset.
+        offsets, widths = moved.means - moved.mean(), np.einsum("kjj->kj", moved.covariances) / moved.var()
+        shares = np.minimum(widths, 1)
+        shares /= moved.weights @ (shares * (widths + offsets**2 / moved.var()))
         matrices = identity + shares[:, :, None] * (matrix - identity)
         means = np.einsum("kij,kj->ki", matrices, offsets) + moved.mean()
         means += shares / (moved.weights @ shares) * (mean + (near.mean() - mean) / small - moved.weights @ means)
