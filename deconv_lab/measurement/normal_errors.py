@@ -66,7 +66,9 @@ class NormalErrors:
         if "noise" not in block.sides:
             cov = stated.law.cov
             return values - stated.law.mean[:, None], (cov if stated.joint else cov.diagonal())[..., None]
-        variances = block.sides["noise"][:d]
+        variances, leans = block.sides["noise"][:d], block.sides["noise"][d : 2 * d]
+        if any(len(column.bars) == 2 for column in stated.columns):  # Those of a split normal law.
+            variances = variances * (1 + (3 - 8 / np.pi) * leans**2)
         if stated.joint is not None:  # One law, which a transform has stretched row by row.
             stretches = np.sqrt(variances) / np.maximum(stated.joint.sd[:, None], 1e-150)
             return values, stated.joint.cov[:, :, None] * stretches * stretches[:, None]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -11,7 +11,6 @@ from scipy.linalg import cho_solve
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
 from deconv_lab.methods.likelihood.conditional import SPAN, Conditional, Table
-from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate
 from deconv_lab.methods.likelihood.outcome import Outcome, Posteriors, Solution
 from deconv_lab.methods.likelihood.posterior import UNEXPLAINED
 from deconv_lab.methods.mixture.prior import COVARIANCE_ROWS
@@ -74,7 +73,7 @@ def _by_model(model: Conditional, table: Table, outcome: Outcome, solution: Solu
 
 
 def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
-    """Each posterior is taken as normal, with its own mean and sds and the rows' usual correlation.
+    """Each posterior is taken as normal, with its own mean and covariance.
 
     The covariates count as further readings, linear in the true values.
     """
@@ -82,13 +81,11 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
         raise ValueError("regress needs the columns' joint fit: leave out independent=True, or take marginal(column).")
     rows, d = fit.pieces[0][0].sample.prepared.rows, fit.dimension
     places, weights = map(np.concatenate, zip(*rows.sum(_weights)))
-    law, components, (means, sds) = _moments(fit)
-    weights, centre, unit = weights / weights.sum(), law.mean(), law.std()
-    means, sds = (means[places] - centre) / unit, sds[places] / unit
-    usual, typical = law.cov() / np.outer(unit, unit) - (means.T * weights) @ means, np.sqrt(weights @ sds**2) + 1e-9
-    correlation = np.clip(usual / np.outer(typical, typical), -0.99, 0.99)
-    np.fill_diagonal(correlation, 1)
-    covariances = sds[:, :, None] * _positive(correlation) * sds[:, None, :]
+    weights = weights / weights.sum()
+    means, covariances, components = _moments(fit, places, weights)
+    centre = weights @ means
+    unit = np.sqrt(weights @ ((means - centre) ** 2 + np.einsum("njj->nj", covariances)))
+    means, covariances = (means - centre) / unit, covariances / np.outer(unit, unit)
 
     def regressed(y: Array, x: Array) -> tuple[Array, Array]:
         slopes = np.linalg.lstsq(x * np.sqrt(weights)[:, None], y * np.sqrt(weights)[:, None])[0]
@@ -112,24 +109,24 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     return FirstStage(places, posteriors, influence, COVARIANCE_ROWS / 2 * components)
 
 
-def _moments(fit: "Fit") -> tuple[Any, int, Array]:
-    """The law of the true values, its number of normal components, and the rows' posterior means and sds under it.
+def _moments(fit: "Fit", places: Array, weights: Array) -> tuple[Array, Array, int]:
+    """The rows' posterior means and covariances, and the number of normal laws in the distribution behind them.
 
-    Where the noise allows, that law is a mixture of normal laws, which unlike a grid can lie close to a line.
+    That is a mixture, which unlike a grid can lie close to a line. Readings that are more than a value plus noise have
+    only their grid, and all their rows are given the usual correlation.
     """
     job, ((piece, columns),) = fit._job, fit.pieces
-    if not all(kind.normal for kind in job.kinds):
-        if piece.dimension > LikelihoodEstimate.max_dimension:
-            raise ValueError(
-                f"regress needs the likelihood fit of these {piece.dimension} columns, which takes normal noise or "
-                "replicates. With any other noise, fit two columns at most, and pass exact ones as covariates."
-            )
-        table = fit.posterior()
-        return fit, 1, np.array([table["mean"], table["sd"]])
-    assert job.source is not None
-    own = MixtureComponent.of(piece.sample, job.options.support, job.options.noise_factor, job.options.settings)
-    summaries = own.summaries(None, job.source.table.length, columns, 0.95, np.zeros(len(columns)))
-    return own.distribution.marginal(columns), own.estimate.components, summaries[:2]
+    if piece.sample.prepared.plan.scheme is None:
+        assert job.source is not None
+        own = MixtureComponent.of(piece.sample, job.options.support, job.options.noise_factor, job.options.settings)
+        means, covariances = own.moments(job.source.table.length, columns)
+        return means[places], covariances[places], own.estimate.components
+    table = fit.posterior()
+    means, sds = (table[name].to_numpy()[places] for name in ("mean", "sd"))
+    offsets, typical = means - fit.mean(), np.sqrt(weights @ sds**2) + 1e-9 * fit.std()
+    correlation = np.clip((fit.cov() - (offsets.T * weights) @ offsets) / np.outer(typical, typical), -0.99, 0.99)
+    np.fill_diagonal(correlation, 1)
+    return means, sds[:, :, None] * correlation * sds[:, None, :], 1
 
 
 def _by_normal_law(

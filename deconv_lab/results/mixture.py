@@ -1,6 +1,6 @@
 """A mixture of normal laws in the place of a gridded fit, for three or more columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,12 +18,14 @@ from deconv_lab.measurement.standardisation import Scale
 from deconv_lab.methods.base import Settings
 from deconv_lab.methods.mixture.estimate import MixtureEstimate
 from deconv_lab.methods.mixture.fitting import Problem, Units
-from deconv_lab.methods.mixture.posterior import posteriors
+from deconv_lab.methods.mixture.posterior import Posterior, posteriors
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit, Support, standard_support
 from deconv_lab.results.sample import Sample
 
 _DRAWS = 400
+
+_Answer = Callable[[Posterior], Array]  # With the rows along its first axis.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,31 +89,49 @@ class MixtureComponent(ComponentFit):
     @single_threaded()
     def summaries(self, new: Prepared | None, length: int, columns: list[int], level: float, cuts: Array) -> Array:
         """The (5, rows, columns) means, sds, limits and chances above `cuts`, of `new` rows or else of its own."""
-        rows, reader = NormalErrors.of(new or self.sample.prepared, self.noise_factor)
-        scales = replace(self.estimate.mixture.marginal(columns), transforms=tuple(self._scales[j] for j in columns))
-        mixture, units = self.estimate.mixture, self.estimate.problem.units
-        units = units if reader.replication else replace(units, tails=None)  # Those are the learned noise's.
         values = np.full((5, length, len(columns)), np.nan)
-        for places, found in rows.sum(partial(_summaries, mixture, units, reader, scales, columns, level, cuts)):
-            values[:, places] = found
+        for places, found in self._of_rows(new or self.sample.prepared, columns, partial(_summaries, level, cuts)):
+            values[:, places] = found.swapaxes(0, 1)
         return values
 
+    @single_threaded()
+    def moments(self, length: int, columns: list[int]) -> tuple[Array, Array]:
+        """The posterior means and covariances of its own rows."""
+        values = np.full((length, 1 + len(columns), len(columns)), np.nan)
+        for places, found in self._of_rows(self.sample.prepared, columns, _moments):
+            values[places] = found
+        return values[:, 0], values[:, 1:]
 
-def _summaries(
+    def _of_rows(self, prepared: Prepared, columns: list[int], answer: _Answer) -> list[tuple[Array, Array]]:
+        """For each block, the places of its rows and the answers from their posteriors."""
+        rows, reader = NormalErrors.of(prepared, self.noise_factor)
+        scales = replace(self.estimate.mixture.marginal(columns), transforms=tuple(self._scales[j] for j in columns))
+        mixture, units = self.estimate.mixture, self.estimate.problem.units
+        if prepared is not self.sample.prepared and not reader.replication:  # The tails are those of the fit's noise.
+            units = replace(units, tails=None)
+        return rows.sum(partial(_answers, mixture, units, reader, scales, columns, answer))
+
+
+def _answers(
     mixture: Mixture,
     units: Units,
     reader: NormalErrors,
     scales: Mixture,
     columns: list[int],
-    level: float,
-    cuts: Array,
+    answer: _Answer,
     block: Block,
 ) -> list[tuple[Array, Array]]:
-    parts = [
-        np.array([*each.moments(), each.quantile((1 - level) / 2), each.quantile((1 + level) / 2), each.above(cuts)])
-        for each in posteriors(mixture, units(reader(block)), scales, columns)
-    ]
-    return [(block.places, np.hstack(parts))] if parts else []
+    parts = [answer(each) for each in posteriors(mixture, units(reader(block)), scales, columns)]
+    return [(block.places, np.concatenate(parts))] if parts else []
+
+
+def _summaries(level: float, cuts: Array, rows: Posterior) -> Array:
+    limits = rows.quantile((1 - level) / 2), rows.quantile((1 + level) / 2)
+    return np.stack([*rows.moments(), *limits, rows.above(cuts)], axis=1)
+
+
+def _moments(rows: Posterior) -> Array:
+    return np.hstack([rows.moments()[0][:, None], rows.covariances()])
 
 
 def _require_room(sample: Sample, problem: Problem, factor: float) -> None:

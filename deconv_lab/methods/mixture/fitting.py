@@ -71,7 +71,7 @@ class Problem:
             prior = Prior(shift + stretch * prior.centre, stretch**2 * prior.variances)
         more = (0, len(bars.columns))
         prior = Prior(np.pad(prior.centre, more), np.pad(prior.variances, more, constant_values=1))
-        units = Units(centre, scale, bars, tails.learn(rows, reader, len(prior.centre)), size / total)
+        units = Units(centre, scale, bars, tails.of(rows, reader, len(prior.centre)), size / total)
         return cls(units, prior, replace(sample, rows=units.completed(sample.rows)), count, size, exact)
 
     @cached_property

@@ -53,9 +53,10 @@ class Tile:
 
 def tiles(mixture: Mixture, rows: Observations) -> Iterator[Tile]:
     """The rows a few at a time. The mixture's transforms play no part: readings are on the components' scale."""
-    multipliers = None
+    multipliers = shifts = None
     if rows.tails is not None:
         chances, multipliers = rows.tails.chances, np.tile(rows.tails.multipliers, len(mixture.weights))[..., None]
+        shifts = None if rows.tails.shifts is None else np.tile(rows.tails.shifts, len(mixture.weights))[..., None]
         means, covariances = (each.repeat(len(chances), axis=0) for each in (mixture.means, mixture.covariances))
         mixture = Mixture(np.outer(mixture.weights, chances).ravel(), means, covariances)
     (k, d), whitener = mixture.means.shape, np.empty(0)
@@ -65,6 +66,8 @@ def tiles(mixture: Mixture, rows: Observations) -> Iterator[Tile]:
             whitener = np.zeros((d, d, k, width))
         _whiten(mixture.covariances, part, multipliers, whitener)
         centred = part.values[:, None] - mixture.means.T[:, :, None]
+        if shifts is not None:
+            centred -= shifts * np.sqrt(part.variances * (part.variances < UNREAD))[:, None]
         residuals = np.empty_like(centred)
         for j in range(d):
             np.einsum("ikn,ikn->kn", whitener[j, : j + 1], centred[: j + 1], out=residuals[j])

@@ -19,6 +19,11 @@ class Tails(NamedTuple):
 
     chances: Array  # (m,)
     multipliers: Array  # (d, d, m)
+    shifts: Array | None = None  # (d, m) The noise's mean with each chance, in multiples of its sds.
+
+    def marginal(self, columns: Sequence[int]) -> "Tails":
+        shifts = None if self.shifts is None else self.shifts[list(columns)]
+        return Tails(self.chances, self.multipliers[np.ix_(columns, columns)], shifts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +35,7 @@ class Observations:
     covariances: Array | None  # (d, d, n), of which the diagonal is not used. None if the errors are independent.
     weights: Array  # (n,)
     squares: Array  # (n,) The squared weights. For a row that stands for several, the sum of theirs.
-    tails: Tails | None = None  # Only where there are `covariances`.
+    tails: Tails | None = None
 
     @classmethod
     def of(cls, readings: Readings, centre: Array, scale: Array) -> "Observations":
@@ -84,7 +89,7 @@ class Observations:
             values=self.values[kept],
             variances=self.variances[kept],
             covariances=None if self.covariances is None else self.covariances[pairs],
-            tails=self.tails and Tails(self.tails.chances, self.tails.multipliers[pairs]),
+            tails=self.tails and self.tails.marginal(columns),
         )
 
     def unread(self, j: int) -> "Observations":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -20,17 +21,35 @@ class Posterior:
     mixture: Mixture
     weights: Array  # (k, n, 1)
     means: Array  # (k, n, d), on the scale of the components.
-    sds: Array
+    priors: Array  # (k, d, d) The covariances before the readings.
+    gains: Array  # (readings, k, n or 1, d) A square root of what the readings take from those.
+
+    @cached_property
+    def sds(self) -> Array:
+        own = np.einsum("kjj->kj", self.priors)[:, None] - np.einsum("iknj,iknj->knj", self.gains, self.gains)
+        return np.broadcast_to(np.sqrt(np.maximum(own, 0)), self.means.shape)
+
+    @cached_property
+    def _parts(self) -> tuple[Array, Array, Array]:
+        """Under each component: X's mean, its variance, and its mean slope in the component's scale."""
+        if not any(self.mixture.transforms):
+            return self.means, self.sds**2, np.ones_like(self.means)
+        nodes, rule = hermite_rule(12)
+        terms = np.tensordot(rule, self.mixture.inverse(self.means + nodes[:, None, None, None] * self.sds), (0, 0))
+        return terms[0], np.sum(terms[1:] ** 2, axis=0), terms[1] / np.maximum(self.sds, 1e-150)
+
+    def covariances(self) -> Array:
+        """(n, d, d). Between columns, each transform is taken to be linear within a component."""
+        means, variances, slopes = self._parts
+        gains, own = np.moveaxis(self.gains, 0, 2), range(means.shape[2])
+        parts = (self.priors[:, None] - gains.mT @ gains) * slopes[..., None] * slopes[..., None, :]
+        parts[..., own, own] = variances
+        offsets = means - np.sum(self.weights * means, axis=0)
+        return np.sum(self.weights[..., None] * (parts + offsets[..., None] * offsets[..., None, :]), axis=0)
 
     def moments(self) -> tuple[Array, Array]:
         """The means and the sds."""
-        means, variances = self.means, self.sds**2
-        if any(self.mixture.transforms):
-            nodes, rule = hermite_rule(12)
-            coefficients = np.tensordot(
-                rule, self.mixture.inverse(means + nodes[:, None, None, None] * self.sds), (0, 0)
-            )
-            means, variances = coefficients[0], np.sum(coefficients[1:] ** 2, axis=0)
+        means, variances, _ = self._parts
         mean = np.sum(self.weights * means, axis=0)
         return mean, np.sqrt(np.sum(self.weights * (variances + (means - mean) ** 2), axis=0))
 
@@ -50,8 +69,6 @@ def posteriors(mixture: Mixture, rows: Observations, whole: Mixture, columns: li
     """
     for tile in tiles(mixture, rows):
         covariances = tile.repeated(mixture.covariances[:, :, columns])
-        own = covariances[:, None, columns, range(len(columns))]
         means = tile.repeated(mixture.means[:, None, columns]) + tile.scores.transpose(1, 2, 0) @ covariances
         gains = tile.whitener.transpose(0, 2, 3, 1) @ covariances
-        sds = np.sqrt(np.maximum(own - np.einsum("iknj,iknj->knj", gains, gains), 0))
-        yield Posterior(whole, tile.responsibilities[:, :, None], means, np.broadcast_to(sds, means.shape))
+        yield Posterior(whole, tile.responsibilities[:, :, None], means, covariances[:, columns], gains)

@@ -1,9 +1,10 @@
-"""Replicates whose errors have heavier tails than a normal law's, as when a day is unusual in all its readings.
+"""Errors that are not normal, as a mixture of normal laws: those of a stated law, and those of replicates.
 
-The difference between two readings of a row shows the error alone. Where the data call for it, the differences are
-fitted with two normal laws about 0, and each row's error then comes from one or the other.
+Replicates' errors have heavy tails when a day is unusual in all its readings. The difference between two readings of a
+row shows the error alone. Where the data call for it, the differences are fitted with two normal laws about 0.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -16,14 +17,42 @@ from deconv_lab.methods.mixture.observations import Observations, Tails
 from deconv_lab.methods.mixture.prior import Prior
 from deconv_lab.methods.mixture.sample import Sample
 from deconv_lab.methods.mixture.search import Search
+from deconv_lab.methods.mixture.stated_tails import as_mixture
 from deconv_lab.numerics.normal import matrix_power
 
 _ROWS = 6000
 _START = Mixture(np.array([0.8, 0.2]), np.zeros((2, 1)), np.array([0.6, 2.6])[:, None, None])  # As multiples.
 
 
-def learn(rows: Rows, reader: NormalErrors, dimension: int) -> Tails | None:
-    """None if one normal law will do. Columns that have no replicates keep their noise."""
+def of(rows: Rows, reader: NormalErrors, dimension: int) -> Tails | None:
+    """None if one normal law will do."""
+    stated, learned = _stated(reader, dimension), _learned(rows, reader, dimension)
+    if stated is None or learned is None:
+        return stated or learned
+    assert stated.shifts is not None
+    multipliers = (stated.multipliers[..., None] * learned.multipliers[:, :, None]).reshape(dimension, dimension, -1)
+    shifts = stated.shifts.repeat(len(learned.chances), axis=1)
+    return Tails(np.outer(stated.chances, learned.chances).ravel(), multipliers, shifts)
+
+
+def _multipliers(laws: Array, correlation: Array, columns: Sequence[int], dimension: int) -> Array:
+    """Those that turn the correlation of some columns into each of the laws. The other columns keep their noise."""
+    multipliers = np.ones((dimension, dimension, len(laws)))
+    ratios = np.divide(laws, correlation, out=np.ones_like(laws), where=np.abs(correlation) > 1e-12)
+    multipliers[np.ix_(columns, columns)] = ratios.transpose(1, 2, 0)
+    return multipliers
+
+
+def _stated(reader: NormalErrors, dimension: int) -> Tails | None:
+    stated = reader.plan.stated
+    if stated is None or (laws := as_mixture(stated.law)) is None:
+        return None
+    sds = np.maximum(stated.law.sd, 1e-150)
+    multipliers = _multipliers(laws.covariances, stated.law.cov / np.outer(sds, sds), range(len(sds)), dimension)
+    return Tails(laws.weights, multipliers, np.pad(laws.means.T, [(0, dimension - len(sds)), (0, 0)]))
+
+
+def _learned(rows: Rows, reader: NormalErrors, dimension: int) -> Tails | None:
     replication = reader.replication
     if replication is None:
         return None
@@ -44,10 +73,7 @@ def learn(rows: Rows, reader: NormalErrors, dimension: int) -> Tails | None:
     chances, laws = two.mixture.weights, two.mixture.covariances
     matrix = matrix_power(correlation, 0.5) @ matrix_power(np.tensordot(chances, laws, 1), -0.5)
     excess = (matrix @ laws @ matrix.T - correlation) * min(np.sqrt(2 / replication.typical_count), 1)
-    multipliers = np.ones((dimension, dimension, 2))
-    ratios = np.divide(excess, correlation, out=np.zeros_like(excess), where=np.abs(correlation) > 1e-12)
-    multipliers[np.ix_(reader.plan.repeated, reader.plan.repeated)] += ratios.transpose(1, 2, 0)
-    return Tails(chances, multipliers)
+    return Tails(chances, _multipliers(correlation + excess, correlation, reader.plan.repeated, dimension))
 
 
 def _differences(reader: NormalErrors, sds: Array, block: Block) -> Sample:
