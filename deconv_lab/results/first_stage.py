@@ -13,7 +13,6 @@ from deconv_lab.data.rows import Block
 from deconv_lab.methods.likelihood.conditional import SPAN, Conditional, Table
 from deconv_lab.methods.likelihood.outcome import Outcome, Posteriors, Solution
 from deconv_lab.methods.likelihood.posterior import UNEXPLAINED
-from deconv_lab.methods.mixture.prior import COVARIANCE_ROWS
 from deconv_lab.numerics.knots import midpoints
 from deconv_lab.results.conditional import Adjusted
 from deconv_lab.results.mixture import MixtureComponent
@@ -23,6 +22,9 @@ if TYPE_CHECKING:
 
 # From a solved regression on these posteriors, to each row's influence on its equations by way of the fit.
 Influence: TypeAlias = Callable[[Outcome, Solution], Array]
+# From the weakest combination of the true values, in the user's units, its reliability, and the variance that the
+# influences give to the relative error in its variance: the mean of that error, and the variance that they leave out.
+Excess: TypeAlias = Callable[[Array, float, float], tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class FirstStage:
     places: Array  # Of the rows, in the user's table.
     posteriors: Posteriors  # In the user's units.
     influence: Influence
-    pull: float  # The slope of the fit's log prior in the log of a small variance of X, which it keeps from 0.
+    excess: Excess
 
     @classmethod
     def of(cls, fit: "Fit", terms: Callable[[Array], Array]) -> "FirstStage":
@@ -51,7 +53,12 @@ def _one_column(fit: "Fit") -> FirstStage:
     means = own.problem.model.rows(own.sample.prepared).sum(partial(_means, adjusted, adjusted.places[coarse]))
     shifts[coarse] = np.concatenate(means) - masses[coarse] @ points
     posteriors = Posteriors(points[None, :, None], masses, shifts[:, None])
-    return FirstStage(adjusted.places, posteriors, partial(_by_model, model, table), model.pull)
+    return FirstStage(adjusted.places, posteriors, partial(_by_model, model, table), partial(_by_pull, model.pull))
+
+
+def _by_pull(pull: float, combination: Array, reliability: float, variance: float) -> tuple[float, float]:
+    """`pull` is the slope of the fit's log prior in the log of a small variance of X, which it keeps from 0."""
+    return pull * variance, 0.0
 
 
 def _means(adjusted: Adjusted, places: Array, block: Block) -> list[Array]:
@@ -82,9 +89,10 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     rows, d = fit.pieces[0][0].sample.prepared.rows, fit.dimension
     places, weights = map(np.concatenate, zip(*rows.sum(_weights)))
     weights = weights / weights.sum()
-    means, covariances, components = _moments(fit, places, weights)
+    means, covariances, errors = _moments(fit, places, weights)
     centre = weights @ means
-    unit = np.sqrt(weights @ ((means - centre) ** 2 + np.einsum("njj->nj", covariances)))
+    whole = ((means - centre).T * weights) @ (means - centre) + np.tensordot(weights, covariances, 1)
+    unit = np.sqrt(whole.diagonal())
     means, covariances = (means - centre) / unit, covariances / np.outer(unit, unit)
 
     def regressed(y: Array, x: Array) -> tuple[Array, Array]:
@@ -106,27 +114,38 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     arms = np.concatenate([arms, -arms], axis=1)
     posteriors = Posteriors(centre + unit * (means[:, None] + arms), np.full((1, 2 * d), 0.5 / d))
     influence = partial(_by_normal_law, regressed(means, z)[1], covariances, arms, z, weights)
-    return FirstStage(places, posteriors, influence, COVARIANCE_ROWS / 2 * components)
+    return FirstStage(places, posteriors, influence, partial(_by_mixture, whole, errors))
 
 
-def _moments(fit: "Fit", places: Array, weights: Array) -> tuple[Array, Array, int]:
-    """The rows' posterior means and covariances, and the number of normal laws in the distribution behind them.
+def _moments(fit: "Fit", places: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The rows' posterior means and covariances, and plausible errors in the covariance of X.
 
-    That is a mixture, which unlike a grid can lie close to a line. Readings that are more than a value plus noise have
+    The law of X is a mixture, which unlike a grid can lie close to a line. Readings that are more than a value plus noise have
     only their grid, and all their rows are given the usual correlation.
     """
     job, ((piece, columns),) = fit._job, fit.pieces
     if piece.sample.prepared.plan.scheme is None:
         assert job.source is not None
         own = MixtureComponent.of(piece.sample, job.options.support, job.options.noise_factor, job.options.settings)
-        means, covariances = own.moments(job.source.table.length, columns)
-        return means[places], covariances[places], own.estimate.components
+        means, covariances, errors = own.moments(job.source.table.length, columns)
+        return means[places], covariances[places], errors
     table = fit.posterior()
     means, sds = (table[name].to_numpy()[places] for name in ("mean", "sd"))
     offsets, typical = means - fit.mean(), np.sqrt(weights @ sds**2) + 1e-9 * fit.std()
     correlation = np.clip((fit.cov() - (offsets.T * weights) @ offsets) / np.outer(typical, typical), -0.99, 0.99)
     np.fill_diagonal(correlation, 1)
-    return means, sds[:, :, None] * correlation * sds[:, None, :], 1
+    return means, sds[:, :, None] * correlation * sds[:, None, :], np.zeros((1, 2, 2))
+
+
+def _by_mixture(
+    covariance: Array, errors: Array, combination: Array, reliability: float, variance: float
+) -> tuple[float, float]:
+    """A mixture's variance is less sure than one normal law's, since each component has its own to learn.
+
+    The `errors` are those of the whole `covariance`, so the share that comes of what the covariates explain is taken out.
+    """
+    own, explained = combination @ errors @ combination, max(combination @ covariance @ combination - 1, 0)
+    return float(own.mean()), max(own.var() / (1 + explained * reliability) ** 2 - variance, 0)
 
 
 def _by_normal_law(

@@ -90,23 +90,31 @@ class MixtureComponent(ComponentFit):
     def summaries(self, new: Prepared | None, length: int, columns: list[int], level: float, cuts: Array) -> Array:
         """The (5, rows, columns) means, sds, limits and chances above `cuts`, of `new` rows or else of its own."""
         values = np.full((5, length, len(columns)), np.nan)
-        for places, found in self._of_rows(new or self.sample.prepared, columns, partial(_summaries, level, cuts)):
+        answer = partial(_summaries, level, cuts)
+        for places, found in self._of_rows(self.estimate.mixture, new or self.sample.prepared, columns, answer):
             values[:, places] = found.swapaxes(0, 1)
         return values
 
-    @single_threaded()
-    def moments(self, length: int, columns: list[int]) -> tuple[Array, Array]:
-        """The posterior means and covariances of its own rows."""
-        values = np.full((length, 1 + len(columns), len(columns)), np.nan)
-        for places, found in self._of_rows(self.sample.prepared, columns, _moments):
-            values[places] = found
-        return values[:, 0], values[:, 1:]
+    @cached_property
+    def _for_regression(self) -> tuple[Mixture, Array]:
+        return self.estimate.for_regression(self.sample.prepared, _DRAWS, self.generators(None)[0])
 
-    def _of_rows(self, prepared: Prepared, columns: list[int], answer: _Answer) -> list[tuple[Array, Array]]:
+    @single_threaded()
+    def moments(self, length: int, columns: list[int]) -> tuple[Array, Array, Array]:
+        """For a regression: its rows' posterior means and covariances, and plausible errors in X's covariance."""
+        (mixture, errors), values = self._for_regression, np.full((length, 1 + len(columns), len(columns)), np.nan)
+        for places, found in self._of_rows(mixture, self.sample.prepared, columns, _moments):
+            values[places] = found
+        stretches = self.distribution.marginal(columns).std() / self.estimate.distribution.marginal(columns).std()
+        return values[:, 0], values[:, 1:], errors[:, columns][:, :, columns] * np.outer(stretches, stretches)
+
+    def _of_rows(
+        self, mixture: Mixture, prepared: Prepared, columns: list[int], answer: _Answer
+    ) -> list[tuple[Array, Array]]:
         """For each block, the places of its rows and the answers from their posteriors."""
         rows, reader = NormalErrors.of(prepared, self.noise_factor)
-        scales = replace(self.estimate.mixture.marginal(columns), transforms=tuple(self._scales[j] for j in columns))
-        mixture, units = self.estimate.mixture, self.estimate.problem.units
+        scales = replace(mixture.marginal(columns), transforms=tuple(self._scales[j] for j in columns))
+        units = self.estimate.problem.units
         if prepared is not self.sample.prepared and not reader.replication:  # The tails are those of the fit's noise.
             units = replace(units, tails=None)
         return rows.sum(partial(_answers, mixture, units, reader, scales, columns, answer))

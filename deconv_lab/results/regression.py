@@ -244,12 +244,14 @@ class _Problem:
         scores = np.c_[solution.scores / left + self.stage.influence(outcome, solution), weakest.influence]
         pulls, changes = np.split(sampling_errors([(scores, squares, clusters)], strata, _DRAWS, rng), [-1], axis=1)
         pulls += rng.standard_normal(pulls.shape) * np.sqrt(solution.penalty.diagonal())
-        bias = self.stage.pull * changes.var()
+        combination = weakest.direction[: self.fit.dimension] / self.units[: self.fit.dimension]
+        mean, variance = self.stage.excess(combination, weakest.reliability, changes.var())
         # It is the log of the readings' variance whose error is about normal, and v is this share of that variance.
         changes = np.expm1(weakest.reliability * changes[:, 0]) / weakest.reliability
         changes -= 2 * self.noise_errors * (1 / weakest.reliability - 1)  # X loses what the noise gains.
         freedom = max(outcome.weights.sum() - self.fit.dimension - len(self.names) - 2, 1)
         sizes = np.sqrt(freedom / rng.chisquare(freedom, (_DRAWS, 1)))
+        bias = rng.normal(mean, np.sqrt(variance), _DRAWS)
         draws = weakest.draws(solution.coefficients, pulls @ solution.inverse * sizes, changes, bias)
         return draws, float(np.mean(1 + changes <= bias))
 

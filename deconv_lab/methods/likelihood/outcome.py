@@ -163,7 +163,7 @@ class Weakest(NamedTuple):
     reading: Array  # and the change in its own that changes in those of the true values make.
     influence: Array  # Of each row on the estimate of v, as a share of v.
 
-    def draws(self, coefficients: Array, errors: Array, changes: Array, bias: float) -> Array:
+    def draws(self, coefficients: Array, errors: Array, changes: Array, bias: Array) -> Array:
         """Of the coefficients, from their errors to first order, and the relative `changes` in v that go with them.
 
         For b = c / v, the error δb is δc / v − b · δv / v. A draw is (c + δc) / (v + δv), with v less its `bias`.

@@ -14,7 +14,7 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.distributions.mixture import Mixture
 from deconv_lab.methods.mixture.likelihood import Statistics
-from deconv_lab.methods.mixture.prior import COVARIANCE_ROWS, MEAN_PRECISION, SHARE_ROWS, Prior
+from deconv_lab.methods.mixture.prior import MEAN_PRECISION, SHARE_ROWS, Prior
 
 _MEMORY = 12
 _LONGEST_STEP = 0.7  # In one step, no sd changes by more than this share, and no logit by more than thrice this.
@@ -64,7 +64,7 @@ class Point:
         counts = self.sums.counts + SHARE_ROWS
         of_means = self.sums.precisions + np.diag(MEAN_PRECISION / self.prior.variances)
         values, axes = np.linalg.eigh(self.roots.mT @ self.sums.precisions @ self.roots)
-        of_shapes = (values[:, :, None] * values[:, None] / counts[:, None, None] + COVARIANCE_ROWS) / 2
+        of_shapes = (values[:, :, None] * values[:, None] / counts[:, None, None] + self.prior.rows) / 2
         return np.maximum(counts, counts.sum() * self.mixture.weights), np.linalg.inv(of_means), axes, of_shapes
 
     def scoring_step(self, gradient: Array) -> Array:

@@ -24,6 +24,8 @@ from deconv_lab.methods.mixture.fitting import SEARCH_ROWS, Problem, Units
 from deconv_lab.methods.mixture.margins import Tilt, tilts, with_dependence_in_doubt
 from deconv_lab.methods.mixture.uncertainty import Uncertainty
 
+_FINE_TOLERANCE = 0.002
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixtureEstimate(Estimate):
@@ -64,6 +66,17 @@ class MixtureEstimate(Estimate):
             for j, (centre, unit, transform) in enumerate(zip(units.centre, units.scale, prepared.plan.transforms))
         )
         return Standardisation(tuple(scales)).with_noise_scaled(self.factor)
+
+    def for_regression(self, prepared: Prepared, count: int, rng: np.random.Generator) -> tuple[Mixture, Array]:
+        """The mixture under one component's prior shared among all, and plausible errors in its covariance.
+
+        The prior keeps each component from lying flat. Where two columns are nearly one, the little by which they
+        differ would otherwise be the prior's doing, and a slope is inverse to it.
+        """
+        prior = replace(self.problem.prior, rows=self.problem.prior.rows / self.components)
+        problem = replace(self.problem, prior=prior)
+        mixture = problem.finished(*NormalErrors.of(prepared, self.factor), self.mixture, _FINE_TOLERANCE)
+        return mixture, Uncertainty.of(mixture, problem.held, prior).covariance_errors(problem.held, count, rng)
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:

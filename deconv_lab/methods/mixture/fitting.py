@@ -81,14 +81,18 @@ class Problem:
         return rows.weighted(self.size / rows.weights.sum())
 
     def solve(self, rows: Rows, reader: NormalErrors) -> Mixture:
+        return self.finished(rows, reader, _searched(self.sample, self.prior), _TOLERANCE)
+
+    def finished(self, rows: Rows, reader: NormalErrors, mixture: Mixture, tolerance: float) -> Mixture:
+        """The mode on all the rows, from a start that has the right number of components."""
+
         def summation(mixture: Mixture) -> Statistics:
             if self.sample.complete:
                 return Statistics.of(mixture, self.held)
             return rows.sum(partial(_statistics, reader, self.units, mixture))
 
-        mixture = _searched(self.sample, self.prior)
         passes = int(np.clip(_WORK / (self.count * len(mixture.weights) * (mixture.dimension + 4) ** 2), 3, 200))
-        return maximise(mixture, summation, self.prior, _TOLERANCE, passes=passes).mixture
+        return maximise(mixture, summation, self.prior, tolerance, passes=passes).mixture
 
 
 def _searched(sample: Sample, prior: Prior) -> Mixture:

@@ -19,6 +19,9 @@ from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.methods.mixture.prior import Prior
 from deconv_lab.numerics.normal import matrix_power
 
+_SMALL = 1e-4  # The share of a step over which its effect is taken to first order.
+_DAMPING = 0.05  # The information that stands for none, in a coordinate that the rows say nothing of.
+
 
 @cache
 def _symmetric_basis(dimension: int) -> Array:
@@ -77,6 +80,17 @@ class Uncertainty:
             result += csr_array((np.ones(len(scores)), places), shape=(count, len(scores))) @ scores
         return result
 
+    def covariance_errors(self, rows: Observations, count: int, rng: np.random.Generator) -> Array:
+        """(count, d, d) errors in the whole's covariance, to first order.
+
+        Their mean is what the prior adds: one step of Newton's method without it would take that off.
+        """
+        values, axes = np.linalg.eigh(self.inverse)
+        gradient = self.totals(rows, np.zeros(len(rows), dtype=np.intp), 1)[0]
+        steps, pull = self.steps(count, rng), -axes / (1 / values - 1 + _DAMPING) @ (gradient @ axes)
+        moved = [self._moved(_SMALL * step).cov() for step in steps - steps.mean(axis=0) + pull]
+        return (np.array(moved) - self.mixture.cov()) / _SMALL
+
     def steps(self, count: int, rng: np.random.Generator, gradients: Array | None = None) -> Array:
         """(count, coordinates) errors of the fit: those of independent rows, or what these `gradients` would cause."""
         normal = rng.standard_normal((count, len(self.factor)))
@@ -96,11 +110,11 @@ class Uncertainty:
         Overlapping components can trade places along a curved ridge, which a straight step leaves. The data fix the
         whole's mean and covariance far better than the parts', so these are put back to their first-order values.
         """
-        small, covariance = 1e-4, self.mixture.cov()
-        moved, near = self._moved(step), self._moved(small * step)
+        covariance = self.mixture.cov()
+        moved, near = self._moved(step), self._moved(_SMALL * step)
         mean, root = self.mixture.mean(), np.linalg.cholesky(covariance)
         inverse, identity = np.linalg.inv(root), np.eye(len(mean))
-        stretch = identity + inverse @ ((near.cov() - covariance) / small + widening) @ inverse.T / 2
+        stretch = identity + inverse @ ((near.cov() - covariance) / _SMALL + widening) @ inverse.T / 2
         matrix = root @ stretch @ matrix_power(inverse @ moved.cov() @ inverse.T, -0.5) @ inverse
         # Where a few wide components hold a column's variance, they alone are put back, and its bulk is spared.
         # The data fix a component's place to within its own width, so its share goes by that, not by its offset.
@@ -109,7 +123,7 @@ class Uncertainty:
         shares /= moved.weights @ (shares * (widths + offsets**2 / moved.var()))
         matrices = identity + shares[:, :, None] * (matrix - identity)
         means = np.einsum("kij,kj->ki", matrices, offsets) + moved.mean()
-        means += shares / (moved.weights @ shares) * (mean + (near.mean() - mean) / small - moved.weights @ means)
+        means += shares / (moved.weights @ shares) * (mean + (near.mean() - mean) / _SMALL - moved.weights @ means)
         return Mixture(moved.weights, means + shift, matrices @ moved.covariances @ matrices.mT)
 
 
