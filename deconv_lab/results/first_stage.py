@@ -20,6 +20,10 @@ from deconv_lab.results.mixture import MixtureComponent
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
+# The rows that two priors are worth: that covariates are linear in the true values, and that they scatter evenly.
+_CURVE_ROWS, _SIZE_ROWS = 2.0, 100.0
+_LEAST_SCATTER = 0.2  # Of a covariate's variance in one row, as a share of the usual.
+
 # From a solved regression on these posteriors, to each row's influence on its equations by way of the fit.
 Influence: TypeAlias = Callable[[Outcome, Solution], Array]
 # From the weakest combination of the true values, in the user's units, its reliability, and the variance that the
@@ -80,10 +84,7 @@ def _by_model(model: Conditional, table: Table, outcome: Outcome, solution: Solu
 
 
 def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
-    """Each posterior is taken as normal, with its own mean and covariance.
-
-    The covariates count as further readings, linear in the true values.
-    """
+    """Each posterior is taken as normal, with its own mean and covariance."""
     if len(fit.pieces) > 1:
         raise ValueError("regress needs the columns' joint fit: leave out independent=True, or take marginal(column).")
     rows, d = fit.pieces[0][0].sample.prepared.rows, fit.dimension
@@ -91,37 +92,53 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     weights = weights / weights.sum()
     means, covariances, errors = _moments(fit, places, weights)
     centre = weights @ means
-    whole = ((means - centre).T * weights) @ (means - centre) + np.tensordot(weights, covariances, 1)
+    seen = ((means - centre).T * weights) @ (means - centre)
+    whole = seen + np.tensordot(weights, covariances, 1)
     unit = np.sqrt(whole.diagonal())
     means, covariances = (means - centre) / unit, covariances / np.outer(unit, unit)
 
-    def regressed(y: Array, x: Array) -> tuple[Array, Array]:
-        slopes = np.linalg.lstsq(x * np.sqrt(weights)[:, None], y * np.sqrt(weights)[:, None])[0]
-        return slopes, y - x @ slopes
-
     z = np.nan_to_num(terms(places))
     if z.shape[1] > 1:
-        slopes, residuals = regressed(z[:, 1:], np.c_[z[:, 0], means])
-        crossed = covariances @ slopes[1:]
-        rest = _positive((residuals.T * weights) @ residuals - slopes[1:].T @ np.tensordot(weights, crossed, 1))
-        gains = crossed @ np.linalg.inv(rest + slopes[1:].T @ crossed)
-        means, covariances = (
-            means + (gains @ residuals[:, :, None])[..., 0],
-            covariances - gains @ crossed.swapaxes(1, 2),
-        )
+        means, covariances = _given_covariates(means, covariances, z[:, 1:], weights)
     values, vectors = np.linalg.eigh(covariances)
     arms = (vectors * np.sqrt(d * np.maximum(values, 0))[:, None]).swapaxes(1, 2)
     arms = np.concatenate([arms, -arms], axis=1)
     posteriors = Posteriors(centre + unit * (means[:, None] + arms), np.full((1, 2 * d), 0.5 / d))
-    influence = partial(_by_normal_law, regressed(means, z)[1], covariances, arms, z, weights)
-    return FirstStage(places, posteriors, influence, partial(_by_mixture, whole, errors))
+    influence = partial(_by_normal_law, means - z @ _regressed(means, z, weights), covariances, arms, z, weights)
+    return FirstStage(places, posteriors, influence, partial(_by_mixture, seen, whole, errors))
+
+
+def _given_covariates(means: Array, covariances: Array, z: Array, weights: Array) -> tuple[Array, Array]:
+    """The covariates count as further readings of the true values, which are in standard units.
+
+    By Tweedie's formula, a row's Cov(X, z) is its posterior covariance times the slope of E z in its posterior mean. So
+    z is regressed on those means, and on two curves in each, which are shrunk.
+    So is its squared residual.
+    """
+    roots, d = np.hypot(1, means), means.shape[1]
+    x = np.c_[means, roots, np.arcsinh(means), np.ones(len(z))]
+    ridge = np.r_[np.zeros(d), np.full(2 * d, _CURVE_ROWS * weights @ weights), 0]
+    coefficients = _regressed(z, x, weights, ridge)
+    residuals, (linear, even, odd) = z - x @ coefficients, np.split(coefficients[:-1], 3)
+    slopes = linear + (means[..., None] * even + odd) / roots[..., None]
+    crossed = covariances @ slopes
+    shared = slopes.mT @ crossed
+    rest = _positive((residuals.T * weights) @ residuals - np.tensordot(weights, shared, 1))
+    squares = residuals**2 / (weights @ residuals**2 + 1e-300) - 1
+    sizes = np.sqrt(np.maximum(1 + x @ _regressed(squares, x, weights, _SIZE_ROWS * weights @ weights), _LEAST_SCATTER))
+    gains = crossed @ np.linalg.inv(sizes[:, :, None] * rest * sizes[:, None] + shared)
+    return means + (gains @ residuals[..., None])[..., 0], covariances - gains @ crossed.mT
+
+
+def _regressed(y: Array, x: Array, weights: Array, ridge: Array | float = 0.0) -> Array:
+    return np.linalg.lstsq((x.T * weights) @ x + ridge * np.eye(x.shape[1]), (x.T * weights) @ y)[0]
 
 
 def _moments(fit: "Fit", places: Array, weights: Array) -> tuple[Array, Array, Array]:
     """The rows' posterior means and covariances, and plausible errors in the covariance of X.
 
-    The law of X is a mixture, which unlike a grid can lie close to a line. Readings that are more than a value plus noise have
-    only their grid, and all their rows are given the usual correlation.
+    The law of X is a mixture, which unlike a grid can lie close to a line. Readings that are more than a value plus
+    noise have only their grid, and all their rows are given the usual correlation.
     """
     job, ((piece, columns),) = fit._job, fit.pieces
     if piece.sample.prepared.plan.scheme is None:
@@ -138,14 +155,20 @@ def _moments(fit: "Fit", places: Array, weights: Array) -> tuple[Array, Array, A
 
 
 def _by_mixture(
-    covariance: Array, errors: Array, combination: Array, reliability: float, variance: float
+    seen: Array, whole: Array, errors: Array, combination: Array, reliability: float, variance: float
 ) -> tuple[float, float]:
     """A mixture's variance is less sure than one normal law's, since each component has its own to learn.
 
-    The `errors` are those of the whole `covariance`, so the share that comes of what the covariates explain is taken out.
+    At a reliability ρ, an error in X's variance moves a slope by 1 − ρ times as much, and the rows' own variance by
+    1 − ρ² times. The `errors` are in the latter, where ρ is the posterior means' covariance, `seen`, over the `whole`.
     """
-    own, explained = combination @ errors @ combination, max(combination @ covariance @ combination - 1, 0)
-    return float(own.mean()), max(own.var() / (1 + explained * reliability) ** 2 - variance, 0)
+    own = (
+        combination
+        @ errors
+        @ combination
+        / (1 + combination @ seen @ combination / (combination @ whole @ combination))
+    )
+    return float(own.mean()), max(own.var() - variance * (1 - reliability) ** 2, 0)
 
 
 def _by_normal_law(

@@ -97,7 +97,7 @@ class MixtureComponent(ComponentFit):
 
     @cached_property
     def _for_regression(self) -> tuple[Mixture, Array]:
-        return self.estimate.for_regression(self.sample.prepared, _DRAWS, self.generators(None)[0])
+        return self.estimate.for_regression(self.sample.prepared, self.generators(None)[0])
 
     @single_threaded()
     def moments(self, length: int, columns: list[int]) -> tuple[Array, Array, Array]:

@@ -228,10 +228,50 @@ def test_far_values_count_in_a_regression(far):
     assert table.loc["x", "estimate"] == pytest.approx(1, abs=0.25)
 
 
-def test_a_regression_needs_joint_posteriors():
-    y = np.random.default_rng(31).normal(size=(300, 3))
-    with pytest.raises(ValueError, match="two columns at most"):
-        dl.deconvolve(y, dl.Laplace(sd=0.3)).regress(y[:, 0])
+def skewed(rng, n, d, correlation):
+    """Lognormal columns of sd 1, and one more normal column that is tied to them."""
+    u = correlation**0.5 * rng.normal(size=(n, 1)) + (1 - correlation) ** 0.5 * rng.normal(size=(n, d + 1))
+    return np.exp(0.6 * u[:, :d]) / 0.788, u[:, d]
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        dl.Laplace(sd=0.7),
+        dl.StudentT(df=1, scale=0.2),
+        dl.Correlated(mixing=[[1, 0, 0], [0.6, 0.8, 0], [0, 0, 1]], laws=dl.Gamma(shape=1.5, scale=0.5)),
+    ],
+    ids=["Laplace", "Cauchy", "skewed and correlated"],
+)
+def test_three_columns_under_any_noise(noise):
+    rng, truth = np.random.default_rng(31), np.array([1, -0.5, 0])
+    x = skewed(rng, 2000, 3, 0.5)[0]
+    fit = dl.deconvolve(x + noise.rvs(x.size // noise.dimension, rng).reshape(x.shape), noise)
+    estimate, low, high, naive = fit.regress(rng.normal(x @ truth, 0.5)).table[1:].to_numpy().T
+    assert estimate == pytest.approx(truth, abs=0.1)
+    assert (np.abs(estimate - truth) < 0.7 * (high - low)).all()
+    assert (high - low < 0.3).all()
+    assert naive[0] < 0.8
+
+
+def test_nearly_collinear_values_under_laplace_noise():
+    held = []
+    for seed in range(8):
+        rng = np.random.default_rng([37, seed])
+        x = skewed(rng, 2000, 2, 0.99)[0]
+        fit = dl.deconvolve(x + rng.laplace(0, 0.35, x.shape), dl.Laplace(scale=0.35))
+        _, low, high, _ = fit.regress(rng.normal(x @ [1, -0.5], 0.5)).table.loc["x1"]
+        held.append(low < 1 < high)
+    assert sum(held) >= 7
+
+
+@pytest.mark.parametrize("bend", [np.positive, np.exp])
+def test_a_confounder_that_is_not_linear_in_several_values(bend):
+    rng = np.random.default_rng(38)
+    x, z = skewed(rng, 20_000, 3, 0.5)
+    x, z = (x, z) if bend is np.positive else (np.log(x) / 0.6, bend(z))
+    fit = dl.deconvolve(rng.normal(x, 0.7), dl.Normal(sd=0.7), covariates={"z": z})
+    assert fit.regress(rng.normal(x.sum(axis=1), 0.5)).table.loc["z", "estimate"] == pytest.approx(0, abs=0.018)
 
 
 def test_a_regression_says_when_two_true_values_are_nearly_one():

@@ -24,7 +24,7 @@ from deconv_lab.methods.mixture.fitting import SEARCH_ROWS, Problem, Units
 from deconv_lab.methods.mixture.margins import Tilt, tilts, with_dependence_in_doubt
 from deconv_lab.methods.mixture.uncertainty import Uncertainty
 
-_FINE_TOLERANCE = 0.002
+_FINE_TOLERANCE, _FEW_ROWS, _ERRORS = 0.002, 1500, 64  # For a regression.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,7 +67,7 @@ class MixtureEstimate(Estimate):
         )
         return Standardisation(tuple(scales)).with_noise_scaled(self.factor)
 
-    def for_regression(self, prepared: Prepared, count: int, rng: np.random.Generator) -> tuple[Mixture, Array]:
+    def for_regression(self, prepared: Prepared, rng: np.random.Generator) -> tuple[Mixture, Array]:
         """The mixture under one component's prior shared among all, and plausible errors in its covariance.
 
         The prior keeps each component from lying flat. Where two columns are nearly one, the little by which they
@@ -76,7 +76,8 @@ class MixtureEstimate(Estimate):
         prior = replace(self.problem.prior, rows=self.problem.prior.rows / self.components)
         problem = replace(self.problem, prior=prior)
         mixture = problem.finished(*NormalErrors.of(prepared, self.factor), self.mixture, _FINE_TOLERANCE)
-        return mixture, Uncertainty.of(mixture, problem.held, prior).covariance_errors(problem.held, count, rng)
+        uncertainty = Uncertainty.of(mixture, problem.held, prior)
+        return mixture, uncertainty.covariance_errors(problem.held, problem.first(_FEW_ROWS), _ERRORS, rng)
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:

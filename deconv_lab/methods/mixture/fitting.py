@@ -1,6 +1,6 @@
 """The whole fit: standardise, search on ever larger samples, and finish on all the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -54,7 +54,7 @@ class Problem:
     sample: Sample  # In those units.
     count: int  # Of all the rows,
     size: float  # and their effective number.
-    exact: dict[int, Exact]  # For the sample's cells, in the columns whose errors are only roughly normal.
+    exact: Mapping[int, Exact]  # For the sample's cells, in the columns whose errors are only roughly normal.
 
     @classmethod
     def of(cls, rows: Rows, reader: NormalErrors, names: Sequence[str], barred: Sequence[int]) -> "Problem":
@@ -77,7 +77,11 @@ class Problem:
     @cached_property
     def held(self) -> Observations:
         """The sample, with weights that add to the effective number of all the rows."""
-        rows = self.sample.first(SEARCH_ROWS)[0]
+        return self.first(SEARCH_ROWS)
+
+    def first(self, size: int) -> Observations:
+        """At most so many of its rows, weighted likewise."""
+        rows = self.sample.first(size)[0]
         return rows.weighted(self.size / rows.weights.sum())
 
     def solve(self, rows: Rows, reader: NormalErrors) -> Mixture:

@@ -109,9 +109,8 @@ class Counts(FromReadings):
 
     def as_normal(self, y: Array, bars: Array) -> tuple[Array, Array]:
         """The likelihood of a count k is h²ᵏ exp(−h²): exactly a normal curve if k is 0, and otherwise nearly."""
-        k = self._counts(y)
-        roots, sds = np.where(k < 0.5, [[0], [0.5**0.5]], [np.sqrt(k + 0.25), np.full_like(k, 0.5)])
-        return roots, sds * self.factor * self._excess(y, bars)
+        k, sizes = self._counts(y), self.factor * self._excess(y, bars)
+        return np.sqrt(k + (k > 0.5) * np.minimum(sizes, 1) ** 2 / 4), sizes * np.where(k > 0.5, 0.5, 0.5**0.5)
 
     def log_likelihood(self, y: Array, bars: Array, z: Array) -> Array:
         means = np.maximum(z, 1e-10) ** 2

@@ -1,6 +1,6 @@
 """Starting points with one component more, or one fewer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -21,20 +21,22 @@ def combined(shares: Sequence[float] | Array, parts: Sequence[Mixture]) -> Mixtu
     return Mixture(weights / weights.sum(), means, covariances)
 
 
-def em_step(normal: Mixture, rows: Observations) -> Mixture:
-    """One normal law, moved to the mean and covariance that it gives to the true values of these rows."""
-    sums, covariance = Statistics.of(normal, rows), normal.covariances[0]
-    count = sums.counts[0]
-    score = sums.scores[0] / count
-    change = covariance @ ((sums.products[0] - sums.precisions[0]) / count - np.outer(score, score)) @ covariance
-    covariance = covariance + (count * (change + change.T) / 2 + FLOOR * np.eye(len(score))) / (count + 1)
-    return Mixture(np.ones(1), normal.means + normal.covariances[0] @ score, covariance[None])
+def em_step(mixture: Mixture, rows: Observations) -> Mixture:
+    """Each component, moved to the share, the mean and the covariance that it gives to these rows' true values."""
+    sums, covariances = Statistics.of(mixture, rows), mixture.covariances
+    counts = sums.counts[:, None, None] + 1e-300
+    scores = sums.scores[:, :, None] / counts
+    change = covariances @ ((sums.products - sums.precisions) / counts - scores * scores.mT) @ covariances
+    change = (counts * (change + change.mT) / 2 + FLOOR * np.eye(mixture.dimension)) / (counts + 1)
+    means = mixture.means + (covariances @ scores)[:, :, 0]
+    return Mixture(sums.counts / sums.counts.sum(), means, covariances + change)
 
 
-def split(normal: Mixture, rows: Observations) -> Mixture:
+def splits(normal: Mixture, rows: Observations, price: float) -> Iterator[Mixture]:
     """Two components in place of one, parted where the rows' residuals are least normal.
 
-    If the residuals are heavy-tailed rather than skewed there, the tails are parted from the middle.
+    If the residuals are heavy-tailed rather than skewed there, the tails are parted from the middle. A row so far out
+    that it alone could pay the `price` of a component is also parted from all the others.
     """
     residuals = np.hstack([np.sum(tile.residuals * tile.responsibilities, axis=1) for tile in tiles(normal, rows)])
     if not rows.read.all():  # A missing cell's residual is 0, and many of those would look like a peak.
@@ -47,8 +49,11 @@ def split(normal: Mixture, rows: Observations) -> Mixture:
         t, share = t * np.copysign(1, skewness), (1 - abs(skewness) / np.hypot(skewness, 2)) / 2
     order = np.argsort(-t)
     cut = np.clip(np.searchsorted(np.cumsum(shares[order]), share, side="right"), 1, len(rows) - 1)
-    sides = np.split(order, [cut])
-    return combined([shares[side].sum() for side in sides], [em_step(normal, rows.take(side)) for side in sides])
+    partings, distances = [np.split(order, [cut])], np.sum(residuals**2, axis=0)
+    if cut > 1 and distances.max() / 2 > price:
+        partings.append(np.split(np.argsort(-distances), [1]))
+    for sides in partings:
+        yield combined([shares[side].sum() for side in sides], [em_step(normal, rows.take(side)) for side in sides])
 
 
 def _departure(skewness: Array, kurtosis: Array) -> Array:

@@ -36,7 +36,7 @@ class Posterior:
             return self.means, self.sds**2, np.ones_like(self.means)
         nodes, rule = hermite_rule(12)
         terms = np.tensordot(rule, self.mixture.inverse(self.means + nodes[:, None, None, None] * self.sds), (0, 0))
-        return terms[0], np.sum(terms[1:] ** 2, axis=0), terms[1] / np.maximum(self.sds, 1e-150)
+        return terms[0], np.sum(terms[1:] ** 2, axis=0), terms[1] / np.maximum(self.sds, 1e-6)
 
     def covariances(self) -> Array:
         """(n, d, d). Between columns, each transform is taken to be linear within a component."""

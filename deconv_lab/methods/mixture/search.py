@@ -75,7 +75,8 @@ class Search:
             return normal, -np.inf
         rows = self.rows.take(kept).weighted(np.maximum(shares[kept], _THINNING))
         before = Statistics.of(normal, rows).log_likelihood
-        pair = self.fit(moves.split(normal, rows), before + self.price, rows)
+        pairs = [self.fit(start, before + self.price, rows) for start in moves.splits(normal, rows, self.price)]
+        pair = max(pairs, key=lambda each: each.sums.log_likelihood)
         return pair.mixture, pair.sums.log_likelihood - before
 
     def pruned(self, point: Point) -> Point:

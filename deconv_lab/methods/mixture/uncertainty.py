@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from deconv_lab._types import Array
 from deconv_lab.distributions.mixture import Mixture
 from deconv_lab.methods.mixture.likelihood import Statistics, Tile, tiles
+from deconv_lab.methods.mixture.moves import em_step
 from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.methods.mixture.prior import Prior
 from deconv_lab.numerics.normal import matrix_power
@@ -80,16 +81,17 @@ class Uncertainty:
             result += csr_array((np.ones(len(scores)), places), shape=(count, len(scores))) @ scores
         return result
 
-    def covariance_errors(self, rows: Observations, count: int, rng: np.random.Generator) -> Array:
-        """(count, d, d) errors in the whole's covariance, to first order.
+    def covariance_errors(self, rows: Observations, few: Observations, count: int, rng: np.random.Generator) -> Array:
+        """(count, d, d) errors in the covariance that the fit gives to these rows' own true values, to first order.
 
-        Their mean is what the prior adds: one step of Newton's method without it would take that off.
+        Their mean is what the prior adds: one step of Newton's method without it would take that off. A step's effect
+        is a mean over rows, for which a `few` of them are enough.
         """
         values, axes = np.linalg.eigh(self.inverse)
         gradient = self.totals(rows, np.zeros(len(rows), dtype=np.intp), 1)[0]
         steps, pull = self.steps(count, rng), -axes / (1 / values - 1 + _DAMPING) @ (gradient @ axes)
-        moved = [self._moved(_SMALL * step).cov() for step in steps - steps.mean(axis=0) + pull]
-        return (np.array(moved) - self.mixture.cov()) / _SMALL
+        moved = [em_step(self._moved(_SMALL * step), few).cov() for step in steps - steps.mean(axis=0) + pull]
+        return (np.array(moved) - em_step(self.mixture, few).cov()) / _SMALL
 
     def steps(self, count: int, rng: np.random.Generator, gradients: Array | None = None) -> Array:
         """(count, coordinates) errors of the fit: those of independent rows, or what these `gradients` would cause."""
