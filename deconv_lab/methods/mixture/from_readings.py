@@ -92,14 +92,22 @@ class Continuous(FromReadings):
 
 @dataclass(frozen=True, eq=False)
 class Counts(FromReadings):
-    """A reading is a Poisson count of steps from `zero`, and h is the root of its mean. Below 0, h stands for 0."""
+    """A reading is a Poisson count of steps from `zero`, and h is the root of its mean. Below 0, h stands for 0.
+
+    A row whose bar is larger than is usual for its reading has had less exposure, in proportion to its variance.
+    """
 
     zero: float
     step: float
     factor: float  # By which the user has multiplied the noise.
+    plain: bool  # Whether all the rows have one exposure.
 
     def _counts(self, y: Array) -> Array:
         return np.maximum((y - self.zero) / self.step, 0)
+
+    def _excess(self, y: Array, bars: Array) -> Array:
+        """The bar of a zero says nothing of its exposure."""
+        return np.where(self._counts(y) > 1e-9, super()._excess(y, bars), 1)
 
     def forward(self, x: Array) -> Array:
         return np.where(x < self.zero - 1e-9 * self.step, -np.inf, np.sqrt(self._counts(x)))
@@ -110,32 +118,42 @@ class Counts(FromReadings):
     def as_normal(self, y: Array, bars: Array) -> tuple[Array, Array]:
         """The likelihood of a count k is h²ᵏ exp(−h²): exactly a normal curve if k is 0, and otherwise nearly."""
         k, sizes = self._counts(y), self.factor * self._excess(y, bars)
-        return np.sqrt(k + (k > 0.5) * np.minimum(sizes, 1) ** 2 / 4), sizes * np.where(k > 0.5, 0.5, 0.5**0.5)
+        return np.sqrt(k + (k > 1e-9) * np.minimum(sizes**2, k) / 4), sizes * np.where(k > 1e-9, 0.5, 0.5**0.5)
 
     def log_likelihood(self, y: Array, bars: Array, z: Array) -> Array:
         means = np.maximum(z, 1e-10) ** 2
-        return (self._counts(y)[:, None] * np.log(means) - means) / self.factor**2
+        return (self._counts(y)[:, None] * np.log(means) - means) / (self.factor * self._excess(y, bars)[:, None]) ** 2
 
 
 def recognised(y: Array, bars: Array, zero: float, factor: float) -> FromReadings | None:
     """None unless the bars came from the readings. `zero` is the user's, and `factor` is already in the bars."""
     values, places = np.unique(y, return_inverse=True)
+    own, follows, dispersed = bars / factor, _follows(y, bars), False
     if step := lattice_step(values, np.bincount(places), len(y)):
-        # Bars for counts run from √k, through √(k + 1), to Gehrels's 1 + √(k + 0.75).
-        k, roots = (y - zero) / step, bars / (factor * step)
-        whole = np.maximum(k.round(), 0)
-        if (
-            np.mean((np.abs(k - whole) < 0.01) & (roots >= 0.9 * whole**0.5) & (roots < 1.1 + (whole + 1) ** 0.5))
-            > 0.99
-        ):
-            return Counts(values, *_heights(places, bars), zero, step, factor)
-    if not _follows(y, bars):
+        counts = np.maximum(np.round((y - zero) / step), 0)
+        dispersed = _mostly((np.abs((y - zero) / step - counts) < 0.01) & (own >= 0.9 * step * np.sqrt(counts)))
+        # The bar of a count k may be from √k, through √(k + 1), to Gehrels's 1 + √(k + 0.75).
+        if dispersed and _mostly(own < step * (1.1 + np.sqrt(counts + 1))):
+            return Counts(values, *_heights(places, bars), zero, step, factor, plain=True)
+    # A rate k / t with the bar √k / t shows its count. Counts that scatter more than Poisson's are treated likewise.
+    some = (bars > 0) & (y > zero)
+    counts = ((y - zero)[some] / own[some]) ** 2
+    rates = _mostly(some | (bars == 0)) and _mostly(np.abs(counts - counts.round()) < 0.01) and np.ptp(counts) > 0.5
+    if (rates and counts.min() > 0.5) or (dispersed and follows):
+        step = float(np.mean(((y - zero)[some] / counts)[counts < 1.1 * counts.min()]))  # Taken for the zeros too.
+        usual = factor * np.sqrt(step * np.maximum(y - zero, 0))
+        return Counts(values, *_heights(places, usual), zero, step, factor, plain=False)
+    if not follows:
         return None
     # Each knot is the mean of a run of readings. The runs shorten outwards, so that g follows even a lone far one.
     order, levels = np.argsort(y), ndtr(np.linspace(1, -1, int(2 * len(y) ** (1 / 3))) * ndtri(1.5 / len(y)))
     ends = np.r_[values[:1], quantiles(y[order], np.ones(len(y)), levels), values[-2:-1]]
     runs = np.unique(np.searchsorted(np.unique(ends), y), return_inverse=True)[1]
     return Continuous(np.bincount(runs, y) / np.bincount(runs), *_heights(runs, bars))
+
+
+def _mostly(true: Array) -> bool:
+    return bool(np.count_nonzero(true) > 0.99 * len(true))
 
 
 def _heights(runs: Array, bars: Array) -> tuple[Array, float]:
