@@ -1,6 +1,6 @@
 """Covariates, regression and derived fits, on simulated data with a known truth.
 
-python benchmarks/covariates.py regression|determined|tails|curve|effects|groups|ratio [--runs N]
+python benchmarks/covariates.py regression|several|collinear|determined|tails|curve|effects|groups|ratio [--runs N]
 
 The part `effects` needs R with metafor and lme4.
 """
@@ -47,6 +47,35 @@ def regression(runs):
             x, z, slopes = rows.loc["x"].mean(), rows.loc["z"].mean(), rows.loc["x", "estimate"]
             print(f"{kind:22}{family:10}{x.estimate:7.3f}{slopes.sem():7.3f}{slopes.median():8.3f}", end="")
             print(f"{x.held:8.1%}{z.estimate:7.3f}{z.held:8.1%}{x.naive:9.3f}", flush=True)
+
+
+def _slopes(noise, d, correlation, runs):
+    """Of Weibull columns with an sd of 1, whose true coefficients are 1, 0, 0.5 and −0.5."""
+    truth, law, found = np.array([1, 0, 0.5, -0.5])[:d], stats.weibull_min(1.5), {"linear": [], "logistic": []}
+    for rep in range(runs):
+        rng = signals.generator("slopes", d, int(100 * correlation), rep)
+        scores = rng.normal(correlation**0.5 * rng.normal(size=(2000, 1)), (1 - correlation) ** 0.5, (2000, d))
+        x = (law.ppf(stats.norm.cdf(scores)) - law.mean()) / law.std()
+        fit = dl.deconvolve(x + noise.rvs(x.size, rng).reshape(x.shape), noise)
+        for family, y in zip(found, (rng.normal(x @ truth, 0.5), rng.random(2000) < expit(x @ truth))):
+            found[family].append(fit.regress(y, family).table.to_numpy()[1:])
+    for family, tables in found.items():
+        estimate, low, high, naive = np.moveaxis(tables, 2, 0)
+        print(f"{noise!r}, {d} columns, correlation {correlation}, {family}: ", end="")
+        print(f"a true 1 reads {estimate[:, 0].mean():.3f} ± {stats.sem(estimate[:, 0]):.3f}, ", end="")
+        print(f"naively {naive[:, 0].mean():.2f}; covers {np.mean((low < truth) & (truth < high)):.1%}", flush=True)
+
+
+def several(runs):
+    """Three and four columns whose noise is not normal."""
+    for noise, d in ((dl.Laplace(sd=0.7), 4), (dl.StudentT(df=4, scale=0.5), 3), (dl.Gamma(shape=2, scale=0.5), 3)):
+        _slopes(noise, d, 0.4, runs)
+
+
+def collinear(runs):
+    """Two columns that are nearly one."""
+    for correlation in (0.9, 0.97, 0.99):
+        _slopes(dl.Laplace(sd=0.4), 2, correlation, runs)
 
 
 def determined(runs):
@@ -160,7 +189,10 @@ def ratio(runs):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (regression, determined, tails, curve, effects, groups, ratio)}
+    parts = {
+        part.__name__: part
+        for part in (regression, several, collinear, determined, tails, curve, effects, groups, ratio)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=200)

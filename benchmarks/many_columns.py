@@ -1,6 +1,6 @@
 """Joint fits of many columns with a bar on each cell, against pygmmis in the same run.
 
-    python benchmarks/many_columns.py [peer] [large] [coverage] [--rows 10000 100000] [--columns 5 10] [--seed 100]
+    python benchmarks/many_columns.py [peer] [large] [coverage] [margins] [--rows 10000 100000] [--columns 5 10]
 
 Times are processor time on one thread. pygmmis is told that there are four components, and has tol=1e-5. The gain is
 ours less its in the mean log density of 200,000 new true values. Errors are those of `worst_share`.
@@ -14,12 +14,14 @@ from multiprocessing.pool import ThreadPool
 from unittest import mock
 
 import numpy as np
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import deconv_lab as dl
 from deconv_lab.distributions.mixture import Mixture
 
 HELD_OUT = 200_000
+LEVELS = np.array([0.02, 0.1, 0.5, 0.9])
 
 
 def correlation(rng, d):
@@ -124,12 +126,11 @@ def coverage(options):
         sd = np.sqrt(np.diag(cov))
         return sd, np.diag(np.roll(cov / np.outer(sd, sd), 1, axis=1))
 
-    levels = np.array([0.02, 0.1, 0.5, 0.9])
     print("| Signal | Columns | Mean | Sd | Correlation | Share at 2% | At 10% | At 50% | At 90% |")
     for name, d, signal, rng in cases(options):
         x = signal(10**6, rng)
-        cuts = np.quantile(x, levels, axis=0)
-        truth, held = np.array([x.mean(axis=0), *spreads(np.cov(x.T)), *np.outer(levels, np.ones(d))]), []
+        cuts = np.quantile(x, LEVELS, axis=0)
+        truth, held = np.array([x.mean(axis=0), *spreads(np.cov(x.T)), *np.outer(LEVELS, np.ones(d))]), []
         for _ in range(options.runs):
             _, y, sd = measured(signal, 2000, rng)
             _, low, high = dl.deconvolve(y, dl.Normal(sd=sd)).interval(partial(statistics, cuts=cuts))
@@ -137,8 +138,61 @@ def coverage(options):
         print(f"| {name} | {d} | " + " | ".join(f"{share:.0%}" for share in np.mean(held, axis=(0, 2))) + " |")
 
 
+def percent(share):
+    def read(x, rng):
+        y = rng.normal(x, share * x)
+        return y, share * np.abs(y)
+
+    return read
+
+
+def counted(x, rng):
+    y = rng.poisson(x)
+    return y, np.sqrt(y)
+
+
+def barred(x, rng):
+    sd = rng.uniform(0.05, 0.2, x.shape)
+    return rng.normal(x, sd), sd
+
+
+# Each has the columns' quantile function, their number, and the way in which they are read.
+MARGINS = {
+    "lognormal 0.5, bars 25% of the reading": (stats.lognorm(0.5).ppf, 3, percent(0.25)),
+    "Weibull 1.5, bars 15% of the reading": (stats.weibull_min(1.5).ppf, 3, percent(0.15)),
+    "counts, Weibull 0.8": (stats.weibull_min(0.8).ppf, 3, counted),
+    "counts, lognormal 1.2": (stats.lognorm(1.2, scale=0.6).ppf, 3, counted),
+    "counts, two peaks": (lambda q: stats.gamma(4).ppf(q) * np.where(q < 0.4, 0.1, 1), 3, counted),
+    "lognormal 1.5": (stats.lognorm(1.5).ppf, 4, barred),
+    "log-logistic 1.5": (stats.fisk(1.5).ppf, 4, barred),
+}
+
+
+def shares(name, seed, run):
+    """The (columns, levels, 3) estimates and intervals in 3,000 rows; and those of the first column alone."""
+    (quantiles, d, read), rng = MARGINS[name], np.random.default_rng([seed, run])
+    x = quantiles(stats.norm.cdf(Mixture(np.ones(1), np.zeros((1, d)), correlation(rng, d)[None]).rvs(3000, rng)))
+    y, sd = read(x, rng)
+    joint = dl.deconvolve(y, dl.Normal(sd=sd))
+    alone = dl.deconvolve(y[:, 0], dl.Poisson() if read is counted else dl.Normal(sd=sd[:, 0]))
+    fits = [*map(joint.marginal, range(d)), alone]
+    return np.array([[fit.prob_interval(None, cut) for cut in quantiles(LEVELS)] for fit in fits])
+
+
+def margins(options):
+    """Shares under awkward bars and tails. Counts have root bars in the joint fit, and are `Poisson` alone."""
+    print("| Columns | Shares at 2, 10, 50 and 90%: bias in points | Coverage, % | Width over the column's alone |")
+    forms = "{:+.1f}", "{:.0f}", "{:.1f}"
+    for name in MARGINS:
+        estimate, low, high = np.moveaxis([shares(name, options.seed, run) for run in range(options.runs)], 3, 0)
+        bias, held = (each[:, :-1].mean(axis=(0, 1)) for each in (estimate - LEVELS, (low < LEVELS) & (high > LEVELS)))
+        widths = (high - low)[:, 0].mean(axis=0) / (high - low)[:, -1].mean(axis=0)
+        cells = (", ".join(map(form.format, row)) for form, row in zip(forms, (100 * bias, 100 * held, widths)))
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
 if __name__ == "__main__":
-    parts = {"peer": peer, "large": large, "coverage": coverage}
+    parts = {"peer": peer, "large": large, "coverage": coverage, "margins": margins}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--rows", type=int, nargs="+", default=[10**4, 10**5])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import deconv_lab as dl
 from deconv_lab.distributions.mixture import Mixture
 from deconv_lab.measurement.normal_errors import Readings
 from deconv_lab.methods.mixture.ascent import Point, maximise
@@ -14,6 +15,7 @@ from deconv_lab.methods.mixture.likelihood import Statistics
 from deconv_lab.methods.mixture.observations import Observations, Tails
 from deconv_lab.methods.mixture.posterior import posteriors
 from deconv_lab.methods.mixture.prior import Prior
+from deconv_lab.methods.mixture.stated_tails import as_mixture
 
 D, PRIOR = 3, Prior(np.zeros(3), np.full(3, 5.0))
 TRUTH = Mixture(np.array([0.6, 0.4]), np.array([[-1.5, 0, 1], [1.5, 1, 0]]), np.array([np.eye(D) + 0.4, np.eye(D)]))
@@ -61,6 +63,9 @@ def test_the_likelihood_and_the_posteriors_are_the_references(kind):
     squares = np.einsum("nk,nkj->nj", shares, np.einsum("nkjj->nkj", covariances) + means**2)
     (found,) = posteriors(TRUTH, rows, TRUTH, [0, 1, 2])
     np.testing.assert_allclose(found.moments(), [mean, np.sqrt(squares - mean**2)], atol=1e-8)
+    offsets = means - mean[:, None]
+    whole = np.einsum("nk,nkij->nij", shares, covariances + offsets[..., None] * offsets[..., None, :])
+    np.testing.assert_allclose(found.covariances(), whole, atol=1e-8)
 
 
 def assert_gradient(summation):
@@ -82,6 +87,25 @@ def test_a_noise_with_tails_is_a_mixture_of_two_noises():
     summation = partial(Statistics.of, rows=replace(rows, tails=tails))
     assert summation(TRUTH).log_likelihood == pytest.approx(weights @ np.log(tails.chances @ np.exp([first, second])))
     assert_gradient(summation)
+
+
+def test_a_noise_may_have_another_mean_with_each_chance():
+    y, noise, weights, rows = readings("bars, missing", 40)
+    tails = Tails(np.array([0.7, 0.3]), np.ones((D, D, 2)), np.outer([1, 0, 2], [-0.3, 0.7]))
+    sds = np.sqrt(np.einsum("njj->nj", noise))
+    (first, *_), (second, *_) = (expectations(TRUTH, y - sds * shift, noise) for shift in tails.shifts.T)
+    summation = partial(Statistics.of, rows=replace(rows, tails=tails))
+    assert summation(TRUTH).log_likelihood == pytest.approx(weights @ np.log(tails.chances @ np.exp([first, second])))
+    assert_gradient(summation)
+
+
+def test_a_stated_law_keeps_its_moments_as_a_mixture():
+    law = dl.Correlated(mixing=[[1, 0], [3, 2]], laws=[dl.Gamma(shape=2, scale=1), dl.Laplace(sd=1)])
+    mixture = as_mixture(law)
+    assert mixture.mean() == pytest.approx([0, 0], abs=0.005)
+    assert mixture.cov() == pytest.approx(law.cov / np.outer(law.sd, law.sd), abs=0.005)
+    assert stats.skew(mixture.rvs(100_000, 0)[:, 0]) == pytest.approx(2**0.5, abs=0.2)
+    assert as_mixture(dl.Normal(sd=1)) is None
 
 
 def test_the_mode_is_where_expectation_maximisation_stops():

@@ -185,6 +185,48 @@ def test_bars_that_are_a_share_of_the_reading():
     assert "a, b, c seem to have been worked out from the readings" in fit.estimate.notes[0]
 
 
+def test_low_shares_under_bars_that_are_a_share_of_the_reading():
+    rng, q = np.random.default_rng(13), [0.02, 0.1]
+    x = np.exp(normal(rng, 20_000, 3) / 2)
+    y = read(x, 0.25 * x, rng)
+    fit = dl.deconvolve(y, dl.Normal(sd=0.25 * y.abs()))
+    shares = np.mean([fit.marginal(j).cdf(np.quantile(x[:, j], q)) for j in range(3)], axis=0)
+    assert shares == pytest.approx(q, abs=0.003)
+
+
+def test_a_lone_wild_value_counts_though_its_bar_is_a_share_of_it():
+    rng = np.random.default_rng(14)
+    x = np.exp(normal(rng, 1500, 3) / 2)
+    y = read(x, 0.2 * x, rng)
+    y.loc[0, "a"] = 1e4
+    fit = dl.deconvolve(y, dl.Normal(sd=0.2 * y.abs()))
+    assert fit.marginal("a").sf(1000) == pytest.approx(1 / 1500, rel=0.5)
+    assert fit.posterior()["mean", "a"][0] == pytest.approx(1e4, rel=0.2)
+    assert fit.marginal("a").median() == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize("least", [0, 1])
+def test_counts_with_many_zeros_and_root_bars(least):
+    rng, law = np.random.default_rng(15), stats.gamma(0.8, scale=1.5)
+    x = law.ppf(stats.norm.cdf(normal(rng, 3000, 3)))
+    y = rng.poisson(x)
+    fit = dl.deconvolve(y, dl.Normal(sd=np.sqrt(np.maximum(y, least))))
+    for q in (0.1, 0.5):
+        _, low, high = np.transpose([fit.marginal(j).prob_interval(None, law.ppf(q)) for j in range(3)])
+        assert ((low < q) & (q < high) & (high < low + 0.3)).all()
+    assert fit.cov() == pytest.approx(np.cov(x.T), abs=0.2)
+    assert fit.checks.concerns == ()
+
+
+def test_rates_with_root_bars_and_unequal_exposures():
+    rng = np.random.default_rng(16)
+    x, exposures = stats.gamma(2, scale=1.5).ppf(stats.norm.cdf(normal(rng, 2000, 3))), rng.uniform(0.5, 2, (2000, 3))
+    counts = rng.poisson(x * exposures)
+    fit = dl.deconvolve(counts / exposures, dl.Normal(sd=np.sqrt(counts) / exposures))
+    assert [fit.marginal(j).cdf(np.median(x)) for j in range(3)] == pytest.approx([0.5] * 3, abs=0.06)
+    assert fit.std() == pytest.approx(x.std(axis=0), rel=0.1)
+
+
 def test_replicates_with_correlated_errors_and_a_transform_each():
     rng = np.random.default_rng(5)
     z, lost = normal(rng, 2000, 9) * 0.4, rng.random(2000) < 0.3
@@ -264,3 +306,12 @@ def test_heavy_tails_do_not_move_the_bulk_of_the_draws():
     fit = dl.deconvolve(rng.normal(rng.lognormal(0, 1.5, (5000, 3)), 0.05), dl.Normal(sd=0.05))
     widths = [np.ptp(fit.marginal(j).prob_interval(None, 0.5)) for j in range(3)]
     assert np.mean(widths) < 0.09
+
+
+def test_a_very_heavy_tail_leaves_the_bulk_as_sure_as_the_column_alone():
+    rng = np.random.default_rng(17)
+    y = read(np.exp(1.5 * normal(rng, 3000, 4)), 0.05, rng)
+    fit, cut = dl.deconvolve(y, dl.Normal(sd=0.05)), stats.lognorm(1.5).ppf(0.1)
+    for name in "ab":
+        alone = dl.deconvolve(y[name], dl.Normal(sd=0.05))
+        assert np.ptp(fit.marginal(name).prob_interval(None, cut)) < 1.5 * np.ptp(alone.prob_interval(None, cut))
