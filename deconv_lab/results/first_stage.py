@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -11,10 +11,8 @@ from scipy.linalg import cho_solve
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
 from deconv_lab.methods.likelihood.conditional import SPAN, Conditional, Table
-from deconv_lab.methods.likelihood.estimate import LikelihoodEstimate
 from deconv_lab.methods.likelihood.outcome import Outcome, Posteriors, Solution
 from deconv_lab.methods.likelihood.posterior import UNEXPLAINED
-from deconv_lab.methods.mixture.prior import COVARIANCE_ROWS
 from deconv_lab.numerics.knots import midpoints
 from deconv_lab.results.conditional import Adjusted
 from deconv_lab.results.mixture import MixtureComponent
@@ -22,8 +20,15 @@ from deconv_lab.results.mixture import MixtureComponent
 if TYPE_CHECKING:
     from deconv_lab.results.fit import Fit
 
+# The rows that two priors are worth: that covariates are linear in the true values, and that they scatter evenly.
+_CURVE_ROWS, _SIZE_ROWS = 2.0, 100.0
+_LEAST_SCATTER = 0.2  # Of a covariate's variance in one row, as a share of the usual.
+
 # From a solved regression on these posteriors, to each row's influence on its equations by way of the fit.
 Influence: TypeAlias = Callable[[Outcome, Solution], Array]
+# From the weakest combination of the true values, in the user's units, its reliability, and the variance that the
+# influences give to the relative error in its variance: the mean of that error, and the variance that they leave out.
+Excess: TypeAlias = Callable[[Array, float, float], tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +36,7 @@ class FirstStage:
     places: Array  # Of the rows, in the user's table.
     posteriors: Posteriors  # In the user's units.
     influence: Influence
-    pull: float  # The slope of the fit's log prior in the log of a small variance of X, which it keeps from 0.
+    excess: Excess
 
     @classmethod
     def of(cls, fit: "Fit", terms: Callable[[Array], Array]) -> "FirstStage":
@@ -52,7 +57,12 @@ def _one_column(fit: "Fit") -> FirstStage:
     means = own.problem.model.rows(own.sample.prepared).sum(partial(_means, adjusted, adjusted.places[coarse]))
     shifts[coarse] = np.concatenate(means) - masses[coarse] @ points
     posteriors = Posteriors(points[None, :, None], masses, shifts[:, None])
-    return FirstStage(adjusted.places, posteriors, partial(_by_model, model, table), model.pull)
+    return FirstStage(adjusted.places, posteriors, partial(_by_model, model, table), partial(_by_pull, model.pull))
+
+
+def _by_pull(pull: float, combination: Array, reliability: float, variance: float) -> tuple[float, float]:
+    """`pull` is the slope of the fit's log prior in the log of a small variance of X, which it keeps from 0."""
+    return pull * variance, 0.0
 
 
 def _means(adjusted: Adjusted, places: Array, block: Block) -> list[Array]:
@@ -74,62 +84,91 @@ def _by_model(model: Conditional, table: Table, outcome: Outcome, solution: Solu
 
 
 def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
-    """Each posterior is taken as normal, with its own mean and sds and the rows' usual correlation.
-
-    The covariates count as further readings, linear in the true values.
-    """
+    """Each posterior is taken as normal, with its own mean and covariance."""
     if len(fit.pieces) > 1:
         raise ValueError("regress needs the columns' joint fit: leave out independent=True, or take marginal(column).")
     rows, d = fit.pieces[0][0].sample.prepared.rows, fit.dimension
     places, weights = map(np.concatenate, zip(*rows.sum(_weights)))
-    law, components, (means, sds) = _moments(fit)
-    weights, centre, unit = weights / weights.sum(), law.mean(), law.std()
-    means, sds = (means[places] - centre) / unit, sds[places] / unit
-    usual, typical = law.cov() / np.outer(unit, unit) - (means.T * weights) @ means, np.sqrt(weights @ sds**2) + 1e-9
-    correlation = np.clip(usual / np.outer(typical, typical), -0.99, 0.99)
-    np.fill_diagonal(correlation, 1)
-    covariances = sds[:, :, None] * _positive(correlation) * sds[:, None, :]
-
-    def regressed(y: Array, x: Array) -> tuple[Array, Array]:
-        slopes = np.linalg.lstsq(x * np.sqrt(weights)[:, None], y * np.sqrt(weights)[:, None])[0]
-        return slopes, y - x @ slopes
+    weights = weights / weights.sum()
+    means, covariances, errors = _moments(fit, places, weights)
+    centre = weights @ means
+    seen = ((means - centre).T * weights) @ (means - centre)
+    whole = seen + np.tensordot(weights, covariances, 1)
+    unit = np.sqrt(whole.diagonal())
+    means, covariances = (means - centre) / unit, covariances / np.outer(unit, unit)
 
     z = np.nan_to_num(terms(places))
     if z.shape[1] > 1:
-        slopes, residuals = regressed(z[:, 1:], np.c_[z[:, 0], means])
-        crossed = covariances @ slopes[1:]
-        rest = _positive((residuals.T * weights) @ residuals - slopes[1:].T @ np.tensordot(weights, crossed, 1))
-        gains = crossed @ np.linalg.inv(rest + slopes[1:].T @ crossed)
-        means, covariances = (
-            means + (gains @ residuals[:, :, None])[..., 0],
-            covariances - gains @ crossed.swapaxes(1, 2),
-        )
+        means, covariances = _given_covariates(means, covariances, z[:, 1:], weights)
     values, vectors = np.linalg.eigh(covariances)
     arms = (vectors * np.sqrt(d * np.maximum(values, 0))[:, None]).swapaxes(1, 2)
     arms = np.concatenate([arms, -arms], axis=1)
     posteriors = Posteriors(centre + unit * (means[:, None] + arms), np.full((1, 2 * d), 0.5 / d))
-    influence = partial(_by_normal_law, regressed(means, z)[1], covariances, arms, z, weights)
-    return FirstStage(places, posteriors, influence, COVARIANCE_ROWS / 2 * components)
+    influence = partial(_by_normal_law, means - z @ _regressed(means, z, weights), covariances, arms, z, weights)
+    return FirstStage(places, posteriors, influence, partial(_by_mixture, seen, whole, errors))
 
 
-def _moments(fit: "Fit") -> tuple[Any, int, Array]:
-    """The law of the true values, its number of normal components, and the rows' posterior means and sds under it.
+def _given_covariates(means: Array, covariances: Array, z: Array, weights: Array) -> tuple[Array, Array]:
+    """The covariates count as further readings of the true values, which are in standard units.
 
-    Where the noise allows, that law is a mixture of normal laws, which unlike a grid can lie close to a line.
+    By Tweedie's formula, a row's Cov(X, z) is its posterior covariance times the slope of E z in its posterior mean. So
+    z is regressed on those means, and on two curves in each, which are shrunk.
+    So is its squared residual.
+    """
+    roots, d = np.hypot(1, means), means.shape[1]
+    x = np.c_[means, roots, np.arcsinh(means), np.ones(len(z))]
+    ridge = np.r_[np.zeros(d), np.full(2 * d, _CURVE_ROWS * weights @ weights), 0]
+    coefficients = _regressed(z, x, weights, ridge)
+    residuals, (linear, even, odd) = z - x @ coefficients, np.split(coefficients[:-1], 3)
+    slopes = linear + (means[..., None] * even + odd) / roots[..., None]
+    crossed = covariances @ slopes
+    shared = slopes.mT @ crossed
+    rest = _positive((residuals.T * weights) @ residuals - np.tensordot(weights, shared, 1))
+    squares = residuals**2 / (weights @ residuals**2 + 1e-300) - 1
+    sizes = np.sqrt(np.maximum(1 + x @ _regressed(squares, x, weights, _SIZE_ROWS * weights @ weights), _LEAST_SCATTER))
+    gains = crossed @ np.linalg.inv(sizes[:, :, None] * rest * sizes[:, None] + shared)
+    return means + (gains @ residuals[..., None])[..., 0], covariances - gains @ crossed.mT
+
+
+def _regressed(y: Array, x: Array, weights: Array, ridge: Array | float = 0.0) -> Array:
+    return np.linalg.lstsq((x.T * weights) @ x + ridge * np.eye(x.shape[1]), (x.T * weights) @ y)[0]
+
+
+def _moments(fit: "Fit", places: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The rows' posterior means and covariances, and plausible errors in the covariance of X.
+
+    The law of X is a mixture, which unlike a grid can lie close to a line. Readings that are more than a value plus
+    noise have only their grid, and all their rows are given the usual correlation.
     """
     job, ((piece, columns),) = fit._job, fit.pieces
-    if not all(kind.normal for kind in job.kinds):
-        if piece.dimension > LikelihoodEstimate.max_dimension:
-            raise ValueError(
-                f"regress needs the likelihood fit of these {piece.dimension} columns, which takes normal noise or "
-                "replicates. With any other noise, fit two columns at most, and pass exact ones as covariates."
-            )
-        table = fit.posterior()
-        return fit, 1, np.array([table["mean"], table["sd"]])
-    assert job.source is not None
-    own = MixtureComponent.of(piece.sample, job.options.support, job.options.noise_factor, job.options.settings)
-    summaries = own.summaries(None, job.source.table.length, columns, 0.95, np.zeros(len(columns)))
-    return own.distribution.marginal(columns), own.estimate.components, summaries[:2]
+    if piece.sample.prepared.plan.scheme is None:
+        assert job.source is not None
+        own = MixtureComponent.of(piece.sample, job.options.support, job.options.noise_factor, job.options.settings)
+        means, covariances, errors = own.moments(job.source.table.length, columns)
+        return means[places], covariances[places], errors
+    table = fit.posterior()
+    means, sds = (table[name].to_numpy()[places] for name in ("mean", "sd"))
+    offsets, typical = means - fit.mean(), np.sqrt(weights @ sds**2) + 1e-9 * fit.std()
+    correlation = np.clip((fit.cov() - (offsets.T * weights) @ offsets) / np.outer(typical, typical), -0.99, 0.99)
+    np.fill_diagonal(correlation, 1)
+    return means, sds[:, :, None] * correlation * sds[:, None, :], np.zeros((1, 2, 2))
+
+
+def _by_mixture(
+    seen: Array, whole: Array, errors: Array, combination: Array, reliability: float, variance: float
+) -> tuple[float, float]:
+    """A mixture's variance is less sure than one normal law's, since each component has its own to learn.
+
+    At a reliability ρ, an error in X's variance moves a slope by 1 − ρ times as much, and the rows' own variance by
+    1 − ρ² times. The `errors` are in the latter, where ρ is the posterior means' covariance, `seen`, over the `whole`.
+    """
+    own = (
+        combination
+        @ errors
+        @ combination
+        / (1 + combination @ seen @ combination / (combination @ whole @ combination))
+    )
+    return float(own.mean()), max(own.var() - variance * (1 - reliability) ** 2, 0)
 
 
 def _by_normal_law(

@@ -1,6 +1,6 @@
 """A mixture of normal laws in the place of a gridded fit, for three or more columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,18 +12,23 @@ from deconv_lab.data.rows import Block
 from deconv_lab.distributions.mixture import Mixture, Transform
 from deconv_lab.distributions.mixture_draws import MixtureDraws
 from deconv_lab.distributions.outliers import Outliers
+from deconv_lab.measurement.barred_counts import BarredCounts
+from deconv_lab.measurement.model import Measurement
 from deconv_lab.measurement.normal_errors import NormalErrors
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Scale
 from deconv_lab.methods.base import Settings
 from deconv_lab.methods.mixture.estimate import MixtureEstimate
 from deconv_lab.methods.mixture.fitting import Problem, Units
-from deconv_lab.methods.mixture.posterior import posteriors
+from deconv_lab.methods.mixture.from_readings import Counts
+from deconv_lab.methods.mixture.posterior import Posterior, posteriors
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit, Support, standard_support
 from deconv_lab.results.sample import Sample
 
 _DRAWS = 400
+
+_Answer = Callable[[Posterior], Array]  # With the rows along its first axis.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +67,34 @@ class MixtureComponent(ComponentFit):
         return tuple(map(_UserScale, self.frame.columns, self.support, warps))
 
     def whole(self, bulk: Any, *, outliers: bool = True) -> Any:
-        """A column with no transform, no bounds and no correction is only rescaled, which keeps its moments exact."""
+        """A column with no transform and no bounds is only rescaled, so without a warp its moments stay exact."""
         transforms = [
-            _Chain(warp, scale) if warp else None if scale.linear else scale
-            for warp, scale in zip(bulk.transforms, self._scales)
+            warp and warp.rescaled(own.scale.centre, own.scale.scale)
+            if own.linear
+            else _Chain(warp, own)
+            if warp
+            else own
+            for warp, own in zip(bulk.transforms, self._scales)
         ]
-        plain = np.array([each is None for each in transforms])
+        plain = np.array([each.linear for each in self._scales])
         centres = np.array([column.centre for column in self.frame.columns])
         moved = bulk.affine(centres * plain, np.diag(np.where(plain, self.frame.scale, 1)))
         return replace(moved, transforms=tuple(transforms), grid=self.estimate.settings.grid or ())
+
+    def alone(self, j: int) -> ComponentFit:
+        """A column that the joint fit found to be of counts is taken as such."""
+        if j not in self._counts:
+            return super().alone(j)
+        return self._by_likelihood(self._counts[j], self.support[j : j + 1], 1, Settings())
+
+    @cached_property
+    def _counts(self) -> dict[int, Sample]:
+        units, columns = self.estimate.problem.units, self.sample.columns
+        return {
+            j: _CountSample(columns[j].prepared, columns[j].stream, unit=own.step * units.scale[j])
+            for j, own in units.bars.from_readings.items()
+            if isinstance(own, Counts) and own.plain and self.noise_factor == 1
+        }
 
     def draws(self, columns: Sequence[int], seed: int | None) -> Any:
         return (self._kept_draws if seed is None else self._draws(seed)).marginal(columns)
@@ -83,31 +107,66 @@ class MixtureComponent(ComponentFit):
     @single_threaded()
     def summaries(self, new: Prepared | None, length: int, columns: list[int], level: float, cuts: Array) -> Array:
         """The (5, rows, columns) means, sds, limits and chances above `cuts`, of `new` rows or else of its own."""
-        rows, reader = NormalErrors.of(new or self.sample.prepared, self.noise_factor)
-        scales = replace(self.estimate.mixture.marginal(columns), transforms=tuple(self._scales[j] for j in columns))
-        mixture, units = self.estimate.mixture, self.estimate.problem.units
-        units = units if reader.replication else replace(units, tails=None)  # Those are the learned noise's.
         values = np.full((5, length, len(columns)), np.nan)
-        for places, found in rows.sum(partial(_summaries, mixture, units, reader, scales, columns, level, cuts)):
-            values[:, places] = found
+        answer = partial(_summaries, level, cuts)
+        for places, found in self._of_rows(self.estimate.mixture, new or self.sample.prepared, columns, answer):
+            values[:, places] = found.swapaxes(0, 1)
         return values
 
+    @cached_property
+    def _for_regression(self) -> tuple[Mixture, Array]:
+        return self.estimate.for_regression(self.sample.prepared, self.generators(None)[0])
 
-def _summaries(
+    @single_threaded()
+    def moments(self, length: int, columns: list[int]) -> tuple[Array, Array, Array]:
+        """For a regression: its rows' posterior means and covariances, and plausible errors in X's covariance."""
+        (mixture, errors), values = self._for_regression, np.full((length, 1 + len(columns), len(columns)), np.nan)
+        for places, found in self._of_rows(mixture, self.sample.prepared, columns, _moments):
+            values[places] = found
+        stretches = self.distribution.marginal(columns).std() / self.estimate.distribution.marginal(columns).std()
+        return values[:, 0], values[:, 1:], errors[:, columns][:, :, columns] * np.outer(stretches, stretches)
+
+    def _of_rows(
+        self, mixture: Mixture, prepared: Prepared, columns: list[int], answer: _Answer
+    ) -> list[tuple[Array, Array]]:
+        """For each block, the places of its rows and the answers from their posteriors."""
+        rows, reader = NormalErrors.of(prepared, self.noise_factor)
+        scales = replace(mixture.marginal(columns), transforms=tuple(self._scales[j] for j in columns))
+        units = self.estimate.problem.units
+        if prepared is not self.sample.prepared and not reader.replication:  # The tails are those of the fit's noise.
+            units = replace(units, tails=None)
+        return rows.sum(partial(_answers, mixture, units, reader, scales, columns, answer))
+
+
+@dataclass(frozen=True, eq=False)
+class _CountSample(Sample):
+    unit: float = 1.0  # The reading of one count.
+
+    @cached_property
+    def measurement(self) -> Measurement:
+        return BarredCounts.with_step(self.prepared, self.unit)
+
+
+def _answers(
     mixture: Mixture,
     units: Units,
     reader: NormalErrors,
     scales: Mixture,
     columns: list[int],
-    level: float,
-    cuts: Array,
+    answer: _Answer,
     block: Block,
 ) -> list[tuple[Array, Array]]:
-    parts = [
-        np.array([*each.moments(), each.quantile((1 - level) / 2), each.quantile((1 + level) / 2), each.above(cuts)])
-        for each in posteriors(mixture, units(reader(block)), scales, columns)
-    ]
-    return [(block.places, np.hstack(parts))] if parts else []
+    parts = [answer(each) for each in posteriors(mixture, units(reader(block)), scales, columns)]
+    return [(block.places, np.concatenate(parts))] if parts else []
+
+
+def _summaries(level: float, cuts: Array, rows: Posterior) -> Array:
+    limits = rows.quantile((1 - level) / 2), rows.quantile((1 + level) / 2)
+    return np.stack([*rows.moments(), *limits, rows.above(cuts)], axis=1)
+
+
+def _moments(rows: Posterior) -> Array:
+    return np.hstack([rows.moments()[0][:, None], rows.covariances()])
 
 
 def _require_room(sample: Sample, problem: Problem, factor: float) -> None:

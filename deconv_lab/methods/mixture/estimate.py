@@ -24,6 +24,8 @@ from deconv_lab.methods.mixture.fitting import SEARCH_ROWS, Problem, Units
 from deconv_lab.methods.mixture.margins import Tilt, tilts, with_dependence_in_doubt
 from deconv_lab.methods.mixture.uncertainty import Uncertainty
 
+_FINE_TOLERANCE, _FEW_ROWS, _ERRORS = 0.002, 1500, 64  # For a regression.
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixtureEstimate(Estimate):
@@ -33,7 +35,7 @@ class MixtureEstimate(Estimate):
 
     problem: Problem
     mixture: Mixture  # Of the quantities, and then of any error bars that depend on them.
-    tilts: tuple[Tilt | None, ...]  # The correction of each quantity's own distribution.
+    tilts: tuple[Tilt, ...]  # The correction of each quantity's own distribution.
     factor: float  # Of the noise.
 
     @property
@@ -45,8 +47,8 @@ class MixtureEstimate(Estimate):
         names = prepared.plan.names
         mixture = problem.solve(*NormalErrors.of(prepared, factor))
         rows, size = problem.sample.first(SEARCH_ROWS)
-        own = tilts(mixture, rows.weighted(size / rows.weights.sum()), len(names))
-        warps = tuple(tilt and tilt.warp() for tilt in own)
+        own = tilts(mixture, rows.weighted(size / rows.weights.sum()), len(names), problem.exact)
+        warps = tuple(tilt.warp() for tilt in own)
         return cls(
             settings=settings,
             distribution=replace(mixture.marginal(range(len(names))), transforms=warps),  # type: ignore[arg-type]
@@ -65,6 +67,18 @@ class MixtureEstimate(Estimate):
         )
         return Standardisation(tuple(scales)).with_noise_scaled(self.factor)
 
+    def for_regression(self, prepared: Prepared, rng: np.random.Generator) -> tuple[Mixture, Array]:
+        """The mixture under one component's prior shared among all, and plausible errors in its covariance.
+
+        The prior keeps each component from lying flat. Where two columns are nearly one, the little by which they
+        differ would otherwise be the prior's doing, and a slope is inverse to it.
+        """
+        prior = replace(self.problem.prior, rows=self.problem.prior.rows / self.components)
+        problem = replace(self.problem, prior=prior)
+        mixture = problem.finished(*NormalErrors.of(prepared, self.factor), self.mixture, _FINE_TOLERANCE)
+        uncertainty = Uncertainty.of(mixture, problem.held, prior)
+        return mixture, uncertainty.covariance_errors(problem.held, problem.first(_FEW_ROWS), _ERRORS, rng)
+
     @cached_property
     def _uncertainty(self) -> Uncertainty:
         return Uncertainty.of(self.mixture, self.problem.held, self.problem.prior)
@@ -79,7 +93,7 @@ class MixtureEstimate(Estimate):
             weights, totals = rows.sum(partial(_clusters, reader, self.problem.units, uncertainty, len(strata)))
             gradients = Design(csr_array(weights[:, None]), strata).changes(totals, count, survey)
         parts = uncertainty.steps(count, rng, gradients), *self._noise_doubt(prepared, count, rng)
-        warps = zip(*([None] * count if tilt is None else tilt.draws(count, rng) for tilt in self.tilts))
+        warps = zip(*(tilt.draws(count, rng) for tilt in self.tilts))
         draws = (uncertainty.draw(*each).marginal(range(len(self.tilts))) for each in zip(*parts))
         warped = [replace(draw, transforms=own) for draw, own in zip(draws, warps)]
         return with_dependence_in_doubt(self.distribution, warped, rng)  # type: ignore[arg-type]

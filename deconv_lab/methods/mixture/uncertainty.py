@@ -15,9 +15,13 @@ from scipy.sparse import csr_array
 from deconv_lab._types import Array
 from deconv_lab.distributions.mixture import Mixture
 from deconv_lab.methods.mixture.likelihood import Statistics, Tile, tiles
+from deconv_lab.methods.mixture.moves import em_step
 from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.methods.mixture.prior import Prior
 from deconv_lab.numerics.normal import matrix_power
+
+_SMALL = 1e-4  # The share of a step over which its effect is taken to first order.
+_DAMPING = 0.05  # The information that stands for none, in a coordinate that the rows say nothing of.
 
 
 @cache
@@ -77,6 +81,18 @@ class Uncertainty:
             result += csr_array((np.ones(len(scores)), places), shape=(count, len(scores))) @ scores
         return result
 
+    def covariance_errors(self, rows: Observations, few: Observations, count: int, rng: np.random.Generator) -> Array:
+        """(count, d, d) errors in the covariance that the fit gives to these rows' own true values, to first order.
+
+        Their mean is what the prior adds: one step of Newton's method without it would take that off. A step's effect
+        is a mean over rows, for which a `few` of them are enough.
+        """
+        values, axes = np.linalg.eigh(self.inverse)
+        gradient = self.totals(rows, np.zeros(len(rows), dtype=np.intp), 1)[0]
+        steps, pull = self.steps(count, rng), -axes / (1 / values - 1 + _DAMPING) @ (gradient @ axes)
+        moved = [em_step(self._moved(_SMALL * step), few).cov() for step in steps - steps.mean(axis=0) + pull]
+        return (np.array(moved) - em_step(self.mixture, few).cov()) / _SMALL
+
     def steps(self, count: int, rng: np.random.Generator, gradients: Array | None = None) -> Array:
         """(count, coordinates) errors of the fit: those of independent rows, or what these `gradients` would cause."""
         normal = rng.standard_normal((count, len(self.factor)))
@@ -96,20 +112,20 @@ class Uncertainty:
         Overlapping components can trade places along a curved ridge, which a straight step leaves. The data fix the
         whole's mean and covariance far better than the parts', so these are put back to their first-order values.
         """
-        small, covariance = 1e-4, self.mixture.cov()
-        moved, near = self._moved(step), self._moved(small * step)
+        covariance = self.mixture.cov()
+        moved, near = self._moved(step), self._moved(_SMALL * step)
         mean, root = self.mixture.mean(), np.linalg.cholesky(covariance)
         inverse, identity = np.linalg.inv(root), np.eye(len(mean))
-        stretch = identity + inverse @ ((near.cov() - covariance) / small + widening) @ inverse.T / 2
+        stretch = identity + inverse @ ((near.cov() - covariance) / _SMALL + widening) @ inverse.T / 2
         matrix = root @ stretch @ matrix_power(inverse @ moved.cov() @ inverse.T, -0.5) @ inverse
         # Where a few wide components hold a column's variance, they alone are put back, and its bulk is spared.
-        offsets = moved.means - moved.mean()
-        spreads = (np.einsum("kjj->kj", moved.covariances) + offsets**2) / moved.var()
-        shares = np.minimum(spreads, 1)
-        shares /= moved.weights @ (shares * spreads)
+        # The data fix a component's place to within its own width, so its share goes by that, not by its offset.
+        offsets, widths = moved.means - moved.mean(), np.einsum("kjj->kj", moved.covariances) / moved.var()
+        shares = np.minimum(widths, 1)
+        shares /= moved.weights @ (shares * (widths + offsets**2 / moved.var()))
         matrices = identity + shares[:, :, None] * (matrix - identity)
         means = np.einsum("kij,kj->ki", matrices, offsets) + moved.mean()
-        means += shares / (moved.weights @ shares) * (mean + (near.mean() - mean) / small - moved.weights @ means)
+        means += shares / (moved.weights @ shares) * (mean + (near.mean() - mean) / _SMALL - moved.weights @ means)
         return Mixture(moved.weights, means + shift, matrices @ moved.covariances @ matrices.mT)
 
 
