@@ -71,12 +71,13 @@ class _Column:
         self.coarse = piece.dimension > 2 and piece.estimate.bandwidth is not None
         self.name, self.alone = piece.sample.names[j], piece.alone(j)
         problem, far = self.alone.problem, self.alone.outliers
-        self.smoothed_mass = 0.0 if piece is self.alone else self.alone.distribution.point_mass
+        self.apart = piece is not self.alone
+        self.smoothed_mass = self.alone.distribution.point_mass if self.apart else 0.0
         self.model, cells, data = problem.model, problem.cells, problem.data
         self.noise_share = float(self.model.noise_share[0])
         self.tolerance = _KOLMOGOROV / math.sqrt(data.n) + _SLACK
         masses = problem.average.masses
-        if piece is not self.alone:
+        if self.apart:
             x, spread = self.alone.to_user(0, problem.grid.edges[0]), piece.distribution.marginal([j])
             masses = np.diff(np.r_[0, spread.cdf(x[1:-1]), 1]).clip(0)
             masses = np.pad(masses, (0, data.matrix.shape[1] - len(masses)))
@@ -124,7 +125,8 @@ class _Column:
                 "Those bars may be too large or too small.",
                 True,
             )
-        yield from ((text, True) for text in self.model.concerns)
+        for text in self.model.concerns:
+            yield f"In this column's own likelihood fit, {text[0].lower()}{text[1:]}" if self.apart else text, True
         prepared = self.alone.sample.prepared
         if prepared.replication is not None:
             yield from _of_replicates(prepared.replication.quantities[0])
