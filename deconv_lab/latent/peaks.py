@@ -22,7 +22,7 @@ _NESTED, _NESTED_ODDS = 0.7, -0.5  # Peaks round one centre: the prior sd of eac
 # One peak with almost no core, which at β = 1/2 is Laplace's law. Without it a cusp at 0 would pass for a point mass.
 _CUSP, _CUSP_ODDS = 0.1, 1.0
 _CUSP_PRIOR = Prior(np.array([0.5, 0, 0, np.log(_CUSP / 2) / 2]), np.diag(np.array([0.1, 1, 0.5, 0.7]) ** -2))
-_FAR = 100.0  # Behind the rival, in log evidence.
+_FAR = 100.0  # If all sums of free peaks score this far below the rival, no other form is tried.
 _HOPELESS = 3.0  # No more peaks are tried once the score has fallen this far below its best.
 
 

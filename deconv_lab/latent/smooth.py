@@ -23,7 +23,7 @@ _HOPELESS = 5.0  # A grid of smoothings ends when the log evidence has fallen th
 _PAST = 1.0  # A fall that shows it to be past its peak.
 _ROUNDS = {1: 6, 2: 4}  # Updates of the local smoothings.
 _SETTLED = 0.1  # A change in the log evidence at which they stop.
-_FEWEST = 12  # Of those curves, where a stiff spline needs no others.
+_FEWEST = 12  # A stiff spline keeps the smoothest third of its curves, and at least so many.
 _ANCHOR = 0.05  # The degrees of freedom by which each local smoothing leans to the global one.
 _REACH = 0.8  # How far, in knots, a local smoothing looks to its neighbours.
 

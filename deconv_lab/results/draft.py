@@ -36,10 +36,9 @@ def _carried(old: Fit, new: Job) -> Job:
         with suppress(ValueError):  # A group that has no room for the noise is refused when it is asked for.
             groups[label] = _carried(group, groups[label])
     new = replace(new, given={name: value for name, value in new.given.items() if name != "covariates"}, groups=groups)
-    vars(new)["pieces"] = tuple(
-        _piece(piece, _in_cells(piece, factor) if old._adjusts else piece.problem.average.masses, new)
-        for (piece, _), factor in zip(old.pieces, old._factors)
-    )
+    pieces = [piece for piece, _ in old.pieces]
+    starts = map(_in_cells, pieces, old._factors) if old._adjusts else (each.problem.average.masses for each in pieces)
+    vars(new)["pieces"] = tuple(_piece(*each, new.options.noise_factor) for each in zip(pieces, starts))
     return new
 
 
@@ -52,8 +51,8 @@ def _in_cells(piece: ComponentFit, distribution: Distribution) -> Array:
     return np.append(np.maximum(masses, 1e-12), distribution.point_mass)
 
 
-def _piece(piece: ComponentFit, fitted: Array, job: Job) -> ComponentFit:
-    problem, factor = piece.problem, job.options.noise_factor
-    frame, masses = piece.sample.measured_at(factor).frame, draft.masses(problem, fitted, factor / piece.noise_factor)
+def _piece(piece: ComponentFit, fitted: Array, factor: float) -> ComponentFit:
+    problem, frame = piece.problem, piece.sample.measured_at(factor).frame
+    masses = draft.masses(problem, fitted, factor / piece.noise_factor)
     estimate = replace(piece.estimate, distribution=as_distribution(problem.grid.edges, masses, problem.grid.place))
     return replace(piece, frame=frame, estimate=estimate, noise_factor=factor)

@@ -162,12 +162,8 @@ def _by_mixture(
     At a reliability ρ, an error in X's variance moves a slope by 1 − ρ times as much, and the rows' own variance by
     1 − ρ² times. The `errors` are in the latter, where ρ is the posterior means' covariance, `seen`, over the `whole`.
     """
-    own = (
-        combination
-        @ errors
-        @ combination
-        / (1 + combination @ seen @ combination / (combination @ whole @ combination))
-    )
+    share = combination @ seen @ combination / (combination @ whole @ combination)
+    own = combination @ errors @ combination / (1 + share)
     return float(own.mean()), max(own.var() - variance * (1 - reliability) ** 2, 0)
 
 

@@ -19,9 +19,9 @@ def masses(problem: Problem, fitted: Array, factor: float) -> Array:
     data, grid = problem.data, problem.grid
     target, chances = data.matrix @ fitted, data.model.chances(data.values)
     scaled = matrix(problem.model.scaled(factor), grid.edges, grid.place, problem.cells)
-    steps = int(np.clip(_WORK / scaled.size, *_STEPS))
     if problem.joint is None or dependence.strength(data, problem.joint)[0] < dependence.PLAIN:
-        result = _carried(fitted, scaled * chances[data.classes], target, steps)
+        scaled *= chances[data.classes]
+        result = _carried(fitted, scaled, target, int(np.clip(_WORK / scaled.size, *_STEPS)))
     else:
         members = ((chances[label], data.classes == label) for label in np.unique(data.classes))
         result = np.sum([_carried(fitted * each, scaled[own], target[own], _STEPS[0]) for each, own in members], axis=0)
@@ -29,7 +29,7 @@ def masses(problem: Problem, fitted: Array, factor: float) -> Array:
 
 
 def _carried(masses: Array, chances: Array, target: Array, steps: int) -> Array:
-    shares = chances / chances.sum(axis=0)
+    seen = chances.sum(axis=0)
     for _ in range(steps):
-        masses = masses * ((target / (chances @ masses)) @ shares)
+        masses = masses * ((target / (chances @ masses)) @ chances / seen)
     return masses

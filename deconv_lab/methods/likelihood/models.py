@@ -118,7 +118,7 @@ def splines(grid: Grid, data: Counts, earlier: Sequence[Splines] = (), *, quick:
         kind = Splines(plain.penalty, -1.0, {})
         start = starts.get((plain.penalty, False), np.append(plain.first.coefficients, -0.3 * np.log1p(data.n)))
         modes = smooth.first_fit(kind.fitter(data), plain.penalty, start)
-        odds = float(next(iter(modes.values())).coefficients[-1])
+        odds = float(modes[plain.penalty.middling].coefficients[-1])
         kinds.append(Splines(plain.penalty, odds, modes, _ATOM_ODDS - np.log1p(_SCREEN / data.n)))
     kinds.sort(key=lambda kind: -kind.score)
     if not quick:

@@ -88,15 +88,11 @@ def _posterior(problem: Problem, fitted: Array, wide: Array, means: Array, sds: 
     return places, np.broadcast_to(scales, places.shape), posterior / posterior.sum()
 
 
-def _ranks(values: Array) -> Array:
-    return (values.argsort().argsort() + 0.5) / len(values)
-
-
 def _at_ranks(values: Array, nodes: Array, posterior: Array) -> Array:
     """The quantiles of a posterior on the nodes, at the ranks of the values."""
     nodes, members = np.unique(nodes.ravel(), return_inverse=True)
     shares = np.bincount(members, posterior.ravel()) / posterior.sum()
-    return np.interp(_ranks(values), np.cumsum(shares) - shares / 2, nodes)
+    return np.interp((values.argsort().argsort() + 0.5) / len(values), np.cumsum(shares) - shares / 2, nodes)
 
 
 def _further(values: Array, quantiles: Array, share: float) -> Array:

@@ -15,10 +15,8 @@ SCORES = np.linspace(-3.6, 3.6, 37)  # Between the cells in which likelihoods ar
 WIDE, _NARROW = np.linspace(-4, 4, 11), np.linspace(-4, 4, 22)
 _CENTRES, _WIDTHS = np.r_[WIDE, _NARROW], np.repeat([1.3, 0.4], [len(WIDE), len(_NARROW)])
 _HEIGHTS = np.r_[2.7 * (1 + WIDE**2 / 2), _NARROW**2 / 4]
-_EDGES, _DROP = (
-    np.linspace(-2.6, -0.4, 12)[:, None],
-    12.0,
-)  # Where a lower edge may be, and the log factor's fall there.
+_EDGES = np.linspace(-2.6, -0.4, 12)[:, None]  # Where a lower edge may be,
+_DROP = 12.0  # and the log factor's fall there.
 _STEPS, _TRAJECTORIES, _LEAPS = 30, 12, 10
 
 

@@ -33,9 +33,8 @@ from deconv_lab.numerics.normal import correlations, matrix_power
 _LOG_ODDS = 1.0  # In favour of no correction.
 _LOG_ODDS_OF_SMOOTH = 6.0  # In favour of an estimate without the narrow bumps. The draws always have them.
 _FINE = np.linspace(-4.6, 4.6, 185)  # Normal scores that cut each cell into parts, for a likelihood that is not normal.
-_UNRESOLVED = (
-    0.25  # A component's variance, as a share of the noise's, that a roughly normal likelihood cannot vouch for.
-)
+# A component's variance, as a share of the noise's, that a roughly normal likelihood cannot vouch for.
+_UNRESOLVED = 0.25
 
 Exact = Callable[[Array], Array]  # From values of a column to the (rows, values) log likelihoods of its readings.
 
