@@ -7,13 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp, ndtr, ndtri, softmax
+from scipy.special import factorial, logsumexp, ndtr, ndtri, softmax
 
 from deconv_lab._types import Array, Seed
 from deconv_lab.distributions.gridded import as_points
 from deconv_lab.limits import require_memory
 from deconv_lab.numerics.grid import accumulate
-from deconv_lab.numerics.normal import box_probability, correlations, hermite_rule, mixture_quantile, sobol
+from deconv_lab.numerics.normal import box_probability, correlations, mixture_quantile, sobol
 
 _KNOTS = (600, 100, 30, 16)  # On each axis of a table of the distribution, by dimension.
 _PAIRS = 2**18  # Of a point and a component, evaluated at a time.
@@ -26,6 +26,31 @@ class Transform(Protocol):
         """−inf below the column's range."""
 
     def inverse(self, z: Array, /) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """A transform that is linear between its knots, and goes on beyond them to the ends of the column's range.
+
+    Where the x repeat, there is a point mass.
+    """
+
+    z: Array
+    x: Array
+    low: float
+    high: float
+
+    @cached_property
+    def _slope(self) -> float:
+        return float((self.x[-1] - self.x[0]) / (self.z[-1] - self.z[0]))
+
+    def forward(self, x: Array) -> Array:
+        z = np.interp(x, self.x, self.z) + (x - np.clip(x, self.x[0], self.x[-1])) / self._slope
+        return np.select([x < self.low, x >= self.high], [-np.inf, np.inf], z)
+
+    def inverse(self, z: Array) -> Array:
+        x = np.interp(z, self.z, self.x) + (z - np.clip(z, self.z[0], self.z[-1])) * self._slope
+        return np.clip(x, self.low, self.high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +73,14 @@ class Mixture:
 
     @property
     def point_mass(self) -> float:
-        return 0.0
+        """The share of one column that lies exactly at 0, where a warp puts any there."""
+        warped = any(isinstance(each, Warp) and np.count_nonzero(each.x == 0) > 2 for each in self.transforms)
+        return float(self.cdf(0) - self.cdf(-1e-300)) if warped else 0.0
+
+    def with_transforms(self, transforms: Mapping[int, Transform]) -> "Mixture":
+        """In the place of those columns' own."""
+        own = self.transforms or (None,) * self.dimension
+        return replace(self, transforms=tuple(transforms.get(j, each) for j, each in enumerate(own)))
 
     @cached_property
     def knots(self) -> tuple[Array, ...]:
@@ -196,11 +228,14 @@ class Mixture:
         """Each component's mean and covariance, as values of X."""
         if not any(self.transforms):
             return self.means, self.covariances
-        nodes, rule = hermite_rule()
-        coefficients = np.tensordot(rule, self.inverse(self.means + nodes[:, None, None] * self._sds), (0, 0))
+        nodes, weights, rule = _even_rule()
+        values = self.inverse(self.means + nodes[:, None, None] * self._sds)
+        coefficients = np.tensordot(rule, values, (0, 0))
         # Mehler's formula: Hermite polynomials of order n in two normal variables have covariance ρⁿ.
-        powers = self._correlations ** np.arange(1, len(nodes))[:, None, None, None]
-        return coefficients[0], np.einsum("nki,nkj,nkij->kij", coefficients[1:], coefficients[1:], powers)
+        powers = self._correlations ** np.arange(1, len(coefficients))[:, None, None, None]
+        covariances = np.einsum("nki,nkj,nkij->kij", coefficients[1:], coefficients[1:], powers)
+        np.einsum("kjj->kj", covariances)[:] = np.tensordot(weights, (values - coefficients[0]) ** 2, 1)
+        return coefficients[0], covariances
 
     def mean(self) -> Array:
         return self.weights @ self._moments[0]
@@ -215,6 +250,18 @@ class Mixture:
 
     def std(self) -> Array:
         return np.sqrt(self.var())
+
+
+@cache
+def _even_rule() -> tuple[Array, Array, Array]:
+    """Nodes and weights for a standard normal, and the matrix that gives coefficients on its Hermite polynomials.
+
+    The nodes are close and even, since a warp may jump to a lone far value, which Gauss's nodes would miss.
+    """
+    nodes, orders = np.linspace(-9, 9, 451), np.arange(32)
+    weights = softmax(-(nodes**2) / 2)
+    polynomials = np.polynomial.hermite_e.hermevander(nodes, orders[-1]) / np.sqrt(factorial(orders))
+    return nodes, weights, polynomials * weights[:, None]
 
 
 @cache

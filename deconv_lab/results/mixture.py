@@ -9,6 +9,7 @@ import numpy as np
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
+from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.mixture import Mixture, Transform
 from deconv_lab.distributions.mixture_draws import MixtureDraws
 from deconv_lab.distributions.outliers import Outliers
@@ -21,6 +22,7 @@ from deconv_lab.methods.base import Settings
 from deconv_lab.methods.mixture.estimate import MixtureEstimate
 from deconv_lab.methods.mixture.fitting import Problem, Units
 from deconv_lab.methods.mixture.from_readings import Counts
+from deconv_lab.methods.mixture.margins import with_dependence_in_doubt
 from deconv_lab.methods.mixture.posterior import Posterior, posteriors
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit, Support, standard_support
@@ -67,19 +69,22 @@ class MixtureComponent(ComponentFit):
         return tuple(map(_UserScale, self.frame.columns, self.support, warps))
 
     def whole(self, bulk: Any, *, outliers: bool = True) -> Any:
-        """A column with no transform and no bounds is only rescaled, so without a warp its moments stay exact."""
-        transforms = [
-            warp and warp.rescaled(own.scale.centre, own.scale.scale)
-            if own.linear
-            else _Chain(warp, own)
-            if warp
-            else own
-            for warp, own in zip(bulk.transforms, self._scales)
-        ]
+        """A column with no transform and no bounds is only rescaled, so its moments stay exact."""
+        transforms = [None if own.linear else own for own in self._scales]
         plain = np.array([each.linear for each in self._scales])
         centres = np.array([column.centre for column in self.frame.columns])
         moved = bulk.affine(centres * plain, np.diag(np.where(plain, self.frame.scale, 1)))
         return replace(moved, transforms=tuple(transforms), grid=self.estimate.settings.grid or ())
+
+    @cached_property
+    @single_threaded()
+    def distribution(self) -> Any:
+        plain, warps = self.whole(self.estimate.distribution), {}
+        for j, margin in enumerate(self.estimate.margins):
+            if margin.chance > 0.5:
+                own = self.alone(j).distribution
+                (warps[j],) = margin.warps([plain.marginal([j])], Draws(own.knots, own.masses[None]), np.zeros(1))
+        return plain.with_transforms(warps)
 
     def alone(self, j: int) -> ComponentFit:
         """A column that the joint fit found to be of counts is taken as such."""
@@ -101,8 +106,17 @@ class MixtureComponent(ComponentFit):
 
     @single_threaded()
     def _draws(self, seed: int | None) -> Any:
-        draws = self.estimate.draws(self.sample.prepared, _DRAWS, *self.generators(seed))
-        return MixtureDraws(self.whole(self.estimate.distribution), [self.whole(each) for each in draws])
+        rng, survey = self.generators(seed)
+        draws = [self.whole(each) for each in self.estimate.draws(self.sample.prepared, _DRAWS, rng, survey)]
+        for j, margin in enumerate(self.estimate.margins):
+            if len(chosen := rng.permutation(_DRAWS)[: round(margin.chance * _DRAWS)]):
+                warps = margin.draws([draws[k].marginal([j]) for k in chosen], self.alone(j).draws([0], seed), rng)
+                for k, warp in zip(chosen, warps):
+                    draws[k] = draws[k].with_transforms({j: warp})
+        plain = self.whole(self.estimate.distribution)
+        if self.distribution.transforms != plain.transforms:
+            draws = with_dependence_in_doubt(self.distribution, plain, draws, rng.random(_DRAWS))
+        return MixtureDraws(self.distribution, draws)
 
     @single_threaded()
     def summaries(self, new: Prepared | None, length: int, columns: list[int], level: float, cuts: Array) -> Array:
@@ -123,7 +137,7 @@ class MixtureComponent(ComponentFit):
         (mixture, errors), values = self._for_regression, np.full((length, 1 + len(columns), len(columns)), np.nan)
         for places, found in self._of_rows(mixture, self.sample.prepared, columns, _moments):
             values[places] = found
-        stretches = self.distribution.marginal(columns).std() / self.estimate.distribution.marginal(columns).std()
+        stretches = (self.whole(self.estimate.distribution).std() / self.estimate.distribution.std())[columns]
         return values[:, 0], values[:, 1:], errors[:, columns][:, :, columns] * np.outer(stretches, stretches)
 
     def _of_rows(
@@ -177,18 +191,6 @@ def _require_room(sample: Sample, problem: Problem, factor: float) -> None:
         spread = weights @ (rows.values[j] - weights @ rows.values[j]) ** 2
         if np.sum(weights * rows.variances[j]) > spread:
             sample.columns[j].measurement.require_room([name], factor)
-
-
-@dataclass(frozen=True, eq=False)
-class _Chain:
-    inner: Transform
-    outer: Transform
-
-    def forward(self, x: Array) -> Array:
-        return self.inner.forward(self.outer.forward(x))
-
-    def inverse(self, z: Array) -> Array:
-        return self.outer.inverse(self.inner.inverse(z))
 
 
 @dataclass(frozen=True, eq=False)

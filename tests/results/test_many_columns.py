@@ -142,7 +142,7 @@ def test_a_skewed_column_whose_cells_are_missing_because_of_another():
     y = read(x, 0.7, rng)
     y.loc[y["a"] > 2, "b"] = np.nan
     fit, median = dl.deconvolve(y, NOISE), np.median(x[:, 1])
-    assert fit.estimate.tilts[1].warp() is not None
+    assert fit.estimate.margins[1].chance > 0.5
     assert np.mean(x[y["b"].notna(), 1] < median) > 0.6
     assert fit.marginal("b").cdf(median) == pytest.approx(0.5, abs=0.04)
 

@@ -21,7 +21,7 @@ from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Scale, Standardisation
 from deconv_lab.methods.base import Estimate, Settings
 from deconv_lab.methods.mixture.fitting import SEARCH_ROWS, Problem, Units
-from deconv_lab.methods.mixture.margins import Tilt, tilts, with_dependence_in_doubt
+from deconv_lab.methods.mixture.margins import Margin, margins
 from deconv_lab.methods.mixture.uncertainty import Uncertainty
 
 _FINE_TOLERANCE, _FEW_ROWS, _ERRORS = 0.002, 1500, 64  # For a regression.
@@ -35,7 +35,6 @@ class MixtureEstimate(Estimate):
 
     problem: Problem
     mixture: Mixture  # Of the quantities, and then of any error bars that depend on them.
-    tilts: tuple[Tilt, ...]  # The correction of each quantity's own distribution.
     factor: float  # Of the noise.
 
     @property
@@ -46,18 +45,19 @@ class MixtureEstimate(Estimate):
     def of(cls, prepared: Prepared, problem: Problem, factor: float, settings: Settings) -> "MixtureEstimate":
         names = prepared.plan.names
         mixture = problem.solve(*NormalErrors.of(prepared, factor))
-        rows, size = problem.sample.first(SEARCH_ROWS)
-        own = tilts(mixture, rows.weighted(size / rows.weights.sum()), len(names), problem.exact)
-        warps = tuple(tilt.warp() for tilt in own)
         return cls(
             settings=settings,
-            distribution=replace(mixture.marginal(range(len(names))), transforms=warps),  # type: ignore[arg-type]
+            distribution=mixture.marginal(range(len(names))),  # type: ignore[arg-type]
             notes=tuple(_notes(problem.units, names)),
             problem=problem,
             mixture=mixture,
-            tilts=own,
             factor=factor,
         )
+
+    @cached_property
+    def margins(self) -> tuple[Margin, ...]:
+        (rows, size), rough = self.problem.sample.first(SEARCH_ROWS), self.problem.units.bars.from_readings
+        return margins(self.mixture, rows.weighted(size / rows.weights.sum()), self.distribution.dimension, rough)
 
     def frame(self, prepared: Prepared) -> Standardisation:
         units, learned = self.problem.units, prepared.learned
@@ -93,10 +93,7 @@ class MixtureEstimate(Estimate):
             weights, totals = rows.sum(partial(_clusters, reader, self.problem.units, uncertainty, len(strata)))
             gradients = Design(csr_array(weights[:, None]), strata).changes(totals, count, survey)
         parts = uncertainty.steps(count, rng, gradients), *self._noise_doubt(prepared, count, rng)
-        warps = zip(*(tilt.draws(count, rng) for tilt in self.tilts))
-        draws = (uncertainty.draw(*each).marginal(range(len(self.tilts))) for each in zip(*parts))
-        warped = [replace(draw, transforms=own) for draw, own in zip(draws, warps)]
-        return with_dependence_in_doubt(self.distribution, warped, rng)  # type: ignore[arg-type]
+        return [uncertainty.draw(*each).marginal(range(self.distribution.dimension)) for each in zip(*parts)]
 
     def _noise_doubt(self, prepared: Prepared, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """The changes to the mean and the covariance of X that another sample of replicates might have made."""

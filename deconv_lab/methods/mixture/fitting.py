@@ -1,6 +1,6 @@
 """The whole fit: standardise, search on ever larger samples, and finish on all the rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -15,7 +15,6 @@ from deconv_lab.methods.mixture import tails
 from deconv_lab.methods.mixture.ascent import maximise
 from deconv_lab.methods.mixture.bars import Bars
 from deconv_lab.methods.mixture.likelihood import Statistics
-from deconv_lab.methods.mixture.margins import Exact
 from deconv_lab.methods.mixture.observations import Observations, Tails
 from deconv_lab.methods.mixture.prior import Prior
 from deconv_lab.methods.mixture.sample import Sample
@@ -54,7 +53,6 @@ class Problem:
     sample: Sample  # In those units.
     count: int  # Of all the rows,
     size: float  # and their effective number.
-    exact: Mapping[int, Exact]  # For the sample's cells, in the columns whose errors are only roughly normal.
 
     @classmethod
     def of(cls, rows: Rows, reader: NormalErrors, names: Sequence[str], barred: Sequence[int]) -> "Problem":
@@ -65,14 +63,13 @@ class Problem:
         sample = replace(sample, rows=sample.rows.rescaled(median, spread))
         centre, scale, own = mean + sd * median, sd * spread, sample.first(SEARCH_ROWS, independent=True)[0]
         bars = Bars.of(own, barred, -centre / scale, reader.factor)
-        exact = {j: partial(column.log_likelihood, *own.cells(j)) for j, column in bars.from_readings.items()}
         if bars.from_readings:
             shift, stretch, prior = _robust_units(bars.stabilised(sample.first(SEARCH_ROWS)[0]))
             prior = Prior(shift + stretch * prior.centre, stretch**2 * prior.variances)
         more = (0, len(bars.columns))
         prior = Prior(np.pad(prior.centre, more), np.pad(prior.variances, more, constant_values=1))
         units = Units(centre, scale, bars, tails.of(rows, reader, len(prior.centre)), size / total)
-        return cls(units, prior, replace(sample, rows=units.completed(sample.rows)), count, size, exact)
+        return cls(units, prior, replace(sample, rows=units.completed(sample.rows)), count, size)
 
     @cached_property
     def held(self) -> Observations:
