@@ -204,6 +204,8 @@ class _Problem:
             self.naive.coefficients,
             "The true values separate the outcome's values perfectly, as far as the noise lets one tell",
         )
+        if not linear:
+            self.solution = self.outcome.solved(self.solution.coefficients, covariance=self.solution.inverse)
 
     def _terms(self, places: Array) -> tuple[list[str], Array]:
         used = [each.within(places) for each in self._covariates]

@@ -3,7 +3,8 @@
 The outcome's mean is h(η), where η is linear in functions of the true values and in the covariates. Its mean m and
 variance V, given all that was read in a row, are integrals over that row's posterior. The coefficients solve the
 quasi-likelihood equations Σ w · ∂m · (y − m) / V = 0, which need no law for the scatter. For a yes-or-no outcome they
-are the likelihood's.
+are the likelihood's. Where h is curved, their solution is too steep by a term of order 1 / n, which can be removed
+as in Firth's method, by adding half of tr(C ∂²m) to each y, with C the coefficients' covariance.
 """
 
 from collections.abc import Iterator
@@ -78,6 +79,17 @@ class Outcome:
         slope = slopes.sum(axis=1)[:, None]
         return Moments(means, np.c_[by_own + slope * shifts, slope * z], (offsets * at).sum(axis=1), offsets)
 
+    def _bends(self, coefficients: Array, covariance: Array, rows: slice) -> Array:
+        """tr(C ∂²m) / 2: what errors of this covariance in the coefficients add to each row's mean."""
+        (values, masses, shifts), z = self.posteriors.only(rows), self.covariates[rows]
+        d = values.shape[2]
+        terms = np.c_[np.broadcast_to(shifts, (len(z), d)), z]
+        at, slopes = self.mean(values @ coefficients[:d] + (terms @ coefficients)[:, None])
+        crossed = terms @ covariance
+        variances = np.sum(values @ covariance[:d, :d] * values, axis=2) + np.sum(crossed * terms, axis=1)[:, None]
+        variances += 2 * (values @ crossed[:, :d, None])[..., 0]
+        return np.sum(masses * slopes * (1 - 2 * at if self.family == "logistic" else 1) * variances, axis=1) / 2
+
     def weakest(self) -> "Weakest":
         """From the rows' posterior means, less what is linear in the covariates, and their posterior covariances."""
         shares, d = self.weights / self.weights.sum(), self.posteriors.values.shape[2]
@@ -96,16 +108,22 @@ class Outcome:
         influence = 2 * self.weights * scores / (self.weights @ scores**2 + 1e-300)
         return Weakest(reliability, np.r_[axis, -slopes @ axis], seen @ axis / reliability, influence)
 
-    def solved(self, start: Array, roughness: Array | None = None) -> "Solution":
-        """`roughness` is a penalty on the coefficients, whose weight MacKay's updates choose."""
+    def solved(self, start: Array, roughness: Array | None = None, covariance: Array | None = None) -> "Solution":
+        """`roughness` is a penalty on the coefficients, whose weight MacKay's updates choose.
+
+        With the `covariance` of a start that solves the plain equations, their bias is removed.
+        """
         coefficients, scatter, smoothing = start, 0.5, 1.0
         penalty = np.zeros((len(start),) * 2) if roughness is None else roughness
         for _ in range(200):
             parts = [self.moments(coefficients, rows)[:3] for rows in self.runs()]
             means, slopes, spreads = map(np.concatenate, zip(*parts))
             residuals, variances, shares, scatter = self._residuals(means, spreads, scatter, len(start))
+            if covariance is not None:
+                residuals += np.concatenate([self._bends(coefficients, covariance, rows) for rows in self.runs()])
             gains = slopes * (self.weights / variances)[:, None]
             inverse = np.linalg.pinv((gains.T * shares) @ slopes + smoothing * penalty, 1e-13, hermitian=True)
+            covariance = None if covariance is None else inverse
             gradient = residuals @ gains - smoothing * penalty @ coefficients
             step, before = inverse @ gradient, smoothing
             coefficients = coefficients + step / max(np.abs(step).max(), 1)
