@@ -97,6 +97,11 @@ class Rows:
             return replace(self, pieces=[step(block) for block in self.pieces])
         return replace(self, steps=(*self.steps, step))
 
+    def few(self) -> "Rows":
+        """The first, the middle and the last piece, for a quick look."""
+        last = len(self.pieces) - 1
+        return replace(self, pieces=[self.pieces[k] for k in sorted({0, last // 2, last})])
+
     def sum(self, statistic: Callable[[Block], T]) -> T:
         """The sum of a statistic over the blocks."""
         total = partial(_total, self.steps, statistic)

@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -288,8 +288,12 @@ def _by_size(block: Block) -> Tally:
     return Tally.of(_size_bins(block), [block.masses, block.masses * block.sides["size"]])
 
 
+def tallied(rows: Rows, levels: Levels, clusters: int) -> Tally:
+    """By the count that would give a row's own ratio at its level's size, then by level, and then by cluster."""
+    return rows.sum(partial(_tally, levels, clusters))
+
+
 def _tally(levels: Levels, clusters: int, block: Block) -> Tally:
-    """By cluster, level, and the count that would give the row's own ratio at its level's size."""
     level = levels.locate(block)
     keys = np.rint(block.values[0] * levels.sizes[level]).astype(np.int64) * len(levels.sizes) + level
     return Tally.of(
@@ -310,10 +314,12 @@ class CountModel(Measurement):
 
     @classmethod
     def of(cls, law: Counted, prepared: "Prepared") -> "CountModel":
-        strata = prepared.plan.strata
-        levels, units = Levels.of(prepared.rows, whole=law.bounded), 1 if strata is None else len(strata)
-        tally = prepared.rows.sum(partial(_tally, levels, units))
-        keys, clusters = np.divmod(tally.keys, units)
+        strata, levels = prepared.plan.strata, Levels.of(prepared.rows, whole=law.bounded)
+        return cls.counted(law, levels, tallied(prepared.rows, levels, 1 if strata is None else len(strata)), strata)
+
+    @classmethod
+    def counted(cls, law: Counted, levels: Levels, tally: Tally, strata: Array | None, **others: Any) -> Self:
+        keys, clusters = np.divmod(tally.keys, 1 if strata is None else len(strata))
         counts, level = np.divmod(keys, len(levels.sizes))
         sizes, labels = levels.sizes[level], levels.classes[level]
         entries = Entries(labels, (counts / sizes)[None], tally.sums[0], tally.sums[1], clusters).normalised()
@@ -332,6 +338,7 @@ class CountModel(Measurement):
             counts=counts,
             guess=guess,
             share=share,
+            **others,
         )
 
     @property
@@ -410,7 +417,7 @@ class CountModel(Measurement):
 
         def at(run: slice | Array, edges: Sequence[Array]) -> Array:
             mass = partial(law.log_mass, np.rint(ratios[run] * sizes[run]), sizes[run])
-            return np.exp(np.minimum(mass(scale.reading(midpoints(edges[0]))) - mass(ratios[run]), 0))
+            return np.exp(np.minimum(mass(scale.reading(midpoints(edges[0]))) - mass(ratios[run]), 3))
 
         return RowLikelihood([np.clip(nodes, scale.floor, scale.ceiling)], at), which
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from deconv_lab._types import Array
-from deconv_lab.data.rows import Block
+from deconv_lab.data.rows import Block, Rows
+from deconv_lab.measurement.root_bars import RootBars, recognised
 from deconv_lab.measurement.scheme import Scheme
 from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.measurement.stated import Stated
@@ -28,6 +29,16 @@ class Plan:
         default_factory=dict
     )  # Covariates of an occasion, and their usual means.
     episodic: tuple[bool | None, ...] = ()  # By quantity: whether zeros are occasions without any, or None to see.
+    root_bars: tuple[RootBars | None, ...] = ()  # By quantity, once it has been looked at: how its bars show counts.
+
+    def with_root_bars(self, rows: Rows) -> "Plan":
+        found: list[RootBars | None] = [None] * len(self.names)
+        for j in self.barred if self.scheme is None else ():
+            assert self.stated is not None
+            column = self.stated.columns[j]
+            if len(column.bars) == column.factor == 1 and self.transforms[j] is None:
+                found[j] = recognised(rows, j * self.occasions, column.bars[0])
+        return replace(self, root_bars=tuple(found))
 
     @property
     def occasions(self) -> int:
@@ -43,6 +54,11 @@ class Plan:
         if self.scheme is not None and not self.scheme.additive:
             return False
         return self.stated is None or bool(self.repeated) or self.stated.per_row or bool(self.stated.law.cov.any())
+
+    @property
+    def lumpy(self) -> bool:
+        """Whether the readings are counts or amounts, which may be nearly all 0."""
+        return any(self.root_bars) or (self.scheme is not None and not self.scheme.additive)
 
     @property
     def bars(self) -> bool:
@@ -86,6 +102,7 @@ class Plan:
             transforms=(self.transforms[j],),
             choose=self.choose[j : j + 1],
             episodic=self.episodic[j : j + 1],
+            root_bars=self.root_bars[j : j + 1],
             scheme=self.scheme and self.scheme.only(j),
             reference=reference,
         )

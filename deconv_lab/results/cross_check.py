@@ -16,7 +16,8 @@ _SLACK = 0.015  # and a difference that is too small to matter. benchmarks/cross
 def disagreements(fitted: ComponentFit, kernel: ComponentFit, columns: Sequence[int]) -> Iterator[str]:
     """The concern about some of a component's columns, if there is one."""
     assert isinstance(kernel.estimate, KernelEstimate)
-    if fitted.row_counts.partial:  # The kernel estimate lacks those rows, so it may rightly differ.
+    # The kernel estimate lacks incomplete rows, and takes a count of 0 as exact, so it may rightly differ.
+    if fitted.row_counts.partial or fitted.sample.prepared.plan.lumpy:
         return
 
     def cdf_grid(axes: Sequence[Array]) -> Array:

@@ -284,7 +284,8 @@ def _samples(
 
     def sample(j: int, rows: Rows, plan: Plan) -> Sample:
         if group is None:
-            return Sample(Prepared.of(rows, plan if plan.scheme else episodic.considered(rows, plan)), (0, j))
+            plan = plan if plan.scheme else episodic.considered(rows, plan)
+            return Sample(Prepared.of(rows, plan.with_root_bars(rows)), (0, j))
         prepared = whole[j].prepared
         return Sample(Prepared.of(rows.map(partial(only_group, group)), prepared.plan, prepared), (1 + group, j))
 

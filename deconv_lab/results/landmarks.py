@@ -21,10 +21,9 @@ class Landmarks(Assembled):
     def _bulk(self, k: int) -> tuple[Distribution, Distribution, float, float]:
         """Of one column: the raw data; the fit without its strays; and their shares below and above that."""
         piece, j = self._places[k]
-        far, knots, scheme = piece.outliers, piece.estimate.distribution.knots[j], piece.sample.prepared.plan.scheme
-        lumpy = scheme is not None and not scheme.additive  # Raw counts or amounts may be nearly all 0.
+        far, knots = piece.outliers, piece.estimate.distribution.knots[j]
         return (
-            piece.distribution if lumpy else piece.sample.observed([j]),
+            piece.distribution if piece.sample.prepared.plan.only(j).lumpy else piece.sample.observed([j]),
             piece.whole(piece.estimate.distribution, outliers=False).marginal([j]),
             far.masses @ (far.points[:, j] < knots[0]),
             far.masses @ (far.points[:, j] > knots[-1]),
@@ -37,11 +36,12 @@ class Landmarks(Assembled):
         for k in range(self.dimension):
             raw, _, below, above = self._bulk(k)
             q = below + (1 - below - above) * np.array([tail, 0.2, 0.8, 0.25, 0.75, 1 - tail, 0.05, 0.95])
-            scheme = self._places[k][0].sample.prepared.plan.scheme
-            if scheme is not None and scheme.additive:  # A fifth of those above a detection limit.
+            piece, j = self._places[k]
+            plan = piece.sample.prepared.plan.only(j)
+            if plan.scheme is not None and plan.scheme.additive:  # A fifth of those above a detection limit.
                 q[1] += 0.8 * raw.cdf(raw.knots[0][0])
             *values, low, high = raw.ppf(q)
-            if scheme is not None and not scheme.additive:  # Leave room for most of the raw data too.
+            if plan.lumpy:  # Leave room for most of the raw data too.
                 ends = self.observed.marginal([k]).ppf([0.04, 0.96])
                 values[0], values[-1] = min(values[0], ends[0]), max(values[-1], ends[1])
             marks.append(np.clip(values, low - 8 * (high - low), high + 8 * (high - low)) if high > low else values)

@@ -12,15 +12,12 @@ from deconv_lab.data.rows import Block
 from deconv_lab.distributions.mixture import Mixture, Transform
 from deconv_lab.distributions.mixture_draws import MixtureDraws
 from deconv_lab.distributions.outliers import Outliers
-from deconv_lab.measurement.barred_counts import BarredCounts
-from deconv_lab.measurement.model import Measurement
 from deconv_lab.measurement.normal_errors import NormalErrors
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Scale
 from deconv_lab.methods.base import Settings
 from deconv_lab.methods.mixture.estimate import MixtureEstimate
 from deconv_lab.methods.mixture.fitting import Problem, Units
-from deconv_lab.methods.mixture.from_readings import Counts
 from deconv_lab.methods.mixture.posterior import Posterior, posteriors
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit, Support, standard_support
@@ -81,21 +78,6 @@ class MixtureComponent(ComponentFit):
         moved = bulk.affine(centres * plain, np.diag(np.where(plain, self.frame.scale, 1)))
         return replace(moved, transforms=tuple(transforms), grid=self.estimate.settings.grid or ())
 
-    def alone(self, j: int) -> ComponentFit:
-        """A column that the joint fit found to be of counts is taken as such."""
-        if j not in self._counts:
-            return super().alone(j)
-        return self._by_likelihood(self._counts[j], self.support[j : j + 1], 1, Settings())
-
-    @cached_property
-    def _counts(self) -> dict[int, Sample]:
-        units, columns = self.estimate.problem.units, self.sample.columns
-        return {
-            j: _CountSample(columns[j].prepared, columns[j].stream, unit=own.step * units.scale[j])
-            for j, own in units.bars.from_readings.items()
-            if isinstance(own, Counts) and own.plain and self.noise_factor == 1
-        }
-
     def draws(self, columns: Sequence[int], seed: int | None) -> Any:
         return (self._kept_draws if seed is None else self._draws(seed)).marginal(columns)
 
@@ -136,15 +118,6 @@ class MixtureComponent(ComponentFit):
         if prepared is not self.sample.prepared and not reader.replication:  # The tails are those of the fit's noise.
             units = replace(units, tails=None)
         return rows.sum(partial(_answers, mixture, units, reader, scales, columns, answer))
-
-
-@dataclass(frozen=True, eq=False)
-class _CountSample(Sample):
-    unit: float = 1.0  # The reading of one count.
-
-    @cached_property
-    def measurement(self) -> Measurement:
-        return BarredCounts.with_step(self.prepared, self.unit)
 
 
 def _answers(

@@ -13,6 +13,7 @@ from deconv_lab.data.histogram import Histogram, lattice_step, quantiles
 from deconv_lab.data.rows import Block
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.measurement import reading
+from deconv_lab.measurement.barred_counts import BarredCounts
 from deconv_lab.measurement.model import Measurement
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.methods.binned.reduction import Reduction, reduce
@@ -39,8 +40,11 @@ class Sample:
     @cached_property
     def measurement(self) -> Measurement:
         """For the likelihood method."""
-        scheme = self.prepared.plan.scheme
-        return reading.read(self.prepared) if scheme is None else scheme.measurement(self.prepared)
+        plan = self.prepared.plan
+        if plan.scheme is not None:
+            return plan.scheme.measurement(self.prepared)
+        counts = len(plan.names) == 1 and any(plan.root_bars)
+        return BarredCounts.read(self.prepared) if counts else reading.read(self.prepared)
 
     def measured_at(self, factor: float) -> Measurement:
         """That model with its noise multiplied by a factor, if the readings have room for it."""
