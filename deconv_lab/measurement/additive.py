@@ -161,6 +161,7 @@ class Additive(Measurement):
             np.maximum(self._steps(j, values), widths / scale.scale),
             float(weights.sum() ** 2 / entries.squares[order].sum()),
             order,
+            self.bars[order] if self.bars is not None and self.dimension == 1 else None,
         )
 
     @cached_property

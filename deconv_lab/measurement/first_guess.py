@@ -15,6 +15,7 @@ from deconv_lab.numerics.knots import Pilot
 
 _FREQUENCIES = np.array([0.35, 0.7, 1.0, 1.4, 2.8])
 _SPREAD_Z = 2.5  # Standard errors by which the data must be wider than the noise, at the best of those frequencies.
+_GROWING = 0.4  # The correlation of log bars with their readings' ranks, beyond chance, at which they plainly grow.
 _STRAYS, _REMOTE = 10, 10.0  # So few values that lie this many times further out than all others have no shape to fit.
 
 
@@ -30,6 +31,7 @@ class Column:
     steps: Array
     n: float
     order: Array  # The entries that these are.
+    bars: Array | None = None  # The log of each one's error bar.
 
     @cached_property
     def shares(self) -> Array:
@@ -74,6 +76,19 @@ class Column:
         return float(np.sqrt(2 * loss) / t[best]), bool(np.max((1 - ratio) / error) > _SPREAD_Z or not self.sds.any())
 
     @cached_property
+    def _proven(self) -> Array:
+        """Where bars plainly grow with the readings: those readings that are over two bars from the centre.
+
+        Such a bar is large because its value is, so it is no reason to take the reading for an error.
+        """
+        if self.bars is None:
+            return np.zeros(len(self.values), dtype=bool)
+        ranks, sizes = np.cumsum(self.weights) - self.weights / 2 - 0.5, self.bars - self.weights @ self.bars
+        products = np.array([ranks, sizes]) * self.weights @ np.transpose([ranks, sizes])
+        growing = abs(products[0, 1]) > (_GROWING + 2 / np.sqrt(self.n)) * np.sqrt(products[0, 0] * products[1, 1])
+        return growing & (self.values * np.sign(products[0, 1]) > 2 * np.exp(self.bars))
+
+    @cached_property
     def guesses(self) -> Array:
         """The readings, drawn in towards their class's centre by the noise's share of their spread."""
         scale, guesses = self.beyond_noise[0], self.values.copy()
@@ -99,18 +114,20 @@ class Column:
         # A reading that no error could have carried there from the bulk may be as far out as it looks.
         limits = 1.2 * np.array([table.quantiles(np.array([0.01, self.n - 0.01]) / self.n) for table in self.tables])
         offsets = self.values - quantiles(points, self.weights[order], [0.5])[0]
-        far = np.abs(offsets - np.clip(offsets, *limits[self.classes].T)) > 5 * scale
+        far = (np.abs(offsets - np.clip(offsets, *limits[self.classes].T)) > 5 * scale) | self._proven
         ends = np.r_[ends, points[[0, -1]], self.values[far]]
         reach = float(ends.min()), float(ends.max())
         return Pilot(points, self.weights[order], self.steps[order], self.n, scale, noise, reach)
 
     def strays(self) -> Array:
         """The entries that lie so far from the rest that they say nothing about it, nor it about them."""
-        distinct = rows.distinct(self.guesses)
+        places = np.where(self._proven, self.values, self.guesses)
+        distinct = rows.distinct(places)
         few = min(_STRAYS, len(distinct) // 5)
         low, high = distinct[few], distinct[-1 - few]
-        reach = _REMOTE * (high - low + self.sds[self.classes] + self.steps)
-        return self.order[(self.guesses < low - reach) | (self.guesses > high + reach)]
+        usual = self.sds[self.classes[(places >= low) & (places <= high)]].max()
+        reach = _REMOTE * (high - low + np.minimum(self.sds[self.classes], usual) + self.steps)
+        return self.order[(places < low - reach) | (places > high + reach)]
 
 
 def trend(values: Array, sizes: Array, weights: Array, n: float) -> tuple[Array, Array]:

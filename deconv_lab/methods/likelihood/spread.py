@@ -38,6 +38,7 @@ def widened(problem: Problem, masses: Array) -> tuple[Array, Array]:
         own, shape = drawn == massed, np.average(average.table, axis=0, weights=weights * (fitted == massed))
         new_means[own], new_sds[own] = _moved(problem, shape, wide, means[own], sds[own])
     sources = means[:, None] + (wide - new_means[:, None]) * (sds / new_sds)[:, None]
+    sources[:, 0], sources[:, -1] = edges[[0, -1]]
     moved = transport.between(spread, transport.as_ranks(sources, edges)) + 1e-100
     moved *= (spread.sum(axis=1) / moved.sum(axis=1))[:, None]
     first, last = np.flatnonzero(moved.max(axis=0) > 1e-50)[[0, -1]]
@@ -50,9 +51,12 @@ def _moved(problem: Problem, fitted: Array, wide: Array, means: Array, sds: Arra
     # A posterior on a few nodes is far narrower than the draws, whose doubt is then about the shape, as in heavy tails.
     share = float(np.clip(1 / np.square(posterior).sum() / _RESOLVED - 1, 0, 1))
     posterior *= (posterior.sum(axis=1, keepdims=True) + 1e-300) ** (_TEMPER - 1)
-    return _further(means, _at_ranks(means, places, posterior), share), _further(
-        sds, _at_ranks(sds, scales, posterior), share
-    )
+    new_sds = _further(sds, _at_ranks(sds, scales, posterior), share)
+    # On a root scale, a wider X must lie lower to give the same readings. So locations are taken about that ridge.
+    ridge = np.average(places, axis=1, weights=posterior + 1e-300)
+    before, after = (share * np.interp(each, scales[:, 0], ridge) for each in (sds, new_sds))
+    offsets = _at_ranks(means - before, places - share * ridge[:, None], posterior)
+    return after + _further(means - before, offsets, share), new_sds
 
 
 def moments(edges: Array, masses: Array) -> tuple[Array, Array]:
@@ -75,6 +79,7 @@ def _posterior(problem: Problem, fitted: Array, wide: Array, means: Array, sds: 
     steps = np.maximum(np.hypot(scales, 1.5 * noise) / np.sqrt(data.n), means.std())
     places = mean + steps * (_PLACES + (0.618 * np.arange(_SCALES)[:, None] % 1 - 0.5) * np.diff(_PLACES)[0])
     sources = mean + (wide - places[..., None]) * (sd / scales)[..., None]
+    sources[..., 0], sources[..., -1] = edges[[0, -1]]
     masses = np.diff(np.interp(sources, edges, np.r_[0, shape.cumsum()]))
     masses *= shape.sum() / (masses.sum(axis=-1, keepdims=True) + 1e-100)
     masses = np.c_[masses.reshape(places.size, -1), np.tile(atom, (places.size, 1))] + 1e-100
