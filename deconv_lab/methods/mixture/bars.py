@@ -4,13 +4,13 @@ A likelihood that took such bars as given would favour the values that are read 
 about X joins the mixture as one more column, and is integrated out of the result.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.methods.mixture.from_readings import FromReadings, recognised
+from deconv_lab.methods.mixture.from_readings import Continuous, Counts, FromReadings
 from deconv_lab.methods.mixture.observations import UNREAD, Observations
 
 _LOG_ODDS = 6.0  # The prior odds against any dependence, which are shared among all the ways in which it could show.
@@ -31,10 +31,10 @@ class Bars:
     from_readings: dict[int, FromReadings]  # The columns whose bars were worked out from their readings.
 
     @classmethod
-    def of(cls, rows: Observations, candidates: Sequence[int], zeros: Array, factor: float) -> "Bars":
+    def of(cls, rows: Observations, candidates: Sequence[int], counts: Mapping[int, Counts]) -> "Bars":
         """Add bars one at a time, while the evidence of a score test outweighs the prior odds.
 
-        `zeros` are the user's in standard units, and `factor` is that of the noise.
+        `counts` are the columns whose bars are known to be the roots of counts.
         """
         if not candidates:
             return cls([], np.empty(0), np.empty(0), np.empty(0), {})
@@ -45,7 +45,7 @@ class Bars:
         )
         sizes = _sizes(rows, linear)
         varied = [j for j in candidates if np.ptp(sizes[j, read[j]]) > 1e-3]
-        from_readings = {j: own for j in varied if (own := recognised(*rows.cells(j), zeros[j], factor))}
+        from_readings = {j: own for j in varied if (own := counts.get(j) or Continuous.of(*rows.cells(j)))}
         left, chosen = [j for j in varied if j not in from_readings], list[int]()
         shares = read * rows.weights / (read @ rows.weights)[:, None]
         means = np.sum(shares * sizes, axis=1)

@@ -14,6 +14,7 @@ from deconv_lab.measurement.standardisation import constant
 from deconv_lab.methods.mixture import tails
 from deconv_lab.methods.mixture.ascent import maximise
 from deconv_lab.methods.mixture.bars import Bars
+from deconv_lab.methods.mixture.from_readings import Counts
 from deconv_lab.methods.mixture.likelihood import Statistics
 from deconv_lab.methods.mixture.observations import Observations, Tails
 from deconv_lab.methods.mixture.prior import Prior
@@ -62,7 +63,10 @@ class Problem:
         median, spread, prior = _robust_units(sample.first(SEARCH_ROWS)[0])
         sample = replace(sample, rows=sample.rows.rescaled(median, spread))
         centre, scale, own = mean + sd * median, sd * spread, sample.first(SEARCH_ROWS, independent=True)[0]
-        bars = Bars.of(own, barred, -centre / scale, reader.factor)
+        counts = {
+            j: Counts(each, centre[j], scale[j], reader.factor) for j, each in enumerate(reader.plan.root_bars) if each
+        }
+        bars = Bars.of(own, barred, counts)
         if bars.from_readings:
             shift, stretch, prior = _robust_units(bars.stabilised(sample.first(SEARCH_ROWS)[0]))
             prior = Prior(shift + stretch * prior.centre, stretch**2 * prior.variances)
