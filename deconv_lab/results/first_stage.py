@@ -6,13 +6,14 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import cho_solve, eigh
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block
 from deconv_lab.methods.likelihood.conditional import SPAN, Conditional, Table
 from deconv_lab.methods.likelihood.outcome import Outcome, Posteriors, Solution
 from deconv_lab.methods.likelihood.posterior import UNEXPLAINED
+from deconv_lab.methods.mixture.moments import Unbiased
 from deconv_lab.numerics.knots import midpoints
 from deconv_lab.results.conditional import Adjusted
 from deconv_lab.results.mixture import MixtureComponent
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # The rows that two priors are worth: that covariates are linear in the true values, and that they scatter evenly.
 _CURVE_ROWS, _SIZE_ROWS = 2.0, 100.0
 _LEAST_SCATTER = 0.2  # Of a covariate's variance in one row, as a share of the usual.
+_LEAST_RELIABILITY = 0.3  # Over √n, which is about its standard error: one that stands for none.
 
 # From a solved regression on these posteriors, to each row's influence on its equations by way of the fit.
 Influence: TypeAlias = Callable[[Outcome, Solution], Array]
@@ -87,25 +89,73 @@ def _several(fit: "Fit", terms: Callable[[Array], Array]) -> FirstStage:
     """Each posterior is taken as normal, with its own mean and covariance."""
     if len(fit.pieces) > 1:
         raise ValueError("regress needs the columns' joint fit: leave out independent=True, or take marginal(column).")
-    rows, d = fit.pieces[0][0].sample.prepared.rows, fit.dimension
-    places, weights = map(np.concatenate, zip(*rows.sum(_weights)))
+    places, weights = map(np.concatenate, zip(*fit.pieces[0][0].sample.prepared.rows.sum(_weights)))
     weights = weights / weights.sum()
-    means, covariances, errors = _moments(fit, places, weights)
+    z, job, ((piece, columns),) = np.nan_to_num(terms(places)), fit._job, fit.pieces
+    if piece.sample.prepared.plan.scheme is None:  # A mixture, unlike a grid, can lie close to a line.
+        own = MixtureComponent.of(piece.sample, job.options.support, job.options.noise_factor, job.options.settings)
+        if unbiased := own.unbiased(columns):
+            return _calibrated(places, unbiased, z, weights)
+        assert job.source is not None
+        means, covariances, errors = own.moments(job.source.table.length, columns)
+        means, covariances = means[places], covariances[places]
+    else:
+        means, covariances, errors = _on_grid(fit, places, weights)
     centre = weights @ means
     seen = ((means - centre).T * weights) @ (means - centre)
     whole = seen + np.tensordot(weights, covariances, 1)
     unit = np.sqrt(whole.diagonal())
     means, covariances = (means - centre) / unit, covariances / np.outer(unit, unit)
 
-    z = np.nan_to_num(terms(places))
     if z.shape[1] > 1:
         means, covariances = _given_covariates(means, covariances, z[:, 1:], weights)
-    values, vectors = np.linalg.eigh(covariances)
-    arms = (vectors * np.sqrt(d * np.maximum(values, 0))[:, None]).swapaxes(1, 2)
-    arms = np.concatenate([arms, -arms], axis=1)
-    posteriors = Posteriors(centre + unit * (means[:, None] + arms), np.full((1, 2 * d), 0.5 / d))
+    arms = _arms(covariances)
+    posteriors = _normal(centre + unit * means, unit * arms)
     influence = partial(_by_normal_law, means - z @ _regressed(means, z, weights), covariances, arms, z, weights)
     return FirstStage(places, posteriors, influence, partial(_by_mixture, seen, whole, errors))
+
+
+def _arms(covariances: Array) -> Array:
+    """The (rows, 2 d, d) offsets of equal masses that have these covariances."""
+    values, vectors = np.linalg.eigh(covariances)
+    arms = (vectors * np.sqrt(values.shape[1] * np.maximum(values, 0))[:, None]).swapaxes(1, 2)
+    return np.concatenate([arms, -arms], axis=1)
+
+
+def _normal(means: Array, arms: Array) -> Posteriors:
+    return Posteriors(means[:, None] + arms, np.full((1, arms.shape[1]), 1 / arms.shape[1]))
+
+
+def _calibrated(places: Array, unbiased: Unbiased, z: Array, weights: Array) -> FirstStage:
+    """Regression calibration: each row has the best linear prediction of X, and all have one covariance about it.
+
+    For a linear outcome that is consistent whatever the laws of X and of the errors.
+    """
+    centre = weights @ unbiased.readings
+    unit = np.sqrt(weights @ (unbiased.readings - centre) ** 2)
+    readings = (unbiased.readings - centre) / unit
+    noise = (readings.T * weights) @ readings - unbiased.covariance / np.outer(unit, unit)
+    residuals = readings - z @ _regressed(readings, z, weights)
+    observed = (residuals.T * weights) @ residuals + 1e-9 * np.eye(len(unit))
+    shares, axes = eigh(noise, observed)  # The noise's share of the variance, along each of its principal axes.
+    shares, back = np.clip(shares, 0, 1 - _LEAST_RELIABILITY * np.sqrt(weights @ weights)), axes.T @ observed
+    errors = residuals @ axes * shares @ back
+    means, arms = readings - errors, _arms((back.T * shares * (1 - shares) @ back)[None])
+    influence = partial(_by_moments, means, errors, unbiased.variances / unit**2, z, weights)
+    return FirstStage(places, _normal(centre + unit * means, unit * arms), influence, partial(_by_pull, 0.0))
+
+
+def _by_moments(
+    means: Array, errors: Array, variances: Array, z: Array, weights: Array, outcome: Outcome, solution: Solution
+) -> Array:
+    """The prediction makes the mean of a row's error times its reading equal to that of its noise's variance."""
+    terms, d = np.c_[means + errors, z], means.shape[1]
+    slopes = solution.coefficients[:d] * outcome.posteriors.values.mean(axis=1).std(axis=0) / means.std(axis=0)
+    scores = (errors @ slopes)[:, None] * terms
+    scores[:, :d] -= variances * slopes
+    rates = np.concatenate([outcome.moments(solution.coefficients, run).slopes[:, d] for run in outcome.runs()])
+    moves = np.linalg.pinv((terms.T * weights) @ terms, hermitian=True) @ (terms.T * rates) @ solution.gains
+    return -weights[:, None] * (scores - weights @ scores) @ moves
 
 
 def _given_covariates(means: Array, covariances: Array, z: Array, weights: Array) -> tuple[Array, Array]:
@@ -134,18 +184,11 @@ def _regressed(y: Array, x: Array, weights: Array, ridge: Array | float = 0.0) -
     return np.linalg.lstsq((x.T * weights) @ x + ridge * np.eye(x.shape[1]), (x.T * weights) @ y)[0]
 
 
-def _moments(fit: "Fit", places: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """The rows' posterior means and covariances, and plausible errors in the covariance of X.
+def _on_grid(fit: "Fit", places: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """As `MixtureComponent.moments`, for readings that are more than a value plus noise.
 
-    The law of X is a mixture, which unlike a grid can lie close to a line. Readings that are more than a value plus
-    noise have only their grid, and all their rows are given the usual correlation.
+    All their rows are given the usual correlation.
     """
-    job, ((piece, columns),) = fit._job, fit.pieces
-    if piece.sample.prepared.plan.scheme is None:
-        assert job.source is not None
-        own = MixtureComponent.of(piece.sample, job.options.support, job.options.noise_factor, job.options.settings)
-        means, covariances, errors = own.moments(job.source.table.length, columns)
-        return means[places], covariances[places], errors
     table = fit.posterior()
     means, sds = (table[name].to_numpy()[places] for name in ("mean", "sd"))
     offsets, typical = means - fit.mean(), np.sqrt(weights @ sds**2) + 1e-9 * fit.std()

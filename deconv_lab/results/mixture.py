@@ -17,9 +17,11 @@ from deconv_lab.measurement.normal_errors import NormalErrors
 from deconv_lab.measurement.prepared import Prepared
 from deconv_lab.measurement.standardisation import Scale
 from deconv_lab.methods.base import Settings
+from deconv_lab.methods.mixture.dependence import Recorrelation
 from deconv_lab.methods.mixture.estimate import MixtureEstimate
 from deconv_lab.methods.mixture.fitting import Problem, Units
-from deconv_lab.methods.mixture.margins import with_dependence_in_doubt
+from deconv_lab.methods.mixture.moments import Unbiased
+from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.methods.mixture.posterior import Posterior, posteriors
 from deconv_lab.numerics.threads import single_threaded
 from deconv_lab.results.component import ComponentFit, Support, standard_support
@@ -74,14 +76,22 @@ class MixtureComponent(ComponentFit):
         return replace(moved, transforms=tuple(transforms), grid=self.estimate.settings.grid or ())
 
     @cached_property
-    @single_threaded()
     def distribution(self) -> Any:
+        fit, change = self._warped
+        return change.estimate(fit) if change and change.share else fit
+
+    @cached_property
+    @single_threaded()
+    def _warped(self) -> tuple[Mixture, Recorrelation | None]:
+        """With the columns that need it as in their fits alone; and then the change that its correlations may need."""
         plain, warps = self.whole(self.estimate.distribution), {}
         for j, margin in enumerate(self.estimate.margins):
             if margin.chance > 0.5:
                 own = self.alone(j).distribution
                 (warps[j],) = margin.warps([plain.marginal([j])], Draws(own.knots, own.masses[None]), np.zeros(1))
-        return plain.with_transforms(warps)
+        fit, problem = plain.with_transforms(warps), self.estimate.problem
+        exact = self._unbiased(problem.as_read) if problem.units.bars.from_readings else None
+        return fit, Recorrelation.of(fit, plain, exact) if warps else None
 
     def draws(self, columns: Sequence[int], seed: int | None) -> Any:
         return (self._kept_draws if seed is None else self._draws(seed)).marginal(columns)
@@ -95,10 +105,8 @@ class MixtureComponent(ComponentFit):
                 warps = margin.draws([draws[k].marginal([j]) for k in chosen], self.alone(j).draws([0], seed), rng)
                 for k, warp in zip(chosen, warps):
                     draws[k] = draws[k].with_transforms({j: warp})
-        plain = self.whole(self.estimate.distribution)
-        if self.distribution.transforms != plain.transforms:
-            draws = with_dependence_in_doubt(self.distribution, plain, draws, rng.random(_DRAWS))
-        return MixtureDraws(self.distribution, draws)
+        change = self._warped[1]
+        return MixtureDraws(self.distribution, change.draws(draws, rng) if change else draws)
 
     @single_threaded()
     def summaries(self, new: Prepared | None, length: int, columns: list[int], level: float, cuts: Array) -> Array:
@@ -121,6 +129,19 @@ class MixtureComponent(ComponentFit):
             values[places] = found
         stretches = (self.whole(self.estimate.distribution).std() / self.estimate.distribution.std())[columns]
         return values[:, 0], values[:, 1:], errors[:, columns][:, :, columns] * np.outer(stretches, stretches)
+
+    def _unbiased(self, rows: Observations) -> Unbiased:
+        scales = replace(self.estimate.distribution, transforms=self._scales)  # type: ignore[type-var]
+        return Unbiased.of(rows, self.estimate.problem.units, self.estimate.mixture, scales)
+
+    @single_threaded()
+    def unbiased(self, columns: list[int]) -> Unbiased | None:
+        """For a regression: its rows' readings, if the bars of any of those columns were worked out from them."""
+        units = self.estimate.problem.units
+        if units.bars.from_readings.keys().isdisjoint(columns):
+            return None
+        rows, reader = NormalErrors.of(self.sample.prepared, self.noise_factor)
+        return self._unbiased(Observations.joined(rows.sum(partial(_standardised, units, reader)))).marginal(columns)
 
     def _of_rows(
         self, mixture: Mixture, prepared: Prepared, columns: list[int], answer: _Answer
@@ -145,6 +166,10 @@ def _answers(
 ) -> list[tuple[Array, Array]]:
     parts = [answer(each) for each in posteriors(mixture, units(reader(block)), scales, columns)]
     return [(block.places, np.concatenate(parts))] if parts else []
+
+
+def _standardised(units: Units, reader: NormalErrors, block: Block) -> list[Observations]:
+    return [Observations.of(reader(block), units.centre, units.scale)] if len(block) else []
 
 
 def _summaries(level: float, cuts: Array, rows: Posterior) -> Array:

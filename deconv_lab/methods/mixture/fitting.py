@@ -54,6 +54,7 @@ class Problem:
     sample: Sample  # In those units.
     count: int  # Of all the rows,
     size: float  # and their effective number.
+    as_read: Observations  # The sample's rows, only standardised.
 
     @classmethod
     def of(cls, rows: Rows, reader: NormalErrors, names: Sequence[str], barred: Sequence[int]) -> "Problem":
@@ -73,7 +74,7 @@ class Problem:
         more = (0, len(bars.columns))
         prior = Prior(np.pad(prior.centre, more), np.pad(prior.variances, more, constant_values=1))
         units = Units(centre, scale, bars, tails.of(rows, reader, len(prior.centre)), size / total)
-        return cls(units, prior, replace(sample, rows=units.completed(sample.rows)), count, size)
+        return cls(units, prior, replace(sample, rows=units.completed(sample.rows)), count, size, own)
 
     @cached_property
     def held(self) -> Observations:
@@ -86,7 +87,9 @@ class Problem:
         return rows.weighted(self.size / rows.weights.sum())
 
     def solve(self, rows: Rows, reader: NormalErrors) -> Mixture:
-        return self.finished(rows, reader, _searched(self.sample, self.prior), _TOLERANCE)
+        counts = {j: own for j, own in self.units.bars.from_readings.items() if isinstance(own, Counts)}
+        slack = sum(own.slack(self.as_read.marginal([j])) for j, own in counts.items())
+        return self.finished(rows, reader, _searched(self.sample, self.prior, slack), _TOLERANCE)
 
     def finished(self, rows: Rows, reader: NormalErrors, mixture: Mixture, tolerance: float) -> Mixture:
         """The mode on all the rows, from a start that has the right number of components."""
@@ -100,7 +103,7 @@ class Problem:
         return maximise(mixture, summation, self.prior, tolerance, passes=passes).mixture
 
 
-def _searched(sample: Sample, prior: Prior) -> Mixture:
+def _searched(sample: Sample, prior: Prior, slack: float) -> Mixture:
     """Coarse structure shows in few rows, where passes are cheap, so each sample is four times the last."""
     sizes = [min(len(sample.rows), sample.size)]
     while sizes[0] >= 4 * _FIRST_ROWS:
@@ -108,7 +111,7 @@ def _searched(sample: Sample, prior: Prior) -> Mixture:
     point = None
     for size in sizes:
         rows, effective = sample.first(size)
-        search = Search(rows.weighted(effective / rows.weights.sum()), prior)
+        search = Search(rows.weighted(effective / rows.weights.sum()), prior, slack)
         point = search.grown(search.start() if point is None else point.mixture, thorough=size == sizes[-1])
     assert point is not None
     return search.pruned(point).mixture

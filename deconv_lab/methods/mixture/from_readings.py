@@ -15,11 +15,15 @@ from deconv_lab._types import Array
 from deconv_lab.data.histogram import quantiles
 from deconv_lab.measurement.barred_counts import Dispersed
 from deconv_lab.measurement.root_bars import RootBars
+from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.numerics.normal import hermite_rule
 
 _LEAST = 1e-3  # As a share of the median bar: a bar that stands for one of 0.
 _STEEPEST = 1 / 3  # Under a steeper g, errors often cross its zero, and their logarithm has no moments.
 _ROOTS = (np.arange(40) + 0.5) * 0.15  # Roots of means, over which a Poisson count's likelihood is summed.
+# The most that normal curves in the place of counts' likelihoods let further components gain, where one is the truth:
+# for each cell, and for each 0. `benchmarks/many_columns.py slack` measures them.
+_SLACK, _SLACK_OF_ZERO = 0.02, 0.13
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +82,15 @@ class Continuous:
         excess = np.maximum(bars, self.least) / self._bar(y)  # Over what is usual for the reading.
         return self.forward(y) - mean * excess * np.minimum(excess, 2), sd * excess
 
+    def variances(self, y: Array, bars: Array) -> Array:
+        """Unbiased estimates of the errors' variances. Where g² is convex, the mean of g(y)² is above g(x)²."""
+        around = self._bar(self.knots + np.outer([-1, 1], self.heights))
+        return bars**2 / np.median(np.mean((around / self.heights) ** 2, axis=0))
+
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """A reading is a count over an exposure, and h is the root of its mean in a typical one. Below 0, h stands for 0."""
+    """A reading is a count over an exposure, and h is the root of its mean in a typical one. An h below 0 is 0."""
 
     bars: RootBars
     centre: float  # A standard value x is centre + scale × x in the user's units.
@@ -99,10 +108,23 @@ class Counts:
     def inverse(self, z: Array) -> Array:
         return (self.bars.unit * np.maximum(z, 0) ** 2 - self.centre) / self.scale
 
+    def slack(self, rows: Observations) -> float:
+        """The log likelihood in a row that more components could gain by following the steps of small counts."""
+        zeros, read = rows.read[0] & (self._rates(rows.values[0]) <= 0), rows.read[0]
+        return float(min(_SLACK_OF_ZERO * rows.weights @ zeros, _SLACK * rows.weights @ read) / rows.weights.sum())
+
+    def _exposures(self, y: Array, bars: Array) -> tuple[Array, Array]:
+        """The rates, and the exposures as multiples of the typical one. That is taken for any that a 0 hides."""
+        rates, unit = np.maximum(self._rates(y), 0), self.bars.unit
+        return rates, np.nan_to_num(self.bars.exposures(rates * unit, bars * self.scale / self.factor) * unit, nan=1)
+
+    def variances(self, y: Array, bars: Array) -> Array:
+        rates, exposures = self._exposures(y, bars)
+        return self.bars.dispersion * rates / exposures * (self.factor * self.bars.unit / self.scale) ** 2
+
     def as_normal(self, y: Array, bars: Array) -> tuple[Array, Array]:
         """The centre and the width of each reading's likelihood in h. That of a 0 is half of a normal curve."""
-        rates, unit = np.maximum(self._rates(y), 0), self.bars.unit
-        exposures = np.nan_to_num(self.bars.exposures(rates * unit, bars * self.scale / self.factor) * unit, nan=1)
+        rates, exposures = self._exposures(y, bars)
         counts, places = np.unique(np.rint(rates * exposures), return_inverse=True)
         law = Dispersed(self.bars.dispersion * self.factor**2)
         lows = np.maximum(np.sqrt(counts) - 3 * np.sqrt(law.dispersion), 0)[:, None]

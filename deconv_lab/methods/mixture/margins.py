@@ -17,7 +17,6 @@ from deconv_lab.distributions.mixture import Mixture, Warp
 from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.methods.mixture.posterior import posteriors
 from deconv_lab.numerics.knots import midpoints
-from deconv_lab.numerics.normal import correlations, matrix_power
 
 _LOG_ODDS = 1.0  # In favour of the mixture's own distribution of a column.
 _SCORES = np.linspace(-3.6, 3.6, 37)  # Normal scores between the cells in which likelihoods are taken.
@@ -127,22 +126,3 @@ def _gain(posteriors: Array, seen: Array, weights: Array) -> float:
             step /= 3
         theta, value = theta + step, trial
     return value + theta @ theta / 2 - (len(theta) - np.trace(covariance)) / 2
-
-
-def with_dependence_in_doubt(fit: Mixture, plain: Mixture, draws: Sequence[Mixture], shares: Array) -> list[Mixture]:
-    """Warps keep the `plain` mixture's copula, and so move its correlations a little from those that the readings show.
-
-    Either may be nearer the truth, so each draw undoes its share of that move.
-    """
-    identity, wanted = np.eye(fit.dimension), matrix_power(correlations(plain.cov()), 0.5)
-    matrix = identity
-    for _ in range(3):
-        matrix = wanted @ matrix_power(correlations(_recorrelated(fit, matrix).cov()), -0.5) @ matrix
-    return [_recorrelated(draw, identity + share * (matrix - identity)) for draw, share in zip(draws, shares)]
-
-
-def _recorrelated(mixture: Mixture, matrix: Array) -> Mixture:
-    """With the correlations R within each component as in matrix R matrixᵀ. Each column keeps its own law."""
-    sds = np.sqrt(np.einsum("kjj->kj", mixture.covariances))
-    moved = correlations(matrix @ correlations(mixture.covariances) @ matrix.T)
-    return replace(mixture, covariances=sds[:, :, None] * moved * sds[:, None])

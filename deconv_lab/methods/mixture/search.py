@@ -1,7 +1,7 @@
 """The number of components, chosen by splitting and merging while the expected held-out likelihood rises."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -25,11 +25,12 @@ _THINNING = 0.3  # In the trial of a split, rows of less responsibility than thi
 class Search:
     rows: Observations  # In a random order, with weights that add to their effective number.
     prior: Prior
+    slack: float = 0.0  # What a row's log likelihood could gain only because it is approximate.
 
-    @property
+    @cached_property
     def price(self) -> float:
         """What a component must gain."""
-        return PENALTY * (parameter_count(1, self.rows.dimension) + 1)
+        return PENALTY * (parameter_count(1, self.rows.dimension) + 1) + self.slack * self.rows.weights.sum()
 
     def start(self) -> Mixture:
         widest = Mixture(np.ones(1), self.prior.centre[None], np.diag(self.prior.variances)[None])
