@@ -10,6 +10,7 @@ import numpy as np
 from deconv_lab._types import Array
 from deconv_lab.data.cleaning import RowCounts
 from deconv_lab.data.progress import elapsed
+from deconv_lab.distributions import tails
 from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.distributions.outliers import Outliers
@@ -147,7 +148,8 @@ class ComponentFit:
         """Of some columns, in the user's units. With no `seed` they are kept, so that all outputs agree."""
         joint = len(columns) > 1 and self.dimension > LikelihoodEstimate.max_dimension
         source, places = (self, list(columns)) if joint else self.likelihood(columns)
-        return (source._kept_draws if seed is None else source._draws(seed)).marginal(places)
+        draws = (source._kept_draws if seed is None else source._draws(seed)).marginal(places)
+        return source._with_tails(draws, places[0]) if len(places) == 1 < source.dimension else draws
 
     def generators(self, seed: int | None) -> tuple[np.random.Generator, np.random.Generator]:
         """This fit's own random numbers, and those that it shares with all fits of the same survey."""
@@ -190,7 +192,13 @@ class ComponentFit:
             slopes = np.array(changes) * np.gradient(places) / np.maximum(np.gradient(usual), 1e-300)
             shifts = rng.standard_normal((len(bulk), len(slopes))) @ (slopes * np.isfinite(places))
             bulk = bulk.shifted(j, places, shifts)
-        return self.outliers.drawn(bulk, rng).mapped([partial(self.to_user, j) for j in range(self.dimension)])
+        draws = self.outliers.drawn(bulk, rng).mapped([partial(self.to_user, j) for j in range(self.dimension)])
+        return self._with_tails(draws, 0) if self.dimension == 1 else draws
+
+    def _with_tails(self, draws: Draws, j: int) -> Draws:
+        """Of one column of a likelihood fit."""
+        low, high = self.to_user(j, np.clip(self.problem.support[j], -1e9, 1e9))
+        return tails.carried_on(draws, self.problem.data.n, (low, high))
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
