@@ -131,7 +131,7 @@ class MixtureComponent(ComponentFit):
         return values[:, 0], values[:, 1:], errors[:, columns][:, :, columns] * np.outer(stretches, stretches)
 
     def _unbiased(self, rows: Observations) -> Unbiased:
-        scales = replace(self.estimate.distribution, transforms=self._scales)  # type: ignore[type-var]
+        scales = replace(self.estimate.mixture.marginal(range(self.dimension)), transforms=self._scales)
         return Unbiased.of(rows, self.estimate.problem.units, self.estimate.mixture, scales)
 
     @single_threaded()

@@ -34,7 +34,7 @@ class Recorrelation:
         if exact is None:
             wanted = correlations(plain.cov())
         else:
-            sds = np.sqrt(np.maximum(exact.covariance.diagonal(), fit.var() / 2))
+            sds = fit.std()  # A far value that the fit weighs less would otherwise weaken the bulk's dependence.
             wanted = exact.covariance / np.outer(sds, sds)
             np.fill_diagonal(wanted, 1)
             values, axes = np.linalg.eigh(wanted)
