@@ -45,8 +45,8 @@ class Warp:
         return float((self.x[-1] - self.x[0]) / (self.z[-1] - self.z[0]))
 
     def forward(self, x: Array) -> Array:
-        z = np.interp(x, self.x, self.z) + (x - np.clip(x, self.x[0], self.x[-1])) / self._slope
-        return np.select([x < self.low, x >= self.high], [-np.inf, np.inf], z)
+        z = np.interp(x, self.x, self.z) + (x - x.clip(self.x[0], self.x[-1])) / self._slope
+        return np.where(x < self.low, -np.inf, np.where(x >= self.high, np.inf, z))
 
     def inverse(self, z: Array) -> Array:
         x = np.interp(z, self.z, self.x) + (z - np.clip(z, self.z[0], self.z[-1])) * self._slope
