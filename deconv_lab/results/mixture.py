@@ -88,7 +88,7 @@ class MixtureComponent(ComponentFit):
         for j, margin in enumerate(self.estimate.margins):
             if margin.chance > 0.5:
                 own = self.alone(j).distribution
-                (warps[j],) = margin.warps([plain.marginal([j])], Draws(own.knots, own.masses[None]), np.zeros(1))
+                (warps[j],) = margin.warps([plain.marginal([j])], Draws(own.knots, own.masses[None]), np.zeros((1, 3)))
         fit, problem = plain.with_transforms(warps), self.estimate.problem
         exact = self._unbiased(problem.as_read) if problem.units.bars.from_readings else None
         return fit, Recorrelation.of(fit, plain, exact) if warps else None

@@ -19,6 +19,7 @@ from deconv_lab.methods.mixture.posterior import posteriors
 from deconv_lab.numerics.knots import midpoints
 
 _LOG_ODDS = 1.0  # In favour of the mixture's own distribution of a column.
+_UNSEEN = 0.25  # The prior sd of the relative error in what the mixture makes of the rows that lack a column.
 _SCORES = np.linspace(-3.6, 3.6, 37)  # Normal scores between the cells in which likelihoods are taken.
 _LEVELS = np.r_[0, ndtr(_SCORES), 1]
 _MASSES = np.diff(_LEVELS)
@@ -35,11 +36,16 @@ class Margin:
     seen: Array  # In each cell, the chance that the column is read.
     doubt: float  # The sd of the error, in normal scores, in passing from the rows that have the column to all rows.
 
-    def warps(self, laws: Sequence[Mixture], alone: Draws, shifts: Array) -> list[Warp]:
-        """The maps that give each law of this column, in the rows that have it, one of the distributions `alone`."""
-        (tents,), read = alone.tents, np.r_[0, np.cumsum(_MASSES * self.seen)]
+    def warps(self, laws: Sequence[Mixture], alone: Draws, errors: Array) -> list[Warp]:
+        """The maps that give each law of this column, in the rows that have it, one of the distributions `alone`.
+
+        Each has three standard normal `errors` in the way from those rows to all: in the model, the place and the width.
+        """
+        (tents,) = alone.tents
         levels = np.maximum.accumulate(alone.masses.cumsum(axis=1) - alone.masses * (1 - tents.rising), axis=1)
-        scores = ndtri(np.interp(levels, read / read[-1], _LEVELS)) + self.doubt * shifts[:, None]
+        read = np.cumsum(np.pad(_MASSES * self.seen ** (1 + _UNSEEN * errors[:, :1]), [(0, 0), (1, 0)]), axis=1)
+        scores = ndtri([np.interp(own, each / each[-1], _LEVELS) for own, each in zip(levels, read)])
+        scores = (scores + self.doubt * errors[:, 1:2]) * np.exp(self.doubt * errors[:, 2:])
         low, high = laws[0].ppf([0, 1])
         return [Warp(np.interp(own, *_tabulated(law)), tents.knots, low, high) for law, own in zip(laws, scores)]
 
@@ -51,7 +57,7 @@ class Margin:
         own, wanted = np.array([np.r_[law.mean(), law.var()] for law in laws]), np.c_[alone.mean(), alone.var()]
         own, wanted = (ndtri((each.argsort(axis=0).argsort(axis=0) + 0.5) / len(laws)) for each in (own, wanted))
         order = linear_sum_assignment(own @ wanted.T, maximize=True)[1]
-        return self.warps(laws, replace(alone, masses=alone.masses[order]), rng.standard_normal(len(laws)))
+        return self.warps(laws, replace(alone, masses=alone.masses[order]), rng.standard_normal((len(laws), 3)))
 
 
 def _tabulated(law: Mixture) -> tuple[Array, Array]:
