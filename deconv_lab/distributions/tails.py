@@ -1,12 +1,11 @@
 """Draws whose heavy tails go on past the last reading.
 
-A fit ends where the readings do. Under a heavy tail, much of the variance lies in values too rare for the sample to hold
-one, so draws that end there too are far too sure of the sd.
+A fit ends where the readings do. Under a heavy tail, much of the variance lies in values too rare for the sample to
+hold one, so draws that end there too are far too sure of the sd.
 """
 
 import numpy as np
 
-from deconv_lab._types import Array
 from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.gridded import LinearBSplines
 

@@ -188,6 +188,7 @@ class CensoredModel(Additive):
                 plain.steps[source], np.abs(values[order] - plain.values[source])
             ),  # No detail lies there.
             order=plain.order[source],
+            bars=None if plain.bars is None else plain.bars[source],
         )
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any
 
 from deconv_lab._types import Array
 from deconv_lab.data.rows import Block, Rows
-from deconv_lab.measurement.root_bars import RootBars, recognised
+from deconv_lab.measurement.root_bars import RootBars, follow, recognised, sampled
 from deconv_lab.measurement.scheme import Scheme
 from deconv_lab.measurement.standardisation import BoxCox
 from deconv_lab.measurement.stated import Stated
@@ -30,15 +30,18 @@ class Plan:
     )  # Covariates of an occasion, and their usual means.
     episodic: tuple[bool | None, ...] = ()  # By quantity: whether zeros are occasions without any, or None to see.
     root_bars: tuple[RootBars | None, ...] = ()  # By quantity, once it has been looked at: how its bars show counts.
+    from_readings: bool = False  # Whether any quantity's bars were plainly worked out from its readings.
 
-    def with_root_bars(self, rows: Rows) -> "Plan":
+    def with_bars_seen(self, rows: Rows) -> "Plan":
         found: list[RootBars | None] = [None] * len(self.names)
+        following = False
         for j in self.barred if self.scheme is None else ():
             assert self.stated is not None
             column = self.stated.columns[j]
             if len(column.bars) == column.factor == 1 and self.transforms[j] is None:
-                found[j] = recognised(rows, j * self.occasions, column.bars[0])
-        return replace(self, root_bars=tuple(found))
+                y, bars = sampled(rows, j * self.occasions, column.bars[0])
+                found[j], following = recognised(y, bars), following or follow(y, bars)
+        return replace(self, root_bars=tuple(found), from_readings=following or any(found))
 
     @property
     def occasions(self) -> int:

@@ -53,9 +53,19 @@ class RootBars:
         return result
 
 
-def recognised(rows: Rows, column: int, side: str) -> RootBars | None:
-    """For a column whose bars are in that side of the rows."""
-    y, bars = np.hstack(rows.few().sum(partial(_some, column, side)))
+def sampled(rows: Rows, column: int, side: str) -> Array:
+    """Some of a column's readings, above their bars, which are in that side of the rows."""
+    return np.hstack(rows.few().sum(partial(_some, column, side)))
+
+
+def follow(y: Array, bars: Array) -> bool:
+    """Whether rows with neighbouring bars have readings much closer together than those bars allow."""
+    order = np.argsort(bars, kind="stable")
+    ratios = np.diff(y[order]) ** 2 / (2 * bars[order[1:]] ** 2 + 1e-300)
+    return len(y) > 1 and bool(np.minimum(ratios, 10).mean() < 0.5 - 3 / np.sqrt(len(y)))
+
+
+def recognised(y: Array, bars: Array) -> RootBars | None:
     if np.count_nonzero(y >= 0) < _MOSTLY * len(y) or not ((y > 0) & (bars > 0)).any():
         return None
     best = min(_of_one_exposure(y, bars), key=lambda match: match[0], default=None)

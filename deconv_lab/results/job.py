@@ -248,11 +248,19 @@ class Job:
             for j, sample in enumerate(self.samples)
         ]
 
+    @property
+    def _needs_mixture(self) -> bool:
+        """A grid holds two columns at most, and only one whose bars were worked out from its readings."""
+        plan = self.samples[0].prepared.plan
+        if len(plan.names) == LikelihoodEstimate.max_dimension:
+            return plan.from_readings and all(kind.normal for kind in self.kinds)
+        return len(plan.names) > LikelihoodEstimate.max_dimension
+
     @cached_property
     @elapsed("Fitting")
     def pieces(self) -> tuple[ComponentFit, ...]:
         options = self.options
-        if options.method == "likelihood" and len(self.samples[0].names) > LikelihoodEstimate.max_dimension:
+        if options.method == "likelihood" and self._needs_mixture:
             return (MixtureComponent.of(self.samples[0], options.support, options.noise_factor, options.settings),)
         alone, previous, pieces = len(self.samples) == 1, self.previous or (None,) * len(self.samples), []
         for j, (sample, earlier) in enumerate(zip(progress(self.samples, "Fitting", "column"), previous)):
@@ -285,7 +293,7 @@ def _samples(
     def sample(j: int, rows: Rows, plan: Plan) -> Sample:
         if group is None:
             plan = plan if plan.scheme else episodic.considered(rows, plan)
-            return Sample(Prepared.of(rows, plan.with_root_bars(rows)), (0, j))
+            return Sample(Prepared.of(rows, plan.with_bars_seen(rows)), (0, j))
         prepared = whole[j].prepared
         return Sample(Prepared.of(rows.map(partial(only_group, group)), prepared.plan, prepared), (1 + group, j))
 

@@ -23,7 +23,9 @@ class Landmarks(Assembled):
         piece, j = self._places[k]
         far, knots = piece.outliers, piece.estimate.distribution.knots[j]
         return (
-            piece.distribution if piece.sample.prepared.plan.only(j).lumpy else piece.sample.observed([j]),
+            piece.distribution.marginal([j])
+            if piece.sample.prepared.plan.only(j).lumpy
+            else piece.sample.observed([j]),
             piece.whole(piece.estimate.distribution, outliers=False).marginal([j]),
             far.masses @ (far.points[:, j] < knots[0]),
             far.masses @ (far.points[:, j] > knots[-1]),

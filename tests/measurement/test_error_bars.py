@@ -179,3 +179,30 @@ def test_a_one_sided_heavy_tail_is_kept_whole(law):
     assert 0.97 * x.mean() < fit.mean() < np.exp(2)  # The true mean is 5% above the sample's,
     assert 0.88 * x.std() < fit.std() < 1.2 * x.std()  # and the true sd 44%.
     assert np.abs(fit.cdf(np.sort(x)) - np.arange(20_000) / 20_000).max() < 0.025
+
+
+def percentage(x, share, rng):
+    y = x * (1 + share * rng.standard_normal(x.shape))
+    return dl.deconvolve(y, dl.Normal(sd=share * np.abs(y)))
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_percentage_bars_leave_a_heavy_tail_whole(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 1.5, 2000)
+    fit = percentage(x, 0.25, rng)
+    assert fit.mean() == pytest.approx(x.mean(), rel=0.07)
+    assert fit.ppf(0.9995) > 0.7 * np.sort(x)[-2]
+
+
+def test_a_lone_value_with_a_percentage_bar_counts_as_a_row():
+    rng = np.random.default_rng(3)
+    x = np.r_[20_000, rng.lognormal(1, 0.4, 3000)]
+    assert percentage(x, 0.2, rng).mean() == pytest.approx(x.mean(), rel=0.35)
+
+
+def test_percentage_bars_in_two_columns():
+    rng = np.random.default_rng(4)
+    law, levels = stats.lognorm(0.5), np.array([0.1, 0.5, 0.9])
+    x = np.exp(rng.multivariate_normal([0, 0], [[0.25, 0.15], [0.15, 0.25]], 20_000))
+    assert percentage(x, 0.25, rng).marginal(0).cdf(law.ppf(levels)) == pytest.approx(levels, abs=0.008)
