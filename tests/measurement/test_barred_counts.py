@@ -106,7 +106,8 @@ def test_dask_pickles_and_unusable_rows_change_nothing():
 def test_a_group_of_zeros_is_read_as_the_others_are():
     k, groups = np.r_[counts(6, 600)[0], np.zeros(40)], np.repeat(["some", "none"], [600, 40])
     fit = dl.deconvolve(k, dl.Normal(sd=np.sqrt(k)), groups=groups).groups["none"]
-    assert 0.005 < fit.interval("median")[2] < 0.25
+    assert fit.mean() < 0.02 < fit.interval("mean")[2]
+    assert fit.interval("median")[2] < 0.25
 
 
 def test_two_columns_of_counts_keep_their_correlation():
