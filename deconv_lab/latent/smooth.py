@@ -22,7 +22,7 @@ _RATIO = 4.0  # From one smoothing to the next.
 _HOPELESS = 5.0  # A grid of smoothings ends when the log evidence has fallen this far below its best.
 _PAST = 1.0  # A fall that shows it to be past its peak.
 _ROUNDS = {1: 6, 2: 4}  # Updates of the local smoothings.
-_SETTLED = 0.1  # A change in the log evidence at which they stop.
+_SETTLED = {1: 0.1, 2: 1.5}  # A change in the log evidence at which they stop.
 _FEWEST = 12  # A stiff spline keeps the smoothest third of its curves, and at least so many.
 _ANCHOR = 0.05  # The degrees of freedom by which each local smoothing leans to the global one.
 _REACH = 0.8  # How far, in knots, a local smoothing looks to its neighbours.
@@ -128,6 +128,6 @@ def adapted(fit: Fitter, penalty: Penalty, smoothing: float, mode: Mode) -> Mode
         weights = (penalty.pooled(freedom) + _ANCHOR) / (penalty.pooled(squares) + _ANCHOR / smoothing)
         prior = penalty.local(weights.clip(1e-6, 1e7))
         mode, last = fit(penalty.spline, prior, mode, steps=3, tolerance=_TOLERANCE[d]), mode
-        if abs(mode.log_evidence - last.log_evidence) < _SETTLED:
+        if abs(mode.log_evidence - last.log_evidence) < _SETTLED[d]:
             break
     return mode

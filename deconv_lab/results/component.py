@@ -27,7 +27,7 @@ from deconv_lab.options import Options
 from deconv_lab.results.sample import Sample
 
 Support = tuple[tuple[float, float], ...]
-_DRAWS = (800, 300, 120, 100)  # By dimension.
+_DRAWS = (400, 300, 120, 100)  # By dimension.
 
 
 @dataclass(frozen=True, eq=False)
