@@ -30,6 +30,8 @@ from deconv_lab.results.conditional import Adjusted
 from deconv_lab.results.mixture import MixtureComponent
 from deconv_lab.results.sample import Sample
 
+_RESOLVED = 0.95  # The correlation at which the scatter about a line is some two cells of a grid.
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -250,11 +252,14 @@ class Job:
 
     @property
     def _needs_mixture(self) -> bool:
-        """A grid holds two columns at most, and only one whose bars were worked out from its readings."""
-        plan = self.samples[0].prepared.plan
-        if len(plan.names) == LikelihoodEstimate.max_dimension:
-            return plan.from_readings and all(kind.normal for kind in self.kinds)
-        return len(plan.names) > LikelihoodEstimate.max_dimension
+        """A grid holds two columns at most. It has no model of bars that were worked out from the readings of both,
+        and its cells are wider than the scatter of values that lie close to a line. Only it can keep to a support.
+        """
+        sample, most = self.samples[0], LikelihoodEstimate.max_dimension
+        if len(sample.names) != most or sample.prepared.plan.scheme or not all(kind.normal for kind in self.kinds):
+            return len(sample.names) > most
+        bounded = np.isfinite(self.options.support).any()
+        return sample.prepared.plan.from_readings or (not bounded and abs(sample.correlation) > _RESOLVED)
 
     @cached_property
     @elapsed("Fitting")

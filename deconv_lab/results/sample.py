@@ -13,6 +13,7 @@ from deconv_lab.data.histogram import Histogram, lattice_step, quantiles
 from deconv_lab.data.rows import Block
 from deconv_lab.distributions.gridded import Distribution
 from deconv_lab.measurement import reading
+from deconv_lab.measurement.additive import Additive
 from deconv_lab.measurement.barred_counts import BarredCounts
 from deconv_lab.measurement.model import Measurement
 from deconv_lab.measurement.prepared import Prepared
@@ -45,6 +46,19 @@ class Sample:
             return plan.scheme.measurement(self.prepared)
         counts = len(plan.names) == 1 and any(plan.root_bars)
         return BarredCounts.read(self.prepared) if counts else reading.read(self.prepared)
+
+    @cached_property
+    def correlation(self) -> float:
+        """Of two true values that are read with added errors, by moments; 0 if they show no spread."""
+        model = self.measurement
+        assert isinstance(model, Additive)
+        whole = model.entries.only(~np.isnan(model.entries.values).any(axis=0))
+        variances = np.array([law.cov for law in model.laws])[whole.classes]
+        weights = whole.weights / (1 + np.trace(variances, axis1=1, axis2=2)) ** 2
+        weights /= weights.sum() or 1
+        offsets = whole.values - whole.values @ weights[:, None]
+        (first, shared), (_, second) = offsets * weights @ offsets.T - np.tensordot(weights, variances, 1)
+        return float(shared / np.sqrt(first * second)) if min(first, second) > 0 else 0.0
 
     def measured_at(self, factor: float) -> Measurement:
         """That model with its noise multiplied by a factor, if the readings have room for it."""

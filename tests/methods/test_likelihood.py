@@ -282,3 +282,10 @@ def test_the_band_holds_a_narrow_peak_near_zero():
         band = fit(rng.normal(values, 1.1), dl.Normal(sd=1.1)).band()
         held += all((band.lower(x) <= truth) & (truth <= band.upper(x)))
     assert held >= 10
+
+
+def test_two_columns_close_to_a_line_keep_their_scatter_about_it():
+    rng = np.random.default_rng(11)
+    x = rng.normal(size=(20_000, 1)) + np.c_[np.zeros(20_000), rng.normal(0, 0.05, 20_000)]
+    fit = dl.deconvolve(rng.normal(x, 0.1), dl.Normal(sd=0.1))
+    assert np.sqrt(fit.cov() @ [1, -1] @ [1, -1]) == pytest.approx(0.05, rel=0.15)
