@@ -30,6 +30,8 @@ from deconv_lab.results.conditional import Adjusted
 from deconv_lab.results.mixture import MixtureComponent
 from deconv_lab.results.sample import Sample
 
+_RESOLVED = 0.95  # The correlation at which the scatter about a line is some two cells of a grid.
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -248,11 +250,22 @@ class Job:
             for j, sample in enumerate(self.samples)
         ]
 
+    @property
+    def _needs_mixture(self) -> bool:
+        """A grid holds two columns at most. It has no model of bars that were worked out from the readings of both,
+        and its cells are wider than the scatter of values that lie close to a line. Only it can keep to a support.
+        """
+        sample, most = self.samples[0], LikelihoodEstimate.max_dimension
+        if len(sample.names) != most or sample.prepared.plan.scheme or not all(kind.normal for kind in self.kinds):
+            return len(sample.names) > most
+        bounded = np.isfinite(self.options.support).any()
+        return sample.prepared.plan.from_readings or (not bounded and abs(sample.correlation) > _RESOLVED)
+
     @cached_property
     @elapsed("Fitting")
     def pieces(self) -> tuple[ComponentFit, ...]:
         options = self.options
-        if options.method == "likelihood" and len(self.samples[0].names) > LikelihoodEstimate.max_dimension:
+        if options.method == "likelihood" and self._needs_mixture:
             return (MixtureComponent.of(self.samples[0], options.support, options.noise_factor, options.settings),)
         alone, previous, pieces = len(self.samples) == 1, self.previous or (None,) * len(self.samples), []
         for j, (sample, earlier) in enumerate(zip(progress(self.samples, "Fitting", "column"), previous)):
@@ -285,7 +298,7 @@ def _samples(
     def sample(j: int, rows: Rows, plan: Plan) -> Sample:
         if group is None:
             plan = plan if plan.scheme else episodic.considered(rows, plan)
-            return Sample(Prepared.of(rows, plan.with_root_bars(rows)), (0, j))
+            return Sample(Prepared.of(rows, plan.with_bars_seen(rows)), (0, j))
         prepared = whole[j].prepared
         return Sample(Prepared.of(rows.map(partial(only_group, group)), prepared.plan, prepared), (1 + group, j))
 
