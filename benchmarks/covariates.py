@@ -1,6 +1,6 @@
 """Covariates, regression and derived fits, on simulated data with a known truth.
 
-python benchmarks/covariates.py regression|several|collinear|determined|tails|curve|effects|groups|ratio [--runs N]
+python benchmarks/covariates.py PART [--runs N]
 
 The part `effects` needs R with metafor and lme4.
 """
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import signals
 from field import in_r
+from many_columns import counted, dispersed, rates
 from scipy import interpolate, stats
 from scipy.special import expit
 
@@ -50,18 +51,25 @@ def regression(runs):
 
 
 def _slopes(noise, d, correlation, runs):
-    """Of Weibull columns with an sd of 1, whose true coefficients are 1, 0, 0.5 and −0.5."""
+    """Of Weibull columns with an sd of 1, whose true coefficients are 1, 0, 0.5 and −0.5.
+
+    The noise is a law, or a function that gives readings and their bars.
+    """
     truth, law, found = np.array([1, 0, 0.5, -0.5])[:d], stats.weibull_min(1.5), {"linear": [], "logistic": []}
     for rep in range(runs):
         rng = signals.generator("slopes", d, int(100 * correlation), rep)
         scores = rng.normal(correlation**0.5 * rng.normal(size=(2000, 1)), (1 - correlation) ** 0.5, (2000, d))
         x = (law.ppf(stats.norm.cdf(scores)) - law.mean()) / law.std()
-        fit = dl.deconvolve(x + noise.rvs(x.size, rng).reshape(x.shape), noise)
+        if callable(noise):
+            readings, bars = noise(x + law.mean() / law.std(), rng)
+            fit = dl.deconvolve(readings, dl.Normal(sd=bars))
+        else:
+            fit = dl.deconvolve(x + noise.rvs(x.size, rng).reshape(x.shape), noise)
         for family, y in zip(found, (rng.normal(x @ truth, 0.5), rng.random(2000) < expit(x @ truth))):
             found[family].append(fit.regress(y, family).table.to_numpy()[1:])
     for family, tables in found.items():
         estimate, low, high, naive = np.moveaxis(tables, 2, 0)
-        print(f"{noise!r}, {d} columns, correlation {correlation}, {family}: ", end="")
+        print(f"{getattr(noise, '__name__', noise)}, {d} columns, correlation {correlation}, {family}: ", end="")
         print(f"a true 1 reads {estimate[:, 0].mean():.3f} ± {stats.sem(estimate[:, 0]):.3f}, ", end="")
         print(f"naively {naive[:, 0].mean():.2f}; covers {np.mean((low < truth) & (truth < high)):.1%}", flush=True)
 
@@ -70,6 +78,12 @@ def several(runs):
     """Three and four columns whose noise is not normal."""
     for noise, d in ((dl.Laplace(sd=0.7), 4), (dl.StudentT(df=4, scale=0.5), 3), (dl.Gamma(shape=2, scale=0.5), 3)):
         _slopes(noise, d, 0.4, runs)
+
+
+def counts(runs):
+    """Three columns of counts with root bars, whose mean is 1.5."""
+    for read in (counted, rates, dispersed):
+        _slopes(read, 3, 0.4, runs)
 
 
 def collinear(runs):
@@ -191,7 +205,7 @@ def ratio(runs):
 if __name__ == "__main__":
     parts = {
         part.__name__: part
-        for part in (regression, several, collinear, determined, tails, curve, effects, groups, ratio)
+        for part in (regression, several, counts, collinear, determined, tails, curve, effects, groups, ratio)
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)

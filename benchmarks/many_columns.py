@@ -1,12 +1,13 @@
 """Joint fits of many columns with a bar on each cell, against pygmmis in the same run.
 
-    python benchmarks/many_columns.py [peer] [large] [coverage] [margins] [--rows 10000 100000] [--columns 5 10]
+    python benchmarks/many_columns.py [peer] [large] [coverage] [margins] [tails] [slack] [--rows 10000] [--columns 5]
 
 Times are processor time on one thread. pygmmis is told that there are four components, and has tol=1e-5. The gain is
 ours less its in the mean log density of 200,000 new true values. Errors are those of `worst_share`.
 """
 
 import argparse
+import itertools
 import resource
 import time
 from functools import partial
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import deconv_lab as dl
 from deconv_lab.distributions.mixture import Mixture
+from deconv_lab.methods.mixture.search import Search
 
 HELD_OUT = 200_000
 LEVELS = np.array([0.02, 0.1, 0.5, 0.9])
@@ -115,16 +117,18 @@ def large(options):
         print(f"{name}, 10⁶ × 10: {len(fitted.weights)} components, {seconds:.0f} s; the process's peak {peak:.0f} MB")
 
 
+def spreads(cov):
+    """The sds, and the correlations of neighbouring columns."""
+    sd = np.sqrt(np.diag(cov))
+    return np.array([sd, np.diag(np.roll(cov / np.outer(sd, sd), 1, axis=1))])
+
+
 def coverage(options):
     """How often 95% intervals hold the truth, over the columns and the runs."""
 
     def statistics(fit, cuts):
         shares = [fit.marginal(j).cdf(cut) for j, cut in enumerate(cuts.T)]
         return np.array([fit.mean(), *spreads(fit.cov()), *np.transpose(shares)])
-
-    def spreads(cov):
-        sd = np.sqrt(np.diag(cov))
-        return sd, np.diag(np.roll(cov / np.outer(sd, sd), 1, axis=1))
 
     print("| Signal | Columns | Mean | Sd | Correlation | Share at 2% | At 10% | At 50% | At 90% |")
     for name, d, signal, rng in cases(options):
@@ -151,6 +155,17 @@ def counted(x, rng):
     return y, np.sqrt(y)
 
 
+def rates(x, rng):
+    exposures = rng.lognormal(0, 0.8, x.shape)
+    counts = rng.poisson(x * exposures)
+    return counts / exposures, np.sqrt(counts) / exposures
+
+
+def dispersed(x, rng):
+    y = rng.poisson(rng.gamma(x / 1.25, 1.25))
+    return y, 1.5 * np.sqrt(y)
+
+
 def barred(x, rng):
     sd = rng.uniform(0.05, 0.2, x.shape)
     return rng.normal(x, sd), sd
@@ -162,37 +177,68 @@ MARGINS = {
     "Weibull 1.5, bars 15% of the reading": (stats.weibull_min(1.5).ppf, 3, percent(0.15)),
     "counts, Weibull 0.8": (stats.weibull_min(0.8).ppf, 3, counted),
     "counts, lognormal 1.2": (stats.lognorm(1.2, scale=0.6).ppf, 3, counted),
+    "rates, Weibull 0.8": (stats.weibull_min(0.8).ppf, 3, rates),
+    "overdispersed counts, Weibull 0.8": (stats.weibull_min(0.8).ppf, 3, dispersed),
     "counts, two peaks": (lambda q: stats.gamma(4).ppf(q) * np.where(q < 0.4, 0.1, 1), 3, counted),
     "lognormal 1.5": (stats.lognorm(1.5).ppf, 4, barred),
     "log-logistic 1.5": (stats.fisk(1.5).ppf, 4, barred),
 }
 
 
+def dependent(quantiles, correlations, n, rng):
+    """Columns with a normal copula."""
+    normal = Mixture(np.ones(1), np.zeros((1, len(correlations))), correlations[None])
+    return quantiles(stats.norm.cdf(normal.rvs(n, rng)))
+
+
 def shares(name, seed, run):
-    """The (columns, levels, 3) estimates and intervals in 3,000 rows; and those of the first column alone."""
+    """The (columns, levels, 3) estimates and intervals in 3,000 rows."""
     (quantiles, d, read), rng = MARGINS[name], np.random.default_rng([seed, run])
-    x = quantiles(stats.norm.cdf(Mixture(np.ones(1), np.zeros((1, d)), correlation(rng, d)[None]).rvs(3000, rng)))
-    y, sd = read(x, rng)
+    y, sd = read(dependent(quantiles, correlation(rng, d), 3000, rng), rng)
     joint = dl.deconvolve(y, dl.Normal(sd=sd))
-    alone = dl.deconvolve(y[:, 0], dl.Poisson() if read is counted else dl.Normal(sd=sd[:, 0]))
-    fits = [*map(joint.marginal, range(d)), alone]
-    return np.array([[fit.prob_interval(None, cut) for cut in quantiles(LEVELS)] for fit in fits])
+    return np.array([np.transpose(joint.marginal(j).prob_interval(None, quantiles(LEVELS))) for j in range(d)])
 
 
 def margins(options):
-    """Shares under awkward bars and tails. Counts have root bars in the joint fit, and are `Poisson` alone."""
-    print("| Columns | Shares at 2, 10, 50 and 90%: bias in points | Coverage, % | Width over the column's alone |")
-    forms = "{:+.1f}", "{:.0f}", "{:.1f}"
+    """Shares under awkward bars and tails. Counts have root bars."""
+    print("| Columns | Shares at 2, 10, 50 and 90%: bias in points | Coverage, % |")
     for name in MARGINS:
         estimate, low, high = np.moveaxis([shares(name, options.seed, run) for run in range(options.runs)], 3, 0)
-        bias, held = (each[:, :-1].mean(axis=(0, 1)) for each in (estimate - LEVELS, (low < LEVELS) & (high > LEVELS)))
-        widths = (high - low)[:, 0].mean(axis=0) / (high - low)[:, -1].mean(axis=0)
-        cells = (", ".join(map(form.format, row)) for form, row in zip(forms, (100 * bias, 100 * held, widths)))
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        bias, held = (100 * each.mean(axis=(0, 1)) for each in (estimate - LEVELS, (low < LEVELS) & (high > LEVELS)))
+        print(
+            f"| {name} | {', '.join(map('{:+.1f}'.format, bias))} | {', '.join(map('{:.0f}'.format, held))} |",
+            flush=True,
+        )
+
+
+def tails(options):
+    """Sds and correlations of lognormal columns with σ = 1.5, beside a bootstrap of the true values themselves."""
+    (quantiles, d, read), held = MARGINS["lognormal 1.5"], []
+    for run in range(options.runs):
+        rng = np.random.default_rng([options.seed, run])
+        x = dependent(quantiles, logs := correlation(rng, d), 3000, rng)
+        (y, sd), truth = read(x, rng), spreads(np.exp(1.5**2) * np.expm1(1.5**2 * logs))
+        ours = dl.deconvolve(y, dl.Normal(sd=sd)).interval(lambda fit: spreads(fit.cov()))[1:]
+        ideal = np.quantile([spreads(np.cov(rng.choice(x, len(x)).T)) for _ in range(400)], [0.025, 0.975], axis=0)
+        held.append([(low < truth) & (truth < high) for low, high in (ours, ideal)])
+    for name, (sds, correlations) in zip(("joint fit", "bootstrap without noise"), np.mean(held, axis=(0, 3))):
+        print(f"{name}: sds covered in {sds:.0%}, correlations in {correlations:.0%}")
+
+
+def slack(options):
+    """What further components gain from counts whose rates are truly one normal law on the root scale."""
+    rng, n = np.random.default_rng(options.seed), 10_000
+    for read, root in itertools.product((counted, rates, dispersed), (0.5, 1, 1.5, 2, 3, 5)):
+        roots = dependent(stats.norm(root, root / 3).ppf, (1 + np.eye(3)) / 2, n, rng)
+        y, sd = read(np.maximum(roots, 0) ** 2, rng)
+        problem = dl.deconvolve(y, dl.Normal(sd=sd)).estimate.problem
+        search = Search(problem.held, problem.prior)
+        gain = search.grown(search.start(), True).sums.log_likelihood - search.fit(search.start()).sums.log_likelihood
+        print(f"{read.__name__}, root {root}: {gain / y.size:.3f} a cell, {gain / np.sum(y == 0):.3f} a zero")
 
 
 if __name__ == "__main__":
-    parts = {"peer": peer, "large": large, "coverage": coverage, "margins": margins}
+    parts = {part.__name__: part for part in (peer, large, coverage, margins, tails, slack)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--rows", type=int, nargs="+", default=[10**4, 10**5])

@@ -15,6 +15,7 @@ from deconv_lab.report.code import literal
 from deconv_lab.results.derived import OWN_OPTIONS, Derived
 from deconv_lab.results.fit import Fit
 from deconv_lab.results.job import PerRow
+from deconv_lab.results.mixture import MixtureComponent
 from deconv_lab.results.wording import figure, law_in_words, percent
 
 _MIXTURE_SOURCE = "Bovy, Hogg and Roweis, “Extreme deconvolution”."
@@ -215,13 +216,30 @@ def _pointwise(fit: Fit) -> Iterator[str]:
 
 
 def _mixture(fit: Fit) -> Iterator[str]:
+    piece = fit.pieces[0][0]
+    assert isinstance(piece, MixtureComponent)
+    names, estimate = piece.sample.names, piece.estimate
     heavy = " or, for replicates with heavy tails, as one of two normal laws"
     heavy *= any(fit.marginal(j).has_replicates for j in range(fit.dimension))
     yield (
         f"The true values were modelled as a mixture of multivariate normal laws ({fit.components} in all), fitted by "
-        f"penalised likelihood (Bovy, Hogg and Roweis). A row's error was taken as normal{heavy}. Components were "
-        "split and merged for as long as each parameter gained two units of log likelihood."
+        "penalised likelihood (Bovy, Hogg and Roweis). Components were split and merged for as long as each parameter "
+        "gained two units of log likelihood."
     )
+    rough = [names[j] for j in sorted(estimate.problem.units.bars.from_readings)]
+    if rough:
+        yield (
+            f"The error bars of {_listed(rough)} were functions of the readings, which entered the mixture on a scale "
+            "that made their errors about normal and of one size. Covariances were then moved towards the unbiased "
+            "estimates that the readings give."
+        )
+    if len(rough) < len(names):
+        yield f"A row's {'other errors were' if rough else 'error was'} taken as normal{heavy}."
+    if alone := [name for name, margin in zip(names, estimate.margins) if margin.alone]:
+        yield (
+            f"For {_listed(alone)}, the mixture gave only the copula: each distribution came from a fit of that "
+            "quantity alone, by the exact likelihood of its readings."
+        )
 
 
 def _likelihood(fit: Fit) -> Iterator[str]:

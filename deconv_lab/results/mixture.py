@@ -86,7 +86,7 @@ class MixtureComponent(ComponentFit):
         """With the columns that need it as in their fits alone; and then the change that its correlations may need."""
         plain, warps = self.whole(self.estimate.distribution), {}
         for j, margin in enumerate(self.estimate.margins):
-            if margin.chance > 0.5:
+            if margin.alone:
                 own = self.alone(j).distribution
                 (warps[j],) = margin.warps([plain.marginal([j])], Draws(own.knots, own.masses[None]), np.zeros((1, 3)))
         fit, problem = plain.with_transforms(warps), self.estimate.problem

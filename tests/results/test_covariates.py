@@ -254,6 +254,28 @@ def test_three_columns_under_any_noise(noise):
     assert naive[0] < 0.8
 
 
+def test_small_counts_with_root_bars_beside_other_noise():
+    rng, n, truth = np.random.default_rng(41), 10_000, np.array([1, -0.5, 0.5, 0])
+    x = rng.gamma(0.5, 1.2, (n, 1)) + rng.gamma(0.5, 1.2, (n, 3))
+    exposures, z = rng.lognormal(0, [0, 0.7], (n, 2)), rng.normal(x[:, 0] / 2)
+    counts = np.where(rng.random((n, 2)) < 0.1, np.nan, rng.poisson(x[:, :2] * exposures))
+    y, sd = np.c_[counts / exposures, rng.normal(x[:, 2], 0.6)], np.c_[np.sqrt(counts) / exposures, np.full(n, 0.6)]
+    fit = dl.deconvolve(y, dl.Normal(sd=sd), covariates={"z": z})
+    estimate, low, high, naive = fit.regress(rng.normal(np.c_[x, z] @ truth, 0.5)).table[1:].to_numpy().T
+    assert estimate == pytest.approx(truth, abs=0.08)
+    assert (np.abs(estimate - truth) < 0.7 * (high - low)).all()
+    assert (high - low < 0.25).all()
+    assert naive[0] < 0.5
+
+
+def test_a_logistic_slope_has_the_small_sample_bias_removed():
+    """Without noise it is Firth's estimate, which for two groups adds a half to each cell of their table."""
+    x, y = np.repeat([0.0, 1.0], 30), np.r_[np.arange(30) < 4, np.arange(30) < 25]
+    table = dl.deconvolve(x + 1e-6 * np.arange(60), dl.Normal(sd=1e-3)).regress(y, "logistic").table
+    assert table.loc["x", "naive"] == pytest.approx(np.log(25 / 5 * 26 / 4), abs=0.01)
+    assert table.loc["x", "estimate"] == pytest.approx(np.log(25.5 / 5.5 * 26.5 / 4.5), abs=0.02)
+
+
 def test_nearly_collinear_values_under_laplace_noise():
     held = []
     for seed in range(8):

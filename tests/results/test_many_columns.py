@@ -142,7 +142,7 @@ def test_a_skewed_column_whose_cells_are_missing_because_of_another():
     y = read(x, 0.7, rng)
     y.loc[y["a"] > 2, "b"] = np.nan
     fit, median = dl.deconvolve(y, NOISE), np.median(x[:, 1])
-    assert fit.estimate.margins[1].chance > 0.5
+    assert fit.estimate.margins[1].alone
     assert np.mean(x[y["b"].notna(), 1] < median) > 0.6
     assert fit.marginal("b").cdf(median) == pytest.approx(0.5, abs=0.04)
 
@@ -227,6 +227,50 @@ def test_rates_with_root_bars_and_unequal_exposures():
     assert fit.std() == pytest.approx(x.std(axis=0), rel=0.1)
 
 
+def test_many_small_counts_keep_their_dependence():
+    rng, law = np.random.default_rng(18), stats.gamma(0.8, scale=1.5)
+    x, exposures = law.ppf(stats.norm.cdf(normal(rng, 20_000, 3))), rng.lognormal(0, [0, 0, 0.7], (20_000, 3))
+    dispersions = np.array([1, 2, 1])
+    counts = rng.poisson(np.c_[x[:, 0], rng.gamma(x[:, 1]), x[:, 2]] * exposures)
+    fit = dl.deconvolve(counts / exposures, dl.Normal(sd=np.sqrt(dispersions * counts) / exposures))
+    assert fit.mean() == pytest.approx(x.mean(axis=0), rel=0.03)
+    assert fit.cov() == pytest.approx(np.cov(x.T), abs=0.12)
+    for cut in law.ppf([0.2, 0.5, 0.8]):
+        assert fit.cdf([cut] * 3) == pytest.approx((x < cut).all(axis=1).mean(), abs=0.02)
+
+
+def test_a_lone_value_a_hundred_times_the_others_moves_the_mean_and_not_the_dependence(tmp_path):
+    rng = np.random.default_rng(19)
+    x = np.exp(normal(rng, 1000, 5) / 2)
+    x[0, 0] = 100
+    y = read(x, 0.2 * x, rng)
+    fit = dl.deconvolve(y, dl.Normal(sd=0.2 * y.abs()))
+    assert fit.mean() == pytest.approx(y.mean().to_numpy(), abs=0.02)
+    assert fit.marginal(["a", "b"]).cdf([1, 1]) == pytest.approx((x[:, :2] < 1).all(axis=1).mean(), abs=0.02)
+    text = fit.marginal(["a", "b"]).to_html(tmp_path / "fit.html").read_text(encoding="utf-8")
+    assert "were functions of the readings" in text
+    assert "taken as normal" not in text
+
+
+def test_a_column_with_true_zeros_keeps_them():
+    rng = np.random.default_rng(20)
+    z = normal(rng, 2000, 3)
+    x = np.c_[np.where(z[:, 0] < -0.5, 0, np.exp(z[:, 0] / 2 + 1)), z[:, 1:]]
+    fit = dl.deconvolve(read(x, 0.4, rng), dl.Normal(sd=0.4))
+    assert fit.marginal("a").point_mass == pytest.approx(np.mean(x[:, 0] == 0), abs=0.03)
+    assert fit.cdf([0, 0, np.inf]) == pytest.approx((x[:, :2] <= 0).all(axis=1).mean(), abs=0.03)
+
+
+def test_columns_that_are_fitted_alone_still_err_together():
+    rng = np.random.default_rng(21)
+    y = read(2 * np.exp((normal(rng, 1500) + rng.standard_normal((1500, 1))) / 2), 0.7, rng)
+    fit = dl.deconvolve(y, NOISE)
+    assert all(margin.alone for margin in fit.estimate.margins)
+    for signs in ([1, 1, 1, 1, 1], [1, -1, 0, 0, 0]):
+        _, low, high = fit.interval(lambda each, signs=signs: each.mean() @ signs)
+        assert high - low == pytest.approx(2 * 1.96 * (y @ signs).sem(), rel=0.3)
+
+
 def test_replicates_with_correlated_errors_and_a_transform_each():
     rng = np.random.default_rng(5)
     z, lost = normal(rng, 2000, 9) * 0.4, rng.random(2000) < 0.3
@@ -306,6 +350,14 @@ def test_heavy_tails_do_not_move_the_bulk_of_the_draws():
     fit = dl.deconvolve(rng.normal(rng.lognormal(0, 1.5, (5000, 3)), 0.05), dl.Normal(sd=0.05))
     widths = [np.ptp(fit.marginal(j).prob_interval(None, 0.5)) for j in range(3)]
     assert np.mean(widths) < 0.09
+
+
+def test_a_very_heavy_tail_leaves_the_low_shares_right():
+    rng, q = np.random.default_rng(22), [0.02, 0.1]
+    x, sd = np.exp(1.5 * normal(rng, 3000, 4)), rng.uniform(0.05, 0.2, (3000, 4))
+    fit = dl.deconvolve(read(x, sd, rng), dl.Normal(sd=sd))
+    shares = np.mean([fit.marginal(j).cdf(np.quantile(x[:, j], q)) for j in range(4)], axis=0)
+    assert shares == pytest.approx(q, abs=0.008)
 
 
 def test_a_very_heavy_tail_leaves_the_bulk_as_sure_as_the_column_alone():

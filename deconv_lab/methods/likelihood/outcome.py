@@ -105,7 +105,8 @@ class Outcome:
         reliabilities, axes = eigh(seen, seen + doubt)
         reliability, axis = reliabilities[0], axes[:, 0]
         scores = (residuals @ axis) ** 2 - reliability  # Twice those of the log variance, under a normal law.
-        influence = 2 * self.weights * scores / (self.weights @ scores**2 + 1e-300)
+        least = reliability**2 * self.weights.sum() / 10  # Two equal groups would have no scores at all.
+        influence = 2 * self.weights * scores / (max(self.weights @ scores**2, least) + 1e-300)
         return Weakest(reliability, np.r_[axis, -slopes @ axis], seen @ axis / reliability, influence)
 
     def solved(self, start: Array, roughness: Array | None = None, covariance: Array | None = None) -> "Solution":

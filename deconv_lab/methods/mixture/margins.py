@@ -36,10 +36,15 @@ class Margin:
     seen: Array  # In each cell, the chance that the column is read.
     doubt: float  # The sd of the error, in normal scores, in passing from the rows that have the column to all rows.
 
+    @property
+    def alone(self) -> bool:
+        """Whether the estimate takes it from the column's fit alone."""
+        return self.chance > 0.5
+
     def warps(self, laws: Sequence[Mixture], alone: Draws, errors: Array) -> list[Warp]:
         """The maps that give each law of this column, in the rows that have it, one of the distributions `alone`.
 
-        Each has three standard normal `errors` in the way from those rows to all: in the model, the place and the width.
+        Each has three standard normal `errors` in the way from those rows to all: of model, place and width.
         """
         (tents,) = alone.tents
         levels = np.maximum.accumulate(alone.masses.cumsum(axis=1) - alone.masses * (1 - tents.rising), axis=1)
@@ -53,7 +58,7 @@ class Margin:
         """Each law gets a draw that is about as high and as wide among its fellows, so columns err together."""
         from scipy.optimize import linear_sum_assignment
 
-        alone = replace(alone, masses=alone.masses[: len(laws)])
+        alone = replace(alone, masses=alone.masses[np.arange(len(laws)) % len(alone)])
         own, wanted = np.array([np.r_[law.mean(), law.var()] for law in laws]), np.c_[alone.mean(), alone.var()]
         own, wanted = (ndtri((each.argsort(axis=0).argsort(axis=0) + 0.5) / len(laws)) for each in (own, wanted))
         order = linear_sum_assignment(own @ wanted.T, maximize=True)[1]
