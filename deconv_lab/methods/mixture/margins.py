@@ -20,7 +20,7 @@ from deconv_lab.numerics.knots import midpoints
 
 _LOG_ODDS = 1.0  # In favour of the mixture's own distribution of a column.
 _UNSEEN = 0.25  # The prior sd of the relative error in what the mixture makes of the rows that lack a column.
-_SCORES = np.linspace(-3.6, 3.6, 37)  # Normal scores between the cells in which likelihoods are taken.
+_SCORES = np.linspace(-3.6, 3.6, 19)  # Normal scores between the cells in which likelihoods are taken.
 _LEVELS = np.r_[0, ndtr(_SCORES), 1]
 _MASSES = np.diff(_LEVELS)
 # The log of a factor on the density is a sum of these bumps, with standard normal coefficients.
