@@ -263,10 +263,10 @@ def test_a_column_with_true_zeros_keeps_them():
 
 def test_columns_that_are_fitted_alone_still_err_together():
     rng = np.random.default_rng(21)
-    y = read(2 * np.exp((normal(rng, 1500) + rng.standard_normal((1500, 1))) / 2), 0.7, rng)
-    fit = dl.deconvolve(y, NOISE)
+    y = pd.DataFrame(rng.normal(2 * np.exp((normal(rng, 1000, 6) + rng.standard_normal((1000, 1))) / 2), 0.3))
+    fit = dl.deconvolve(y, dl.Normal(sd=0.3))
     assert all(margin.alone for margin in fit.estimate.margins)
-    for signs in ([1, 1, 1, 1, 1], [1, -1, 0, 0, 0]):
+    for signs in ([1] * 6, [1, -1, 0, 0, 0, 0]):
         _, low, high = fit.interval(lambda each, signs=signs: each.mean() @ signs)
         assert high - low == pytest.approx(2 * 1.96 * (y @ signs).sem(), rel=0.3)
 
