@@ -1,11 +1,13 @@
 """How often nominal 95% intervals hold the truth, and how wide they are.
 
-    python benchmarks/intervals.py signals|edges|studies|rows [--runs N] [--method M] [--calibration]
+    python benchmarks/intervals.py signals|edges|tails|root-bars|studies|rows [--runs N] [--method M] [--calibration]
 
 signals: the band, the shares below three true quantiles, those quantiles, the mean and the sd. The width is over the
     ideal: twice the 95th percentile of the estimate's own error. Last comes the density's band, between the 5th and
     the 95th percentile.
 edges: the band at jumps and poles, where it is checked at the edge itself and just within.
+tails: the sd under heavy tails.
+root-bars: counts and rates that come with root bars.
 studies: the mean and sd from 5 to 100 studies, beside the Knapp–Hartung and Q-profile intervals.
 rows: each row's interval and `p_above`.
 
@@ -144,6 +146,43 @@ def on_edges(runs, method, _):
         print(f"{name:20}{n:9,}{np.mean(np.less(misses, 1e-9)):8.1%}, at worst {100 * max(misses):.1f} points out")
 
 
+def on_tails(runs, method, _):
+    """The sd under heavy tails. None of these signals was used to choose how tails are drawn."""
+    for name, law, ratio, n in (
+        ("Student 3.5", stats.t(3.5), 0.4, 500),
+        ("lognormal 0.9", stats.lognorm(0.9), 0.5, 150),
+        ("lognormal 1.2", stats.lognorm(1.2), 0.3, 5000),
+        ("log-logistic 3.5", stats.fisk(3.5), 0.5, 1000),
+        ("Weibull 0.6", stats.weibull_min(0.6), 0.3, 300),
+    ):
+        noise, rngs = dl.Normal(sd=ratio * law.std()), (signals.generator(name, rep) for rep in range(runs))
+        fits = (dl.deconvolve(law.rvs(n, random_state=rng) + noise.rvs(n, rng), noise, method=method) for rng in rngs)
+        estimate, low, high = np.transpose([fit.interval("std") for fit in fits]) - law.std()
+        line(
+            f"{name:20}{n:9,}", [np.mean(low * high < 0)], [np.mean(high - low) / np.quantile(abs(estimate), 0.95) / 2]
+        )
+
+
+def on_root_bars(runs, method, _):
+    """Counts and rates that come with root bars: the error over the raw data's, and the coverage of shares."""
+    for name, law, n, spread, dispersion in (
+        ("counts", stats.weibull_min(1.3, scale=1.5), 2000, 0, 1),
+        ("rates", stats.lognorm(0.7, scale=0.9), 2000, 0.6, 1),
+        ("overdispersed counts", stats.invgauss(0.5, scale=5), 1000, 0, 2.5),
+        ("overdispersed rates", stats.gamma(2.5, scale=0.8), 4000, 0.5, 1.5),
+    ):
+        x, results = np.linspace(0, law.ppf(0.999), 500), []
+        for rep in range(runs):
+            rng = signals.generator(name, rep)
+            means = law.rvs(n, random_state=rng) * (exposures := rng.lognormal(0, spread, n))
+            k = rng.poisson(means if dispersion == 1 else rng.gamma(means / (dispersion - 1), dispersion - 1))
+            fit = dl.deconvolve(k / exposures, dl.Normal(sd=np.sqrt(dispersion * k) / exposures), method=method)
+            errors = [np.abs(each.cdf(x) - law.cdf(x)).sum() for each in (fit, fit.observed)]
+            _, low, high = fit.prob_interval(None, law.ppf(LEVELS))
+            results.append([errors[0] / errors[1], *((low <= LEVELS) & (high >= LEVELS))])
+        print(f"{name:24}" + "".join(f"{each:7.2f}" for each in np.mean(results, axis=0)), flush=True)
+
+
 def textbook(y, se):
     """Knapp and Hartung's interval for the mean, at Paule and Mandel's τ; and the Q-profile interval for τ."""
 
@@ -194,6 +233,7 @@ def on_rows(runs, method, calibration):
 
 if __name__ == "__main__":
     parts = {"signals": on_signals, "edges": on_edges, "studies": on_studies, "rows": on_rows}
+    parts |= {"tails": on_tails, "root-bars": on_root_bars}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=400)

@@ -52,7 +52,7 @@ class Sample:
         """Of two true values that are read with added errors, by moments; 0 if they show no spread."""
         model = self.measurement
         assert isinstance(model, Additive)
-        whole = model.entries.only(~np.isnan(model.entries.values).any(axis=0))
+        whole = model.entries.only(~np.isnan(model.entries.values.sum(axis=0)))
         variances = np.array([law.cov for law in model.laws])[whole.classes]
         weights = whole.weights / (1 + np.trace(variances, axis1=1, axis2=2)) ** 2
         weights /= weights.sum() or 1
