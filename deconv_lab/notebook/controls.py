@@ -8,6 +8,7 @@ import ipywidgets as widgets
 from deconv_lab.charts import catalogue
 from deconv_lab.charts.axis import Axis
 from deconv_lab.charts.selection import PENALTIES, multiple
+from deconv_lab.methods import METHODS, estimator
 from deconv_lab.notebook.dial import Dial
 from deconv_lab.notebook.fitter import Snapshot
 from deconv_lab.notebook.kit import Kit, reveal
@@ -180,11 +181,14 @@ class FitControls:
             chosen |= {"kernel": settings["kernel"], "target": settings["target"]}
             if chosen["target"] == "cdf":
                 chosen["projection"] = settings["projection"]
+        joint = fit.full.pieces[0][0].dimension
+        methods = [name for name in METHODS if name == "likelihood" or joint <= estimator(name).max_dimension]
         for name, menu in self.menus.items():
             reveal(menu, name in chosen)
             if name in chosen:
                 own = name == "kernel" and not isinstance(self._given, str | None)
-                entries = tuple((_WORDS.get(value, value), value) for value in (*CHOICES[name], *[_OWN] * own))
+                values = methods if name == "method" else CHOICES[name]
+                entries = tuple((_WORDS.get(value, value), value) for value in (*values, *[_OWN] * own))
                 if entries != menu.options:
                     assign(menu, options=entries)
                 assign(menu, value=chosen[name] if isinstance(chosen[name], str) else _OWN)

@@ -556,3 +556,8 @@ def test_a_regression_leads_with_its_slope_and_hides_the_bandwidth(opened):
     panel.show("cdf")
     assert "lie below" in panel._headline.value
     assert "dl-hidden" not in panel.tuning.bandwidths[0].widget._dom_classes
+
+
+def test_the_menu_offers_only_methods_that_take_so_many_columns(opened):
+    panel = opened(dl.deconvolve(np.random.default_rng(0).normal(size=(300, 4)), dl.Normal(sd=0.3)))
+    assert [value for _, value in panel.tuning.menus["method"].options] == ["kernel", "likelihood"]

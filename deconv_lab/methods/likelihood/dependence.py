@@ -20,7 +20,6 @@ from deconv_lab.numerics.scoring import Counts, Derivative, Family, Mode, Prior,
 _SCALE, _FREEDOM = 0.15, 1.0  # Of that prior, for the slope.
 _LARGEST = 12.0  # The slope's prior sd where the size of the error all but fixes X.
 _ROUNDS = 4
-PLAIN = 9.0  # The χ² of a dependence, beyond its degrees of freedom, above which the data plainly show it.
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from deconv_lab._types import Array
-from deconv_lab.methods.likelihood import dependence
 from deconv_lab.methods.likelihood.fitting import Problem, matrix
 
 _STEPS = (40, 300)  # The fewest and the most;
@@ -19,7 +18,7 @@ def masses(problem: Problem, fitted: Array, factor: float) -> Array:
     data, grid = problem.data, problem.grid
     target, chances = data.matrix @ fitted, data.model.chances(data.values)
     scaled = matrix(problem.model.scaled(factor), grid.edges, grid.place, problem.cells)
-    if problem.joint is None or dependence.strength(data, problem.joint)[0] < dependence.PLAIN:
+    if not problem.plainly_dependent:
         scaled *= chances[data.classes]
         result = _carried(fitted, scaled, target, int(np.clip(_WORK / scaled.size, *_STEPS)))
     else:

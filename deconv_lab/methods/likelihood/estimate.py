@@ -114,8 +114,7 @@ def _notes(problem: Problem) -> Iterator[str]:
     yield from problem.model.notes
     if problem.grid.place is not None and problem.average.masses[-1]:
         yield "A peak narrower than the noise could look like the point mass; point_mass=False rules the mass out."
-    if problem.joint is not None:
-        excess, slope = dependence.strength(problem.data, problem.joint)
-        if excess > dependence.PLAIN:
-            how = "grow with" if slope > 0.2 else "fall with" if slope < -0.2 else "depend on"
-            yield f"Errors {how} the true value, which was allowed for."
+    if problem.joint is not None and problem.plainly_dependent:
+        slope = dependence.strength(problem.data, problem.joint)[1]
+        how = "grow with" if slope > 0.2 else "fall with" if slope < -0.2 else "depend on"
+        yield f"Errors {how} the true value, which was allowed for."

@@ -18,6 +18,7 @@ from deconv_lab.numerics.scoring import Dense, Mode, Prior
 _FINENESS = {1: (1, 2, 4), 2: (1,)}
 _STRAINED = 0.2  # A best smoothing below this means that the data want more knots.
 _UNEXPLAINED = 1e-13  # The chance of a reading that nothing explains, so that no one of them can veto a fit.
+_PLAIN = 9.0  # The χ² of a dependence, beyond its degrees of freedom, above which the data plainly show it.
 _OVERSTATED_ODDS = -6.0  # The log prior odds of each factor under 1 by which the error bars may have to be cut.
 _FACTORS = 0.88 ** np.arange(1, 13)
 
@@ -62,6 +63,11 @@ class Problem:
     @property
     def score(self) -> float:
         return self.kinds[0].score
+
+    @cached_property
+    def plainly_dependent(self) -> bool:
+        """Whether the data leave no doubt that the errors' size depends on X."""
+        return self.joint is not None and dependence.strength(self.data, self.joint)[0] > _PLAIN
 
     def with_splines(self, *, quick: bool = False) -> "Problem":
         return replace(self, kinds=models.splines(self.grid, self.data.fixed, self.kinds, quick=quick))
