@@ -6,6 +6,7 @@ The part `effects` needs R with metafor and lme4.
 """
 
 import argparse
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -66,10 +67,14 @@ def _slopes(noise, d, correlation, runs):
         else:
             fit = dl.deconvolve(x + noise.rvs(x.size, rng).reshape(x.shape), noise)
         for family, y in zip(found, (rng.normal(x @ truth, 0.5), rng.random(2000) < expit(x @ truth))):
-            found[family].append(fit.regress(y, family).table.to_numpy()[1:])
+            with suppress(ValueError):  # Under much noise, a logistic regression may have no finite solution.
+                found[family].append(fit.regress(y, family).table.to_numpy()[1:])
     for family, tables in found.items():
         estimate, low, high, naive = np.moveaxis(tables, 2, 0)
-        print(f"{getattr(noise, '__name__', noise)}, {d} columns, correlation {correlation}, {family}: ", end="")
+        print(
+            f"{getattr(noise, '__name__', noise)}, {d} columns, correlation {correlation}, {family}, {len(tables)} solved: ",
+            end="",
+        )
         print(f"a true 1 reads {estimate[:, 0].mean():.3f} ± {stats.sem(estimate[:, 0]):.3f}, ", end="")
         print(f"naively {naive[:, 0].mean():.2f}; covers {np.mean((low < truth) & (truth < high)):.1%}", flush=True)
 
