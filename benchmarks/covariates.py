@@ -71,10 +71,8 @@ def _slopes(noise, d, correlation, runs):
                 found[family].append(fit.regress(y, family).table.to_numpy()[1:])
     for family, tables in found.items():
         estimate, low, high, naive = np.moveaxis(tables, 2, 0)
-        print(
-            f"{getattr(noise, '__name__', noise)}, {d} columns, correlation {correlation}, {family}, {len(tables)} solved: ",
-            end="",
-        )
+        name = getattr(noise, "__name__", noise)
+        print(f"{name}, {d} columns, correlation {correlation}, {family}, {len(tables)} solved: ", end="")
         print(f"a true 1 reads {estimate[:, 0].mean():.3f} ± {stats.sem(estimate[:, 0]):.3f}, ", end="")
         print(f"naively {naive[:, 0].mean():.2f}; covers {np.mean((low < truth) & (truth < high)):.1%}", flush=True)
 
