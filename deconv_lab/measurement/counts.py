@@ -18,6 +18,7 @@ from deconv_lab.data import matching
 from deconv_lab.data.cleaning import Cleaner
 from deconv_lab.data.histogram import quantiles
 from deconv_lab.data.rows import Block, Rows, Tally
+from deconv_lab.distributions.draws import Draws
 from deconv_lab.distributions.outliers import Outliers
 from deconv_lab.measurement.laws.bars import kept_size
 from deconv_lab.measurement.laws.formulas import NoNoise
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 _CLASSES, _LEVELS = 12, 40  # The most error classes, and the most sizes that stand for all the others.
 _FINE = 128  # Sizes are first binned in steps of 1 / _FINE in their logarithm.
 _LARGEST = 1e13  # Of a count.
+_NEAR = np.geomspace(0.005, 1, 20)  # Ranges of a count's mean, from 0.
+_GATHERED = np.r_[np.zeros(9), 0.6, 0.8, 0.95]  # Equally likely shares of the way to their mean that low rates go.
 _SCORES = np.array([-1.5, -0.55, 0, 0.55, 1.5])  # Equally likely points of a standard normal law.
 _NODES = np.linspace(-6, 6, 49)  # In sds: where a row's likelihood is evaluated.
 
@@ -46,6 +49,7 @@ class Counted(Scheme):
     size_name: ClassVar[str]
     bounded: ClassVar[bool]  # Whether X and count / size are at most 1.
     power: ClassVar[float]  # Of the working scale.
+    dispersion = 1.0  # A small count's variance over its mean.
 
     def __init__(self, size: Any) -> None:
         self.noise, self.given = NoNoise(), {self.size_name: kept_size(self.size_name, size)}
@@ -401,6 +405,22 @@ class CountModel(Measurement):
             )
             parts.append(np.diff(fewer, axis=0, prepend=0, append=1))
         return np.vstack(parts)
+
+    def widened(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        """Counts show the mean of the lowest rates, but hardly their spread. So some draws gather them there."""
+        scale, sizes, (tents,) = self.frame.columns[0], self.levels.sizes[self.level], draws.tents
+        unit = np.sqrt(self.entries.weights @ sizes**2) / max(self.law.dispersion, 1e-6)
+        shifts, places = np.zeros((len(draws), len(tents.knots))), scale.reading(tents.knots)
+        for sign in (1, -1)[: 1 + self.law.bounded]:
+            means, masses = unit * (places if sign > 0 else 1 - places), draws.masses.mean(axis=0) * (tents.areas > 0)
+            near = np.exp(-np.square(means / _NEAR[:, None]))
+            offsets = ((near @ (masses * means)) / (near @ masses + 1e-300))[:, None] - means
+            # Of the ranges, the widest whose spread changes the counts by less than their sampling error.
+            k = max(np.count_nonzero((near * offsets**2) @ masses * np.sqrt(self.entries.n) < 1) - 1, 0)
+            moved = scale.standard_reading(places + sign * _GATHERED[:, None] * near[k] * offsets[k] / unit)
+            sources = np.array([np.interp(tents.knots, each, tents.knots) for each in np.maximum.accumulate(moved, 1)])
+            shifts += (tents.knots - sources)[rng.integers(len(sources), size=len(draws))]
+        return draws.shifted(0, tents.knots, shifts)
 
     def rows(self, prepared: "Prepared") -> Rows:
         return prepared.rows

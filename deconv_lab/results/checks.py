@@ -72,7 +72,8 @@ class _Column:
         self.name, self.alone = piece.sample.names[j], piece.alone(j)
         problem, far = self.alone.problem, self.alone.outliers
         self.apart = piece is not self.alone
-        self.smoothed_mass = self.alone.distribution.point_mass if self.apart else 0.0
+        smoothed = self.apart and not piece.distribution.marginal([j]).point_mass
+        self.smoothed_mass = self.alone.distribution.point_mass if smoothed else 0.0
         self.model, cells, data = problem.model, problem.cells, problem.data
         self.noise_share = float(self.model.noise_share[0])
         self.tolerance = _KOLMOGOROV / math.sqrt(data.n) + _SLACK

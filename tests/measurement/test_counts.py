@@ -77,3 +77,10 @@ def test_no_events_give_only_a_bound():
 def test_impossible_counts_are_named(count, noise, message):
     with pytest.raises(ValueError, match=message):
         dl.deconvolve([0, 1, 2, 3, 4, 5, count], noise)
+
+
+def test_intervals_allow_for_a_tight_group_of_low_rates():
+    rng = np.random.default_rng(12)
+    rates = np.where(rng.random(3000) < 0.4, rng.lognormal(-1.3, 0.2, 3000), rng.gamma(8, 0.5, 3000))
+    _, low, high = dl.deconvolve(rng.poisson(rates), dl.Poisson()).prob_interval(None, np.quantile(rates, 0.02))
+    assert low < 0.02 < high

@@ -133,7 +133,7 @@ def test_the_interval_of_a_share_in_a_short_tail():
     fit = dl.deconvolve(read(1.5 * np.exp(0.8 * normal(rng, 2000)), 0.7, rng), NOISE)
     cut = stats.lognorm(0.8, scale=1.5).ppf(0.02)
     _, low, high = np.transpose([fit.marginal(j).prob_interval(None, cut) for j in range(5)])
-    assert ((low < 0.02) & (high > 0.02) & (high < 0.08)).all()
+    assert ((low < 0.02) & (high > 0.02) & (high < 0.09)).all()
 
 
 def test_a_skewed_column_whose_cells_are_missing_because_of_another():

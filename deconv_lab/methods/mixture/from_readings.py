@@ -14,7 +14,7 @@ from scipy.special import exprel, ndtr, ndtri, softmax
 from deconv_lab._types import Array
 from deconv_lab.data.histogram import quantiles
 from deconv_lab.measurement.barred_counts import Dispersed
-from deconv_lab.measurement.root_bars import RootBars
+from deconv_lab.measurement.root_bars import RootBars, follow
 from deconv_lab.methods.mixture.observations import Observations
 from deconv_lab.numerics.normal import hermite_rule
 
@@ -37,7 +37,7 @@ class Continuous:
     @classmethod
     def of(cls, y: Array, bars: Array) -> "Continuous | None":
         """None unless the bars came from the readings."""
-        if not _follows(y, bars):
+        if not follow(y, bars):
             return None
         # Each knot is the mean of a run of readings. The runs shorten outwards, so that g follows even a lone far one.
         values, levels = np.unique(y), ndtr(np.linspace(1, -1, int(2 * len(y) ** (1 / 3))) * ndtri(1.5 / len(y)))
@@ -136,10 +136,3 @@ class Counts:
 
 
 FromReadings = Continuous | Counts
-
-
-def _follows(y: Array, bars: Array) -> bool:
-    """Whether rows with neighbouring bars have readings much closer together than those bars allow."""
-    order = np.argsort(bars, kind="stable")
-    ratios = np.diff(y[order]) ** 2 / (2 * bars[order[1:]] ** 2 + 1e-300)
-    return bool(np.minimum(ratios, 10).mean() < 0.5 - 3 / np.sqrt(len(y)))
