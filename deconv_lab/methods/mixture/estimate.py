@@ -77,7 +77,7 @@ class MixtureEstimate(Estimate):
         problem = replace(self.problem, prior=prior)
         mixture = problem.finished(*NormalErrors.of(prepared, self.factor), self.mixture, _FINE_TOLERANCE)
         uncertainty = Uncertainty.of(mixture, problem.held, prior)
-        return mixture, uncertainty.covariance_errors(problem.held, problem.first(_FEW_ROWS), _ERRORS, rng)
+        return mixture, uncertainty.covariance_errors(prior, problem.first(_FEW_ROWS), _ERRORS, rng)
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:
@@ -92,7 +92,11 @@ class MixtureEstimate(Estimate):
             rows, reader = NormalErrors.of(prepared, self.factor)
             weights, totals = rows.sum(partial(_clusters, reader, self.problem.units, uncertainty, len(strata)))
             gradients = Design(csr_array(weights[:, None]), strata).changes(totals, count, survey)
-        parts = uncertainty.steps(count, rng, gradients), *self._noise_doubt(prepared, count, rng)
+        # The prior widens what lies close to a line, so each draw is freed of a random share of its pull.
+        pull = uncertainty.pull(self.problem.prior)
+        shares = 2 * rng.random((count, 1)) / max(np.abs(pull).max(), 1)
+        steps = uncertainty.steps(count, rng, gradients) - shares * pull
+        parts = steps, *self._noise_doubt(prepared, count, rng)
         return [uncertainty.draw(*each).marginal(range(self.distribution.dimension)) for each in zip(*parts)]
 
     def _noise_doubt(self, prepared: Prepared, count: int, rng: np.random.Generator) -> tuple[Array, Array]:

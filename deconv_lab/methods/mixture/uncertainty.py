@@ -81,15 +81,19 @@ class Uncertainty:
             result += csr_array((np.ones(len(scores)), places), shape=(count, len(scores))) @ scores
         return result
 
-    def covariance_errors(self, rows: Observations, few: Observations, count: int, rng: np.random.Generator) -> Array:
-        """(count, d, d) errors in the covariance that the fit gives to these rows' own true values, to first order.
+    def pull(self, prior: Prior) -> Array:
+        """What the prior of the covariances adds to the coordinates: a Newton step without it would take that off."""
+        (k, d), (values, axes) = self.mixture.means.shape, np.linalg.eigh(self.inverse)
+        slopes = self.roots.mT @ prior.log_density(self.mixture)[2] @ self.roots
+        gradient = np.c_[np.zeros((k, 1 + d)), np.tensordot(slopes, _symmetric_basis(d), ([1, 2], [1, 2]))].ravel()
+        return axes / (1 / values - 1 + _DAMPING) @ (gradient @ axes)
 
-        Their mean is what the prior adds: one step of Newton's method without it would take that off. A step's effect
-        is a mean over rows, for which a `few` of them are enough.
+    def covariance_errors(self, prior: Prior, few: Observations, count: int, rng: np.random.Generator) -> Array:
+        """(count, d, d) errors in the covariance that the fit gives to the rows' own true values, to first order.
+
+        Their mean is the prior's `pull`. A step's effect is a mean over rows, for which a `few` of them are enough.
         """
-        values, axes = np.linalg.eigh(self.inverse)
-        gradient = self.totals(rows, np.zeros(len(rows), dtype=np.intp), 1)[0]
-        steps, pull = self.steps(count, rng), -axes / (1 / values - 1 + _DAMPING) @ (gradient @ axes)
+        steps, pull = self.steps(count, rng), self.pull(prior)
         moved = [em_step(self._moved(_SMALL * step), few).cov() for step in steps - steps.mean(axis=0) + pull]
         return (np.array(moved) - em_step(self.mixture, few).cov()) / _SMALL
 
