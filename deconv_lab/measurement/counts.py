@@ -37,7 +37,7 @@ _CLASSES, _LEVELS = 12, 40  # The most error classes, and the most sizes that st
 _FINE = 128  # Sizes are first binned in steps of 1 / _FINE in their logarithm.
 _LARGEST = 1e13  # Of a count.
 _NEAR = np.geomspace(0.005, 1, 20)  # Ranges of a count's mean, from 0.
-_GATHERED = np.r_[np.zeros(9), 0.6, 0.8, 0.95]  # Equally likely shares of the way to their mean that low rates go.
+_GATHERING = 0.25  # The share of the draws in which the lowest rates are gathered.
 _SCORES = np.array([-1.5, -0.55, 0, 0.55, 1.5])  # Equally likely points of a standard normal law.
 _NODES = np.linspace(-6, 6, 49)  # In sds: where a row's likelihood is evaluated.
 
@@ -410,16 +410,18 @@ class CountModel(Measurement):
         """Counts show the mean of the lowest rates, but hardly their spread. So some draws gather them there."""
         scale, sizes, (tents,) = self.frame.columns[0], self.levels.sizes[self.level], draws.tents
         unit = np.sqrt(self.entries.weights @ sizes**2) / max(self.law.dispersion, 1e-6)
-        shifts, places = np.zeros((len(draws), len(tents.knots))), scale.reading(tents.knots)
+        places, masses = scale.reading(tents.knots), draws.masses * (tents.areas > 0)
+        shifts = np.zeros_like(masses)
         for sign in (1, -1)[: 1 + self.law.bounded]:
-            means, masses = unit * (places if sign > 0 else 1 - places), draws.masses.mean(axis=0) * (tents.areas > 0)
+            means, usual = unit * (places if sign > 0 else 1 - places), masses.mean(axis=0)
             near = np.exp(-np.square(means / _NEAR[:, None]))
-            offsets = ((near @ (masses * means)) / (near @ masses + 1e-300))[:, None] - means
+            spreads = near @ (usual * means**2) - (near @ (usual * means)) ** 2 / (near @ usual + 1e-300)
             # Of the ranges, the widest whose spread changes the counts by less than their sampling error.
-            k = max(np.count_nonzero((near * offsets**2) @ masses * np.sqrt(self.entries.n) < 1) - 1, 0)
-            moved = scale.standard_reading(places + sign * _GATHERED[:, None] * near[k] * offsets[k] / unit)
-            sources = np.array([np.interp(tents.knots, each, tents.knots) for each in np.maximum.accumulate(moved, 1)])
-            shifts += (tents.knots - sources)[rng.integers(len(sources), size=len(draws))]
+            own = near[max(np.count_nonzero(spreads * np.sqrt(self.entries.n) < 1) - 1, 0)]
+            for k in np.flatnonzero(rng.random(len(draws)) < _GATHERING):
+                offsets = masses[k] @ (own * means) / (masses[k] @ own + 1e-300) - means
+                moved = scale.standard_reading(places + sign * rng.uniform(0.5, 1) * own * offsets / unit)
+                shifts[k] += tents.knots - np.interp(tents.knots, np.maximum.accumulate(moved), tents.knots)
         return draws.shifted(0, tents.knots, shifts)
 
     def rows(self, prepared: "Prepared") -> Rows:

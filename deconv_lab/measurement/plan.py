@@ -59,9 +59,14 @@ class Plan:
         return self.stated is None or bool(self.repeated) or self.stated.per_row or bool(self.stated.law.cov.any())
 
     @property
+    def counted(self) -> bool:
+        """Whether any quantity's bars show it to be counts."""
+        return any(self.root_bars)
+
+    @property
     def lumpy(self) -> bool:
         """Whether the readings are counts or amounts, which may be nearly all 0."""
-        return any(self.root_bars) or (self.scheme is not None and not self.scheme.additive)
+        return self.counted or (self.scheme is not None and not self.scheme.additive)
 
     @property
     def bars(self) -> bool:

@@ -44,7 +44,7 @@ class Sample:
         plan = self.prepared.plan
         if plan.scheme is not None:
             return plan.scheme.measurement(self.prepared)
-        counts = len(plan.names) == 1 and any(plan.root_bars)
+        counts = len(plan.names) == 1 and plan.counted
         return BarredCounts.read(self.prepared) if counts else reading.read(self.prepared)
 
     @cached_property

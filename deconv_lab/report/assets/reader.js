@@ -52,7 +52,9 @@
     chart.replaceChildren();
     drawAxes();
     add("polygon", { class: "interval", points: [...points(x, interval[0]), ...points(x, interval[1]).reverse()] });
-    add("polyline", { class: "observed", points: points(edges, series.observed) });
+    const within = edges.map((edge) => Math.min(Math.max(edge, series.low), series.high));
+    const raw = within.map((edge) => interpolate(edges, series.observed, edge));
+    add("polyline", { class: "observed", points: points(within, raw) });
     add("polyline", { class: "corrected", points: points(x, shares) });
     if (other) add("polyline", { class: "other", points: points(x, other.shares) });
     byId("setting").textContent = stop ? stop.bandwidth + (series.own && !moved ? " (as reported)" : "") : "";
