@@ -141,7 +141,7 @@ def _noise(fit: Fit) -> Iterator[str]:
     if not schemes or len(schemes) < len(fit.pieces) or schemes[0].additive:
         yield from _added_error(fit, repr(schemes[0].noise) if schemes else fit.noise_code)
     yield from dict.fromkeys(scheme.account for scheme in schemes)
-    if fit.method == "likelihood":
+    if fit.traits.cross_checked or fit.components:
         counted = (
             piece.alone(j) for piece, own in fit.pieces for j in own if piece.sample.prepared.plan.only(j).counted
         )

@@ -32,7 +32,7 @@ def table():
 
 FITS = {
     "law": lambda t: dl.deconvolve(t["a"], dl.Normal(sd=0.5)),
-    "joint": lambda t: dl.deconvolve(t[["a", "b", "w"]], dl.Normal(sd=0.5), weights="w"),
+    "joint": lambda t: dl.deconvolve(t[["a", "b", "w"]], dl.Laplace(sd=0.5), weights="w"),
     "independent": lambda t: dl.deconvolve(t[["a", "b"]], dl.Normal(sd=t["sd"]), independent=True),
     "bars": lambda t: dl.deconvolve(t["a"], dl.Normal(sd=t["sd"]), weights=t["w"], method="likelihood"),
     "replicates": lambda t: dl.deconvolve(t[["a", "b"]], "replicates", method="pointwise"),
