@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import gammaincc
 
 from deconv_lab._types import Array
 from deconv_lab.data.histogram import lattice_step
@@ -13,7 +14,8 @@ from deconv_lab.data.rows import Block, Rows
 _ROWS = 2000  # Of each block, that are looked at.
 _ROUNDING = 0.05  # How far a bar may be from its rule, as a share of itself.
 _MOSTLY = 0.99
-_CHANCE = 1e-3  # With which other bars may happen to imply whole counts.
+_CHANCE = 1e-4  # With which other bars may happen to imply whole counts,
+_TELLING = 6  # as judged by so many of the least.
 
 
 def _root(added: float, counts: Array) -> Array:
@@ -104,8 +106,12 @@ def _of_rates(y: Array, bars: Array) -> Iterator[RootBars]:
     for rule, dispersion in candidates:
         counts = RootBars(rule, dispersion, 1.0).counts(y, bars)
         whole = np.maximum(counts.round(), 1)
-        error = np.quantile(np.abs(counts / whole - 1), _MOSTLY, method="higher")
-        if error < _ROUNDING:
-            chances = np.minimum(2 * (error + 1e-5) * np.intersect1d(whole, whole - 1), 1)
-            if chances.prod() < _CHANCE:
+        paired = np.intersect1d(whole, np.r_[whole - 1, whole + 1])
+        # Where a rule gives a whole number, rounded readings and bars often hit that count by accident.
+        misses, least_counts = np.abs(counts - whole), paired[rule(paired) % 1 > 0][:_TELLING]
+        if len(least_counts) and np.mean(misses < _ROUNDING * whole) >= _MOSTLY:
+            # By chance, twice the worst of m misses, to the power m, would be uniform. Fisher's test joins the counts.
+            each = [np.unique(misses[whole == k].round(4)) for k in least_counts]
+            surprise = -sum(min(len(own), _TELLING) * np.log(2 * own[-1] + 1e-5) for own in each)
+            if gammaincc(len(least_counts), max(surprise, 0)) < _CHANCE:
                 yield RootBars(rule, dispersion, float(np.quantile(y / whole, 0.5, method="lower")))

@@ -60,6 +60,7 @@ def test_other_bars_are_not_taken_for_roots(seed):
     for y, bars in [
         (smooth, smooth * rng.choice([0.1, 0.2, 0.5, 1], n)),
         (smooth, np.sqrt(smooth)),
+        (5 * smooth, np.hypot(1, smooth)),
         (whole, 0.5 * whole),
         (whole, 0.3 * np.sqrt(whole)),
         (whole, np.ones(n)),
@@ -118,3 +119,12 @@ def test_two_columns_of_counts_keep_their_correlation():
     assert fit.cov()[0, 1] / fit.std().prod() == pytest.approx(np.corrcoef(rates.T)[0, 1], abs=0.07)
     assert fit.marginal(0).cdf(RATES.ppf(LEVELS)) == pytest.approx(LEVELS, abs=0.06)
     assert "lie below" in str(fit.summary())
+
+
+def test_rates_are_recognised_when_rounded_and_bars_with_a_floor_never_are():
+    k, t = counts(8, 500, spread=0.5)
+    assert recognised((k / t).round(2), (np.sqrt(k) / t).round(2)).dispersion == 1
+    for seed in range(50):
+        y = stats.invgamma(5, scale=40).rvs(1200, seed)
+        assert recognised(y, np.hypot(1, 0.2 * y)) is None
+        assert recognised(y.round(), np.hypot(1, 0.2 * y).round()) is None
