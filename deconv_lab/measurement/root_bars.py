@@ -56,8 +56,11 @@ class RootBars:
 
 
 def sampled(rows: Rows, column: int, side: str) -> Array:
-    """Some of a column's readings, above their bars, which are in that side of the rows."""
-    return np.hstack(rows.few().sum(partial(_some, column, side)))
+    """Some of a column's readings, above their bars, which are in that side of the rows.
+
+    They are shuffled, or in a sorted table the readings with one bar would seem to `follow` it.
+    """
+    return np.random.default_rng(0).permutation(np.hstack(rows.few().sum(partial(_some, column, side))), axis=1)
 
 
 def follow(y: Array, bars: Array) -> bool:

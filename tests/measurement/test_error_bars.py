@@ -206,3 +206,11 @@ def test_percentage_bars_in_two_columns():
     law, levels = stats.lognorm(0.5), np.array([0.1, 0.5, 0.9])
     x = np.exp(rng.multivariate_normal([0, 0], [[0.25, 0.15], [0.15, 0.25]], 20_000))
     assert percentage(x, 0.25, rng).marginal(0).cdf(law.ppf(levels)) == pytest.approx(levels, abs=0.008)
+
+
+def test_a_sorted_table_does_not_pass_for_bars_from_the_readings():
+    rng = np.random.default_rng(5)
+    bars = rng.choice([0.3, 0.6], (300, 2))
+    y = rng.normal(rng.normal(size=(300, 2)), bars)
+    order = np.argsort(y[:, 0])
+    assert dl.deconvolve(y[order], dl.Normal(sd=bars[order])).components is None
